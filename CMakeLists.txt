@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.22)
+
+file(STRINGS include/gpuspk/base.h version_lines REGEX "^#define GPUSPK_VERSION_")
+string(REGEX MATCHALL "[0-9]+" version_parts "${version_lines}")
+list(JOIN version_parts . version)
+project(gpuspk VERSION ${version} LANGUAGES C
+        DESCRIPTION "Sparse and dense kernels with one C API on CUDA and OpenMP")
+
+option(GPUSPK_CUDA "Build the CUDA backend if nvcc is found" ON)
+option(GPUSPK_CLI "Build the gpuspk program" ${PROJECT_IS_TOP_LEVEL})
+option(GPUSPK_TESTS "Build the tests and examples" OFF)
+option(GPUSPK_BENCH "Build the benchmarks" OFF)
+option(GPUSPK_WERROR "Treat warnings as errors" OFF)
+set(GPUSPK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+include(GNUInstallDirs)
+include(cmake/Flags.cmake)
+include(cmake/Library.cmake)
+include(cmake/CpuKernels.cmake)
+include(cmake/Cuda.cmake)
+
+if(GPUSPK_CLI OR GPUSPK_TESTS OR GPUSPK_BENCH)
+    add_subdirectory(src/cli)
+endif()
+if(GPUSPK_TESTS)
+    enable_testing()
+    add_subdirectory(examples)
+    add_subdirectory(tests)
+endif()
+if(GPUSPK_BENCH)
+    add_subdirectory(bench)
+endif()
+include(cmake/Install.cmake)

@@ -1,0 +1,27 @@
+# Compiles src/backend_omp/kernels once for each instruction set and real type.
+
+set(instruction_sets baseline)
+set(flags_baseline "")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    list(APPEND instruction_sets avx2 avx512)
+    set(flags_avx2 -mavx2 -mfma)
+    set(flags_avx512 ${flags_avx2} -mavx512f -mavx512vl -mavx512bw -mavx512dq
+        -mprefer-vector-width=512)
+    target_compile_definitions(gpuspk PRIVATE GPUSPK_X86_KERNELS)
+endif()
+
+file(GLOB kernels_32 CONFIGURE_DEPENDS src/backend_omp/kernels/*.c)
+set(kernels_64 ${kernels_32})
+list(FILTER kernels_64 EXCLUDE REGEX "/(convert|network)\\.c$")
+
+foreach(isa IN LISTS instruction_sets)
+    foreach(bits 32 64)
+        set(target gpuspk_kernels_${isa}_${bits})
+        add_library(${target} OBJECT ${kernels_${bits}})
+        gpuspk_own_code(${target})
+        target_compile_definitions(${target} PRIVATE GPUSPK_ISA=${isa} GPUSPK_REAL_BITS=${bits})
+        target_compile_options(${target} PRIVATE
+            ${flags_${isa}} -ffp-contract=fast -fno-math-errno -fno-trapping-math -fopenmp-simd)
+        target_sources(gpuspk PRIVATE $<TARGET_OBJECTS:${target}>)
+    endforeach()
+endforeach()

@@ -1,0 +1,13 @@
+/* The whole public API of gpuspk. The rules that all calls share are in base.h. */
+#ifndef GPUSPK_GPUSPK_H
+#define GPUSPK_GPUSPK_H
+
+#include "assign.h"
+#include "base.h"
+#include "context.h"
+#include "io.h"
+#include "network.h"
+#include "sparse.h"
+#include "tensor.h"
+
+#endif

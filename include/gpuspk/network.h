@@ -1,0 +1,97 @@
+/* Inference with sparse networks, in f32.
+ *
+ * Inputs are the rows of a matrix Y. Each layer computes Z = Y W and applies its activation.
+ * A row's result does not depend on the other rows, the batch size or the thread count. */
+#ifndef GPUSPK_NETWORK_H
+#define GPUSPK_NETWORK_H
+
+#include "sparse.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct gpuspk_network gpuspk_network;
+
+typedef enum gpuspk_activation {
+    GPUSPK_ACTIVATION_NONE = 0,     /* Z + bias */
+    GPUSPK_ACTIVATION_RELU = 1,     /* max(Z + bias, 0); NaN stays NaN */
+    GPUSPK_ACTIVATION_CHALLENGE = 2 /* Z + bias clipped to [0, cap] where abs(Z) > 1e-6, else 0 */
+} gpuspk_activation;
+
+typedef struct gpuspk_network_options {
+    size_t size;
+    int64_t batch_rows;          /* most rows in flight at once; 0: chosen to fit memory */
+    gpuspk_progress_fn progress; /* counts input rows; with one, each batch is waited for */
+    void *progress_user;
+} gpuspk_network_options;
+
+#define GPUSPK_NETWORK_OPTIONS_INIT                                                                \
+    { sizeof(gpuspk_network_options), 0, NULL, NULL }
+
+typedef struct gpuspk_layer_options {
+    size_t size;
+    gpuspk_activation activation;
+    int32_t reserved; /* must be 0 */
+    double bias;      /* added to every output, on top of the bias tensor */
+    double cap;       /* of GPUSPK_ACTIVATION_CHALLENGE; positive, and may be infinite */
+} gpuspk_layer_options;
+
+#define GPUSPK_LAYER_OPTIONS_INIT                                                                  \
+    { sizeof(gpuspk_layer_options), GPUSPK_ACTIVATION_RELU, 0, 0.0, 32.0 }
+
+typedef struct gpuspk_network_report {
+    size_t size;
+    int64_t layers;
+    int64_t inputs, outputs; /* of the first and of the last layer; 0 with no layers */
+    int64_t weights;         /* stored weights of all layers */
+    int64_t packed_bytes;    /* backend memory that the layers hold */
+} gpuspk_network_report;
+
+#define GPUSPK_NETWORK_REPORT_INIT                                                                 \
+    { sizeof(gpuspk_network_report), 0, 0, 0, 0, 0 }
+
+typedef struct gpuspk_layer_report {
+    size_t size;
+    int64_t inputs, outputs, weights, packed_bytes;
+    const char *kernel; /* for people to read; later versions may use other names */
+} gpuspk_layer_report;
+
+#define GPUSPK_LAYER_REPORT_INIT                                                                   \
+    { sizeof(gpuspk_layer_report), 0, 0, 0, 0, NULL }
+
+/* A network with no layers yet. */
+gpuspk_status gpuspk_network_create(gpuspk_context *ctx, const gpuspk_network_options *options,
+                                    gpuspk_network **network);
+
+/* Gives up the caller's reference. Enqueued work on the network still completes. */
+void gpuspk_network_destroy(gpuspk_network *network);
+
+/* Appends a layer. `weights` is inputs x outputs. `bias` is NULL, or holds one number or one per
+ * output. Both must be finite in f32; they are packed, and no reference to them is kept. Waits. */
+gpuspk_status gpuspk_network_add_layer(gpuspk_network *network, const gpuspk_sparse *weights,
+                                       const gpuspk_tensor *bias,
+                                       const gpuspk_layer_options *options);
+
+/* Gives the sizes of the whole network. */
+gpuspk_status gpuspk_network_info(const gpuspk_network *network, gpuspk_network_report *report);
+
+/* Gives the sizes and the kernel of one layer, counted from 0. */
+gpuspk_status gpuspk_network_layer_info(const gpuspk_network *network, int64_t layer,
+                                        gpuspk_layer_report *report);
+
+/* Dense in and out: x is rows x inputs and y is rows x outputs, or both are vectors. Any types and
+ * layouts are converted, and they may overlap. A cancelled call leaves y partly written. */
+gpuspk_status gpuspk_network_forward(gpuspk_network *network, const gpuspk_tensor *x,
+                                     gpuspk_tensor *y);
+
+/* Sparse in: *live_rows becomes an i64 vector of the rows whose result is not all zero, ascending.
+ * If `final` is not NULL, *final becomes the result's nonzero entries, with a row for every input.
+ * Waits. */
+gpuspk_status gpuspk_network_infer(gpuspk_network *network, const gpuspk_sparse *inputs,
+                                   gpuspk_tensor **live_rows, gpuspk_sparse **final);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

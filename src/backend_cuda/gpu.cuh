@@ -1,0 +1,92 @@
+/* The CUDA backend's state, and what all its files share. */
+#ifndef GPUSPK_BACKEND_CUDA_GPU_CUH
+#define GPUSPK_BACKEND_CUDA_GPU_CUH
+
+#include "common/backend.h"
+
+#include <cuda.h>
+#include <cuda_runtime.h>
+
+enum { WARP = 32, GPUSPK_STAGING_SLOTS = 4 };
+#define ALL_LANES 0xffffffffU
+#include <stdlib.h>
+#define TUNE(name, value) (getenv(name) ? atoi(getenv(name)) : (value)) /* TUNING ONLY */
+
+/* Pinned host memory through which uploads pass, so that they need not wait for the stream. */
+typedef struct {
+    char *memory;
+    cudaEvent_t drained[GPUSPK_STAGING_SLOTS];
+    int slot;
+    int64_t used; /* of the present slot */
+} gpuspk_staging;
+
+typedef struct {
+    CUcontext primary;
+    CUresult (*push_context)(CUcontext);
+    CUresult (*pop_context)(CUcontext *);
+    cudaMemPool_t memory_pool;
+    cudaEvent_t handover;
+    gpuspk_staging staging;
+    int multiprocessors, capability;
+    int shared_bytes; /* the most that a block can have */
+    int64_t l2_bytes;
+} gpuspk_gpu;
+
+static inline gpuspk_gpu *gpu_of(const gpuspk_context *ctx) {
+    return (gpuspk_gpu *)ctx->state;
+}
+
+static inline cudaStream_t stream_of(const gpuspk_context *ctx) {
+    return (cudaStream_t)ctx->stream;
+}
+
+extern "C" {
+gpuspk_status gpuspk_cuda_status(cudaError_t error, const char *what);
+
+extern const gpuspk_memory_table gpuspk_cuda_memory;
+extern const gpuspk_primitive_table gpuspk_cuda_primitives;
+extern const gpuspk_assign_table gpuspk_cuda_assign;
+extern const gpuspk_network_table gpuspk_cuda_network;
+}
+
+#define CUDA_TRY(call) TRY(gpuspk_cuda_status(call, #call))
+
+template <typename T> struct exactly {
+    typedef T type;
+};
+
+/* Launches on the context's stream. Unlike <<< >>>, it reports this launch's error alone, and not
+ * one that the caller's own CUDA code has left behind. */
+template <typename... Parameters>
+static gpuspk_status launch(const gpuspk_context *ctx, void (*kernel)(Parameters...), dim3 blocks,
+                            dim3 threads, int64_t shared_bytes,
+                            typename exactly<Parameters>::type... arguments) {
+    void *addresses[] = {(void *)&arguments...};
+    if (shared_bytes > 32 << 10) {
+        cudaFuncAttributes attributes;
+        CUDA_TRY(cudaFuncGetAttributes(&attributes, (const void *)kernel));
+        /* Always the most, because contexts on other threads share the attribute. */
+        const int most = gpu_of(ctx)->shared_bytes - (int)attributes.sharedSizeBytes;
+        if (attributes.maxDynamicSharedSizeBytes < most)
+            CUDA_TRY(cudaFuncSetAttribute((const void *)kernel,
+                                          cudaFuncAttributeMaxDynamicSharedMemorySize, most));
+    }
+    return gpuspk_cuda_status(cudaLaunchKernel((const void *)kernel, blocks, threads, addresses,
+                                               (size_t)shared_bytes, stream_of(ctx)),
+                              "a kernel launch");
+}
+
+/* Blocks for a kernel that strides over its items. */
+static inline unsigned blocks_for(int64_t items, int64_t per_block) {
+    return (unsigned)min64(max64(ceil_div(items, per_block), 1), 1 << 30);
+}
+
+static __device__ inline int64_t thread_number(void) {
+    return (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
+}
+
+static __device__ inline int64_t thread_count(void) {
+    return (int64_t)gridDim.x * blockDim.x;
+}
+
+#endif

@@ -1,0 +1,75 @@
+/* Device memory and copies. Allocation is ordered on the stream, so it never stalls the device. */
+#include "backend_cuda/gpu.cuh"
+
+#include <string.h>
+
+enum { SLOT_BYTES = 4 << 20 };
+
+static gpuspk_status allocate(gpuspk_context *ctx, int64_t bytes, void **data) {
+    const gpuspk_status status = gpuspk_cuda_status(
+        cudaMallocFromPoolAsync(data, (size_t)bytes, gpu_of(ctx)->memory_pool, stream_of(ctx)),
+        "an allocation");
+    if (status == GPUSPK_ERROR_MEMORY)
+        return FAIL(status, "the %s has no room for %" PRId64 " bytes beside the %" PRId64 " in use",
+                    ctx->device_name, bytes, ctx->pool.in_use);
+    return status;
+}
+
+static void release(gpuspk_context *ctx, void *data) {
+    (void)cudaFreeAsync(data, stream_of(ctx)); /* fails only after a fault */
+}
+
+static gpuspk_status open_staging(gpuspk_staging *staging) {
+    for (cudaEvent_t &event : staging->drained)
+        if (!event)
+            CUDA_TRY(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+    CUDA_TRY(cudaMallocHost(&staging->memory, (size_t)GPUSPK_STAGING_SLOTS * SLOT_BYTES));
+    return GPUSPK_OK;
+}
+
+static gpuspk_status upload(gpuspk_context *ctx, char *to, const char *from, int64_t bytes) {
+    gpuspk_staging *staging = &gpu_of(ctx)->staging;
+    if (!staging->memory)
+        TRY(open_staging(staging));
+    for (int64_t done = 0; done < bytes;) {
+        if (staging->used == SLOT_BYTES) {
+            CUDA_TRY(cudaEventRecord(staging->drained[staging->slot], stream_of(ctx)));
+            staging->slot = (staging->slot + 1) % GPUSPK_STAGING_SLOTS;
+            staging->used = 0;
+            CUDA_TRY(cudaEventSynchronize(staging->drained[staging->slot]));
+        }
+        const int64_t piece = min64(bytes - done, SLOT_BYTES - staging->used);
+        char *pinned = staging->memory + (int64_t)staging->slot * SLOT_BYTES + staging->used;
+        memcpy(pinned, from + done, (size_t)piece);
+        CUDA_TRY(cudaMemcpyAsync(to + done, pinned, (size_t)piece, cudaMemcpyHostToDevice,
+                                 stream_of(ctx)));
+        staging->used += round_up(piece, 64);
+        done += piece;
+    }
+    return GPUSPK_OK;
+}
+
+static gpuspk_status copy(gpuspk_context *ctx, gpuspk_space to_space, void *to,
+                          gpuspk_space from_space, const void *from, int64_t bytes) {
+    if (from_space == GPUSPK_HOST)
+        return upload(ctx, (char *)to, (const char *)from, bytes);
+    CUDA_TRY(cudaMemcpyAsync(to, from, (size_t)bytes, cudaMemcpyDefault, stream_of(ctx)));
+    return to_space == GPUSPK_HOST ? ctx->backend->synchronize(ctx) : GPUSPK_OK;
+}
+
+static gpuspk_status check_pointer(gpuspk_context *ctx, gpuspk_space space, const void *data) {
+    cudaPointerAttributes attributes;
+    CUDA_TRY(cudaPointerGetAttributes(&attributes, data));
+    const bool on_device = attributes.type == cudaMemoryTypeDevice;
+    if (space == GPUSPK_HOST && on_device)
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "%p is device memory, but its space is GPUSPK_HOST", data);
+    if (space == GPUSPK_DEVICE && attributes.type == cudaMemoryTypeUnregistered)
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "%p is not CUDA memory, but its space is GPUSPK_DEVICE",
+                    data);
+    if (on_device && attributes.device != ctx->device)
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "%p is on device %d, but the context is on device %d",
+                    data, attributes.device, ctx->device);
+    return GPUSPK_OK;
+}
+
+const gpuspk_memory_table gpuspk_cuda_memory = {allocate, release, copy, check_pointer};

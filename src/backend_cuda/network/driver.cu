@@ -1,0 +1,184 @@
+/* Choosing each layer's kernel, and enqueueing a batch's passes. The host never waits. */
+#include "backend_cuda/network/network.cuh"
+
+/* Left for a kernel's static shared memory. */
+enum { RESERVED_SHARED_BYTES = 512 };
+
+static gpuspk_layer_format format(const gpuspk_context *ctx, int64_t inputs, int64_t outputs,
+                                  bool grouped) {
+    const int64_t room = gpu_of(ctx)->shared_bytes - RESERVED_SHARED_BYTES;
+    const bool chains = chain_shared_bytes(max64(inputs, outputs)) <= room;
+    if (grouped && chains)
+        return {"chain-groups", CHAIN_GROUPS, GPUSPK_GROUP, SLICE_GROUPS, STEP_RUN, STEP_RUN, 1, 2, 1, 1};
+    if (grouped)
+        return {"panel-groups", PANEL_GROUPS, GPUSPK_GROUP, SLICE_GROUPS, STEP_RUN, STEP_RUN, STEP_RUN, 4, 1, 1};
+    if (chains)
+        return {"chain-scattered", CHAIN_SCATTERED, 1, WARP, STEP_RUN, STEP_RUN, 4, 2, 2, 4};
+    static const struct {
+        const char *name;
+        int rows, banks, bank_stride;
+    } tiles[] = {{"tile-16", 16, 2, 4}, {"tile-8", 8, 4, 2},  {"tile-4", 4, 8, 1},
+                 {"tile-3", 3, 32, 1},  {"tile-2", 2, 16, 1}};
+    for (const auto &tile : tiles)
+        if (tile_shared_bytes(inputs, tile.rows) <= room && inputs <= UINT16_MAX)
+            return {tile.name, TILE_SCATTERED + tile.rows, 1, WARP, STEP_RUN, STEP_RUN, 4, 2, tile.banks, tile.bank_stride};
+    return {"panel-scattered", PANEL_SCATTERED, 1, 1, 4, 1, 1, 4, 1, 1};
+}
+
+static bool is_chain(const gpuspk_packed_layer *layer) {
+    return layer->kernel == CHAIN_GROUPS || layer->kernel == CHAIN_SCATTERED;
+}
+
+static bool is_panel(const gpuspk_packed_layer *layer) {
+    return layer->kernel == PANEL_GROUPS || layer->kernel == PANEL_SCATTERED;
+}
+
+static int64_t buffer_floats(const gpuspk_packed_network *network, int64_t rows) {
+    bool panels = false;
+    for (int64_t i = 0; i < network->count && !panels; i++)
+        panels = is_panel(&network->layers[i]);
+    return panels ? round_up(rows, PANEL_ROWS) * (network->widest + 1)
+                  : rows * round_up(network->widest, WARP);
+}
+
+static int64_t scratch_bytes(const gpuspk_context *ctx, const gpuspk_packed_network *network,
+                             int64_t rows) {
+    (void)ctx;
+    return 2 * buffer_floats(network, rows) * (int64_t)sizeof(float) +
+           rows * (3 * (int64_t)sizeof(int) + 1);
+}
+
+/* The few rows that live long must still fill the device, so batches are large. */
+static int64_t best_rows(const gpuspk_context *ctx, const gpuspk_packed_network *network) {
+    const int64_t row_bytes = 2 * (network->widest + 1) * (int64_t)sizeof(float);
+    return min64(max64(ctx->memory_total / 8 / row_bytes, PANEL_ROWS), 1 << 18);
+}
+
+typedef struct {
+    gpuspk_context *ctx;
+    const gpuspk_packed_network *network;
+    const gpuspk_network_batch *batch;
+    float *buffers[2]; /* the first is the next to be written */
+    int *counts, *sources, *numbers[2];
+    const int *row_numbers; /* of the live positions; NULL until rows have been dropped */
+    int lists;              /* made so far */
+    pass next;
+} run_state;
+
+static activations take_buffer(run_state *run, int64_t neurons, bool panels) {
+    float *data = run->buffers[0];
+    run->buffers[0] = run->buffers[1];
+    run->buffers[1] = data;
+    if (panels)
+        return {data, 1, PANEL_ROWS, (neurons + 1) * PANEL_ROWS};
+    return {data, round_up(neurons, WARP), 1, 0};
+}
+
+static activations as_activations(gpuspk_dense_rows rows) {
+    return {rows.data, rows.row_stride, rows.col_stride, 0};
+}
+
+static gpuspk_status begin(run_state *run) {
+    gpuspk_context *ctx = run->ctx;
+    const gpuspk_network_batch *batch = run->batch;
+    pass *p = &run->next;
+    for (int i = 0; i < 2; i++) {
+        TRY(SCRATCH(ctx, buffer_floats(run->network, batch->rows), run->buffers[i]));
+        TRY(SCRATCH(ctx, batch->rows, run->numbers[i]));
+    }
+    TRY(SCRATCH(ctx, 2, run->counts));
+    TRY(SCRATCH(ctx, batch->rows, run->sources));
+    TRY(SCRATCH(ctx, batch->rows, p->flags));
+    CUDA_TRY(cudaMemsetAsync(p->flags, 0, (size_t)batch->rows, stream_of(ctx)));
+    p->rows = (int)batch->rows;
+    p->in = as_activations(batch->in);
+    p->offsets = batch->offsets;
+    p->columns = batch->columns;
+    p->values = batch->values;
+    const gpuspk_packed_layer *first = &run->network->layers[0];
+    if (is_panel(first)) {
+        p->out = take_buffer(run, first->inputs, true);
+        TRY(gpuspk_cuda_fill_panels(ctx, p, first->inputs));
+        p->in = p->out;
+    }
+    return GPUSPK_OK;
+}
+
+static gpuspk_status drop_dead_rows(run_state *run, float *live) {
+    const int turn = run->lists++ % 2;
+    const live_list list = {run->counts + turn, run->sources, run->numbers[turn]};
+    TRY(gpuspk_cuda_list_live(run->ctx, &run->next, run->row_numbers, list, live));
+    run->next.count = list.count;
+    run->next.sources = list.sources;
+    run->row_numbers = list.row_numbers;
+    return GPUSPK_OK;
+}
+
+/* The layer after the last of the pass that starts at `first`. */
+static int64_t pass_end(const gpuspk_packed_network *network, int64_t first) {
+    int64_t checkpoint = next_checkpoint(0), end = first + 1;
+    while (checkpoint <= first || checkpoint < network->zero_stays_from)
+        checkpoint = next_checkpoint(checkpoint);
+    const int64_t limit = min64(min64(checkpoint, first + CHAIN_LAYERS), network->count);
+    while (end < limit && is_chain(&network->layers[first]) && is_chain(&network->layers[end]))
+        end++;
+    return end;
+}
+
+static gpuspk_status run_pass(run_state *run, int64_t first, int64_t end) {
+    const gpuspk_packed_network *network = run->network;
+    const gpuspk_packed_layer *layer = &network->layers[first];
+    const bool last = end == network->count;
+    const bool drops = last || end >= network->zero_stays_from;
+    const bool panels = is_panel(layer) || (!last && is_panel(&network->layers[end]));
+    pass p = run->next;
+    p.out = take_buffer(run, network->layers[end - 1].outputs, panels);
+    if (last && !run->batch->out.data)
+        p.out.data = NULL;
+    if (!drops)
+        p.flags = NULL;
+    if (is_chain(layer))
+        TRY(gpuspk_cuda_chain_pass(run->ctx, &p, layer, (int)(end - first)));
+    else if (is_panel(layer))
+        TRY(gpuspk_cuda_panel_pass(run->ctx, &p, layer));
+    else
+        TRY(gpuspk_cuda_tile_pass(run->ctx, &p, layer));
+    run->next.in = p.out;
+    run->next.sources = NULL;
+    return drops ? drop_dead_rows(run, last ? run->batch->live : NULL) : GPUSPK_OK;
+}
+
+static gpuspk_status clear_results(const run_state *run, int64_t outputs) {
+    const gpuspk_network_batch *batch = run->batch;
+    if (batch->live)
+        CUDA_TRY(cudaMemsetAsync(batch->live, 0, (size_t)batch->rows * sizeof(float),
+                                 stream_of(run->ctx)));
+    if (!batch->out.data || outputs == 0)
+        return GPUSPK_OK;
+    gpuspk_assign_job zeros = {{1, 1, batch->rows, outputs}, GPUSPK_SET, {}, {}, 0};
+    zeros.dst = {batch->out.data, {0, 0, batch->out.row_stride, batch->out.col_stride}, GPUSPK_F32, false};
+    zeros.src.dtype = GPUSPK_F32;
+    return gpuspk_cuda_assign.assign(run->ctx, &zeros);
+}
+
+static gpuspk_status run_batch(gpuspk_context *ctx, const gpuspk_packed_network *network,
+                               const gpuspk_network_batch *batch) {
+    run_state run = {};
+    run.ctx = ctx;
+    run.network = network;
+    run.batch = batch;
+    const int outputs = network->layers[network->count - 1].outputs;
+    TRY(begin(&run));
+    TRY(clear_results(&run, outputs));
+    for (int64_t first = 0, end; first < network->count; first = end) {
+        end = pass_end(network, first);
+        TRY(run_pass(&run, first, end));
+    }
+    ctx->path = run.lists > 1 ? "dropping dead rows" : "keeping all rows";
+    if (!batch->out.data)
+        return GPUSPK_OK;
+    run.next.out = as_activations(batch->out);
+    return gpuspk_cuda_emit_rows(ctx, &run.next, run.row_numbers, outputs);
+}
+
+const gpuspk_network_table gpuspk_cuda_network = {format, best_rows, scratch_bytes, run_batch};

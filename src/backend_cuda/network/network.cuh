@@ -1,0 +1,130 @@
+/* Networks on the GPU: what the driver and the three families of kernels share.
+ *
+ * Live rows sit at consecutive positions of an activation buffer. A pass reads each of them from its
+ * old position in one buffer, and writes it to its new position in the other. The number of live
+ * rows is known only on the device, so every kernel strides over as much work as it finds. */
+#ifndef GPUSPK_BACKEND_CUDA_NETWORK_CUH
+#define GPUSPK_BACKEND_CUDA_NETWORK_CUH
+
+#include "backend_cuda/gpu.cuh"
+
+enum {
+    CHAIN_GROUPS,    /* chain.cu: many layers on a tile of rows that stays in shared memory */
+    CHAIN_SCATTERED,
+    PANEL_GROUPS,    /* panel.cu: one layer, with its inputs in global memory */
+    PANEL_SCATTERED,
+    TILE_SCATTERED   /* tile.cu: one layer on a few rows in shared memory; add the number of rows */
+};
+
+enum { CHAIN_ROWS = 16, CHAIN_LAYERS = 32, PANEL_ROWS = 128 };
+
+/* Steps that a thread loads together, and groups in a slice. */
+enum { STEP_RUN = 8, SLICE_GROUPS = 8 };
+
+/* Activations: [position][neuron] with any strides if panel_stride is 0, and otherwise
+ * [panel][neuron][PANEL_ROWS] with a neuron of zeros after the last. */
+typedef struct {
+    float *data;
+    int64_t row_stride, neuron_stride, panel_stride;
+} activations;
+
+static __device__ inline float *row_at(const activations &a, int position) {
+    if (a.panel_stride == 0)
+        return a.data + position * a.row_stride;
+    return a.data + position / PANEL_ROWS * a.panel_stride + position % PANEL_ROWS;
+}
+
+typedef struct {
+    int rows;            /* the most that can be live */
+    const int *count;    /* of live rows; NULL: all */
+    const int *sources;  /* each one's old position; NULL: the same */
+    activations in;      /* if in.data is NULL, the batch's sparse rows: */
+    const int64_t *offsets;
+    const int32_t *columns;
+    const float *values;
+    activations out;     /* data is NULL if only the flags are wanted */
+    /* NULL, or zero on entry and set at each new position whose row is not all zero. The other
+     * rows will then be dropped, and need not be stored. */
+    uint8_t *flags;
+} pass;
+
+static __device__ inline int live_count(const pass &p) {
+    return p.count ? *p.count : p.rows;
+}
+
+static __device__ inline const float *source_row(const pass &p, int position) {
+    return row_at(p.in, p.sources ? p.sources[position] : position);
+}
+
+/* Index `i` of eight 16-bit ones. */
+static __device__ inline unsigned index_in(const uint4 &eight, int i) {
+    const unsigned pair = i < 2 ? eight.x : i < 4 ? eight.y : i < 6 ? eight.z : eight.w;
+    return i % 2 ? pair >> 16 : pair & 0xffffU;
+}
+
+static __device__ inline float element_in(const float4 &four, int i) {
+    return i == 0 ? four.x : i == 1 ? four.y : i == 2 ? four.z : four.w;
+}
+
+static __device__ inline void add_product(float4 &sum, float weight, const float4 &x) {
+    sum.x = fmaf(weight, x.x, sum.x);
+    sum.y = fmaf(weight, x.y, sum.y);
+    sum.z = fmaf(weight, x.z, sum.z);
+    sum.w = fmaf(weight, x.w, sum.w);
+}
+
+static __device__ inline float4 activate_four(gpuspk_activation activation, const float4 &sum,
+                                              float bias, float cap) {
+    return make_float4(activate(activation, sum.x, bias, cap), activate(activation, sum.y, bias, cap),
+                       activate(activation, sum.z, bias, cap), activate(activation, sum.w, bias, cap));
+}
+
+/* Scatters the sparse rows from `first` on into a zeroed tile, a warp to a row. */
+static __device__ inline void scatter_rows(const pass &p, int first, int rows, float *tile,
+                                           int row_stride, int neuron_stride) {
+    const int warps = (int)blockDim.x / WARP, share = max(warps / rows, 1);
+    for (int task = (int)threadIdx.x / WARP; task < rows * share; task += warps) {
+        const int row = task / share;
+        const int64_t end = p.offsets[first + row + 1];
+#pragma unroll 4
+        for (int64_t i = p.offsets[first + row] + task % share * WARP + threadIdx.x % WARP; i < end;
+             i += share * WARP)
+            tile[row * row_stride + p.columns[i] * neuron_stride] = p.values[i];
+    }
+}
+
+static inline int64_t chain_shared_bytes(int64_t widest) {
+    return 2 * round_up(widest + 1, 2) * CHAIN_ROWS * (int64_t)sizeof(float);
+}
+
+static inline int64_t tile_shared_bytes(int64_t inputs, int rows) {
+    return round_up(inputs + 1, WARP) * rows * (int64_t)sizeof(float);
+}
+
+extern "C" {
+gpuspk_status gpuspk_cuda_chain_pass(gpuspk_context *ctx, const pass *p,
+                                     const gpuspk_packed_layer *layers, int count);
+gpuspk_status gpuspk_cuda_tile_pass(gpuspk_context *ctx, const pass *p,
+                                    const gpuspk_packed_layer *layer);
+/* Reads and writes panels only. */
+gpuspk_status gpuspk_cuda_panel_pass(gpuspk_context *ctx, const pass *p,
+                                     const gpuspk_packed_layer *layer);
+
+/* Copies the batch's rows, dense or sparse, into panels. */
+gpuspk_status gpuspk_cuda_fill_panels(gpuspk_context *ctx, const pass *p, int neurons);
+/* Copies the live rows to the rows of p->out that `row_numbers` names (NULL: their positions). */
+gpuspk_status gpuspk_cuda_emit_rows(gpuspk_context *ctx, const pass *p, const int *row_numbers,
+                                    int neurons);
+
+typedef struct {
+    int *count, *sources;
+    int *row_numbers; /* of each position, within the batch */
+} live_list;
+
+/* Lists the flagged positions of a finished pass and clears its flags. Their row numbers come from
+ * `old_numbers` (NULL: their positions). If `live` is not NULL, it gets a 1 for each of those. */
+gpuspk_status gpuspk_cuda_list_live(gpuspk_context *ctx, const pass *p, const int *old_numbers,
+                                    live_list list, float *live);
+}
+
+#endif

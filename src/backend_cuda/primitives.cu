@@ -1,0 +1,64 @@
+/* Scan and sort through CUB, and the steps of common/steps.h with one thread per item. */
+#include "backend_cuda/gpu.cuh"
+
+#include <cub/device/device_radix_sort.cuh>
+#include <cub/device/device_scan.cuh>
+
+namespace cub = CUB_NS_QUALIFIER;
+
+enum { STEP_THREADS = 256 };
+
+static gpuspk_status scan(gpuspk_context *ctx, int64_t *counts, int64_t count) {
+    CUDA_TRY(cudaMemsetAsync(counts + count, 0, sizeof *counts, stream_of(ctx)));
+    void *workspace = NULL;
+    size_t bytes = 0;
+    CUDA_TRY(cub::DeviceScan::ExclusiveSum(workspace, bytes, counts, counts, count + 1, stream_of(ctx)));
+    TRY(gpuspk_scratch(ctx, (int64_t)bytes, 1, &workspace));
+    CUDA_TRY(cub::DeviceScan::ExclusiveSum(workspace, bytes, counts, counts, count + 1, stream_of(ctx)));
+    return GPUSPK_OK;
+}
+
+template <typename Payload>
+static gpuspk_status sort_pairs(gpuspk_context *ctx, uint64_t *keys, Payload *payload, int64_t count,
+                                int first_bit, int end_bit) {
+    cub::DoubleBuffer<uint64_t> key_buffers(keys, NULL);
+    cub::DoubleBuffer<Payload> payload_buffers(payload, NULL);
+    TRY(SCRATCH(ctx, count, key_buffers.d_buffers[1]));
+    TRY(SCRATCH(ctx, count, payload_buffers.d_buffers[1]));
+    void *workspace = NULL;
+    size_t bytes = 0;
+    for (int pass = 0; pass < 2; pass++) { /* the first only asks for the size */
+        if (pass == 1)
+            TRY(gpuspk_scratch(ctx, (int64_t)bytes, 1, &workspace));
+        CUDA_TRY(cub::DeviceRadixSort::SortPairs(workspace, bytes, key_buffers, payload_buffers,
+                                                 count, first_bit, end_bit, stream_of(ctx)));
+    }
+    if (key_buffers.Current() != keys)
+        CUDA_TRY(cudaMemcpyAsync(keys, key_buffers.Current(), (size_t)count * sizeof *keys,
+                                 cudaMemcpyDeviceToDevice, stream_of(ctx)));
+    if (payload_buffers.Current() != payload)
+        CUDA_TRY(cudaMemcpyAsync(payload, payload_buffers.Current(), (size_t)count * sizeof *payload,
+                                 cudaMemcpyDeviceToDevice, stream_of(ctx)));
+    return GPUSPK_OK;
+}
+
+static gpuspk_status sort(gpuspk_context *ctx, uint64_t *keys, gpuspk_indices payload, int64_t count,
+                          int first_bit, int end_bit) {
+    if (payload.dtype == GPUSPK_I32)
+        return sort_pairs(ctx, keys, (int32_t *)payload.data, count, first_bit, end_bit);
+    return sort_pairs(ctx, keys, (int64_t *)payload.data, count, first_bit, end_bit);
+}
+
+#define DEFINE_STEP(name)                                                                          \
+    static __global__ void name##_kernel(int64_t count, step_##name step) {                        \
+        for (int64_t i = thread_number(); i < count; i += thread_count())                          \
+            name(&step, i, i + 1);                                                                 \
+    }                                                                                              \
+    static gpuspk_status run_##name(gpuspk_context *ctx, int64_t count, const step_##name *step) { \
+        return launch(ctx, name##_kernel, blocks_for(count, STEP_THREADS), STEP_THREADS, 0, count, \
+                      *step);                                                                      \
+    }
+GPUSPK_EACH_STEP(DEFINE_STEP)
+
+#define STEP_SLOT(name) run_##name,
+const gpuspk_primitive_table gpuspk_cuda_primitives = {scan, sort, GPUSPK_EACH_STEP(STEP_SLOT)};

@@ -1,0 +1,180 @@
+/* How threads walk an element-wise loop. This header is compiled ahead of time for assignment, and
+ * its text goes to NVRTC for expressions, so it includes nothing.
+ *
+ * The work is a Body with
+ *     COUNT                     its number of operands; operand 0 is the destination
+ *     Element                   the operands' values at one place
+ *     Tiles                     shared memory for the crossed operands
+ *     load(at, element)         reads every operand at its offset
+ *     store(at, element)        computes and writes the result
+ *     load_pack, store_pack     the same for PACK consecutive places, in aligned vector accesses
+ *     fetch(at, element)        reads only the crossed operands
+ *     put, take                 moves those into and out of the tiles
+ *     load_straight             reads only the others
+ * Every walk loads several elements before it stores one, to keep memory busy. */
+#ifndef GPUSPK_BACKEND_CUDA_WALK_CUH
+#define GPUSPK_BACKEND_CUDA_WALK_CUH
+
+typedef long long offset_t;
+
+enum { WALK_THREADS = 256, WALK_DEPTH = 4, WALK_PACKS = 2 };
+
+template <int COUNT> struct walk_layout {
+    offset_t shape[4];
+    offset_t strides[COUNT][4];
+};
+
+template <int COUNT> struct offsets {
+    offset_t of[COUNT];
+};
+
+template <typename T, int PACK> struct alignas(sizeof(T) * PACK) pack {
+    T lane[PACK];
+};
+
+/* Takes the remainder of `rest` by `length` off it. */
+static __device__ inline offset_t split_off(offset_t &rest, offset_t length) {
+    const offset_t whole = rest;
+    if (whole < length)
+        rest = 0;
+    else if (whole >> 32 == 0)
+        rest = (unsigned)whole / (unsigned)length;
+    else
+        rest = whole / length;
+    return whole - rest * length;
+}
+
+/* The offsets of column `col` in row `row`, where rows count through the three outer axes. */
+template <int COUNT>
+static __device__ inline offsets<COUNT> locate(const walk_layout<COUNT> &layout, offset_t row,
+                                               offset_t col) {
+    offsets<COUNT> at;
+    const offset_t third = split_off(row, layout.shape[2]), second = split_off(row, layout.shape[1]);
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+        at.of[i] = row * layout.strides[i][0] + second * layout.strides[i][1] +
+                   third * layout.strides[i][2] + col * layout.strides[i][3];
+    return at;
+}
+
+/* Any strides: one element to a thread, several times over. */
+template <typename Body>
+static __device__ inline void walk_elements(const walk_layout<Body::COUNT> &layout, const Body &body) {
+    const offset_t count = layout.shape[0] * layout.shape[1] * layout.shape[2] * layout.shape[3];
+    const offset_t first = (offset_t)blockIdx.x * WALK_THREADS * WALK_DEPTH + threadIdx.x;
+    typename Body::Element elements[WALK_DEPTH];
+    offset_t targets[WALK_DEPTH];
+#pragma unroll
+    for (int i = 0; i < WALK_DEPTH; i++) {
+        offset_t row = first + i * WALK_THREADS;
+        if (row < count) {
+            const offset_t col = split_off(row, layout.shape[3]);
+            const offsets<Body::COUNT> at = locate(layout, row, col);
+            body.load(at, elements[i]);
+            targets[i] = at.of[0];
+        }
+    }
+#pragma unroll
+    for (int i = 0; i < WALK_DEPTH; i++)
+        if (first + i * WALK_THREADS < count)
+            body.store(targets[i], elements[i]);
+}
+
+/* Rows that are aligned and have strides of 1 or 0. A row's last pack may be short. */
+template <typename Body>
+static __device__ inline void walk_packs(const walk_layout<Body::COUNT> &layout, const Body &body) {
+    constexpr int PACK = Body::PACK;
+    const offset_t cols = layout.shape[3], per_row = (cols + PACK - 1) / PACK;
+    const offset_t count = layout.shape[0] * layout.shape[1] * layout.shape[2] * per_row;
+    const offset_t first = (offset_t)blockIdx.x * WALK_THREADS * WALK_PACKS + threadIdx.x;
+    typename Body::Element elements[WALK_PACKS][PACK];
+    offset_t targets[WALK_PACKS];
+    bool whole[WALK_PACKS];
+#pragma unroll
+    for (int i = 0; i < WALK_PACKS; i++) {
+        offset_t row = first + i * WALK_THREADS;
+        whole[i] = row < count;
+        if (!whole[i])
+            continue;
+        const offset_t col = split_off(row, per_row) * PACK;
+        offsets<Body::COUNT> at = locate(layout, row, col);
+        targets[i] = at.of[0];
+        whole[i] = col + PACK <= cols;
+        if (whole[i]) {
+            body.load_pack(at, elements[i]);
+            continue;
+        }
+#pragma unroll 1
+        for (offset_t single = col; single < cols; single++) {
+            typename Body::Element element;
+            body.load(at, element);
+            body.store(at.of[0], element);
+#pragma unroll
+            for (int k = 0; k < Body::COUNT; k++)
+                at.of[k] += layout.strides[k][3];
+        }
+    }
+#pragma unroll
+    for (int i = 0; i < WALK_PACKS; i++)
+        if (whole[i])
+            body.store_pack(targets[i], elements[i]);
+}
+
+template <int COUNT>
+static __device__ inline offsets<COUNT> moved(const walk_layout<COUNT> &layout, offsets<COUNT> at,
+                                              int rows, int cols) {
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+        at.of[i] += rows * layout.strides[i][2] + cols * layout.strides[i][3];
+    return at;
+}
+
+template <bool FULL, typename Body>
+static __device__ inline void walk_tile(const walk_layout<Body::COUNT> &layout, const Body &body,
+                                        typename Body::Tiles &tiles,
+                                        const offsets<Body::COUNT> &corner, int rows, int cols) {
+    constexpr int SIDE = Body::SIDE, STEP = WALK_THREADS / SIDE, TURNS = SIDE / STEP;
+    const int fast = (int)threadIdx.x % SIDE, slow = (int)threadIdx.x / SIDE;
+    const offsets<Body::COUNT> down = moved(layout, corner, fast, slow);
+    const offsets<Body::COUNT> along = moved(layout, corner, slow, fast);
+    typename Body::Element crossed[TURNS], elements[TURNS];
+#pragma unroll
+    for (int i = 0; i < TURNS; i++)
+        if (FULL || (fast < rows && slow + i * STEP < cols))
+            body.fetch(moved(layout, down, 0, i * STEP), crossed[i]);
+#pragma unroll
+    for (int i = 0; i < TURNS; i++)
+        if (FULL || (slow + i * STEP < rows && fast < cols))
+            body.load_straight(moved(layout, along, i * STEP, 0), elements[i]);
+#pragma unroll
+    for (int i = 0; i < TURNS; i++)
+        if (FULL || (fast < rows && slow + i * STEP < cols))
+            body.put(tiles, fast, slow + i * STEP, crossed[i]);
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < TURNS; i++)
+        if (FULL || (slow + i * STEP < rows && fast < cols)) {
+            body.take(tiles, slow + i * STEP, fast, elements[i]);
+            body.store(along.of[0] + i * STEP * layout.strides[0][2], elements[i]);
+        }
+}
+
+/* Crossed operands: a block reads a square of them along their own rows, and turns it in shared
+ * memory. */
+template <typename Body>
+static __device__ inline void walk_tiles(const walk_layout<Body::COUNT> &layout, const Body &body) {
+    constexpr int SIDE = Body::SIDE;
+    __shared__ typename Body::Tiles tiles;
+    offset_t plane = blockIdx.x;
+    const offset_t col = split_off(plane, (layout.shape[3] + SIDE - 1) / SIDE) * SIDE;
+    const offset_t row = split_off(plane, (layout.shape[2] + SIDE - 1) / SIDE) * SIDE;
+    const offsets<Body::COUNT> corner = locate(layout, plane * layout.shape[2] + row, col);
+    const offset_t rows = layout.shape[2] - row, cols = layout.shape[3] - col;
+    if (rows >= SIDE && cols >= SIDE)
+        walk_tile<true>(layout, body, tiles, corner, SIDE, SIDE);
+    else
+        walk_tile<false>(layout, body, tiles, corner, rows < SIDE ? (int)rows : SIDE,
+                         cols < SIDE ? (int)cols : SIDE);
+}
+
+#endif

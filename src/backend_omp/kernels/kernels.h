@@ -1,0 +1,47 @@
+/* The CPU kernels of one instruction set. Each works on one block, on the calling thread. */
+#ifndef GPUSPK_BACKEND_OMP_KERNELS_H
+#define GPUSPK_BACKEND_OMP_KERNELS_H
+
+#include "common/backend.h"
+
+/* A rectangle of elements. Its size and type are passed beside it. */
+typedef struct {
+    void *data;
+    int64_t row_stride, col_stride;
+} gpuspk_patch;
+
+typedef struct {
+    /* to op= from */
+    void (*combine)(gpuspk_assign_op op, int64_t rows, int64_t cols, gpuspk_patch to,
+                    gpuspk_patch from);
+    /* Copies a patch to rows that are `pitch` apart; fast also when it is stored by columns. */
+    void (*gather)(int64_t rows, int64_t cols, void *to, int64_t pitch, gpuspk_patch from);
+} gpuspk_real_kernels;
+
+enum { GPUSPK_CPU_GROUPS, GPUSPK_CPU_SCATTERED, GPUSPK_CPU_SCATTERED_WIDE };
+enum { GPUSPK_CPU_LANES = 4, GPUSPK_MOST_PANEL_ROWS = 32 };
+
+typedef struct {
+    const char *name;
+    const gpuspk_real_kernels *f32, *f64;
+    void (*convert)(int64_t rows, int64_t cols, gpuspk_dtype to_type, gpuspk_patch to,
+                    gpuspk_dtype from_type, gpuspk_patch from);
+
+    /* A panel is [neuron][panel_rows], followed by one neuron of zeros. */
+    int panel_rows;
+    /* Returns the lanes that are not all zero, as bits. */
+    uint32_t (*layer)(const gpuspk_packed_layer *layer, const float *in, float *out);
+    /* to[n][lane] = from[n][sources[lane]] for the lanes from `kept` on. */
+    void (*move_lanes)(int64_t neurons, const float *from, const int32_t *sources, int kept,
+                       float *to);
+} gpuspk_cpu_kernels;
+
+static inline const gpuspk_real_kernels *real_kernels(const gpuspk_cpu_kernels *kernels,
+                                                      gpuspk_dtype dtype) {
+    return dtype == GPUSPK_F32 ? kernels->f32 : kernels->f64;
+}
+
+extern const gpuspk_cpu_kernels gpuspk_cpu_kernels_baseline, gpuspk_cpu_kernels_avx2,
+    gpuspk_cpu_kernels_avx512;
+
+#endif

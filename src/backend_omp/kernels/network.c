@@ -1,0 +1,143 @@
+/* One layer on one panel. A neuron of the panel is two vectors, and several outputs accumulate in
+ * registers at once. Groups load each input once for all of them and are bound by multiply-adds;
+ * scattered outputs load an input for every weight and are bound by the cache. */
+#include "backend_omp/kernels/simd.h"
+
+/* The outputs of a group that fit in registers together. */
+enum { AT_ONCE = VECTOR_BYTES == 64 ? 8 : 4 };
+
+typedef struct {
+    vec half[2];
+} neuron;
+
+typedef struct {
+    const int32_t *targets;
+    const float *biases;
+    vec cap;
+    neuron *out;
+    vec_mask seen[2]; /* the OR of all results */
+} finisher;
+
+/* As activate(), on a vector. */
+ALWAYS_INLINE vec activate_all(gpuspk_activation activation, vec sum, vec bias, vec cap) {
+    const vec biased = sum + bias;
+    if (activation == GPUSPK_ACTIVATION_NONE)
+        return biased;
+    if (activation == GPUSPK_ACTIVATION_RELU)
+        return larger((vec){0}, biased);
+    const vec clipped = smaller(larger(biased, (vec){0}), cap);
+    return (vec)((vec_mask)clipped & (magnitude(sum) > splat(GPUSPK_CHALLENGE_FLOOR)));
+}
+
+ALWAYS_INLINE void finish(gpuspk_activation activation, finisher *f, int64_t first, int count,
+                          const neuron *sums) {
+    UNROLL for (int i = 0; i < count; i++) {
+        const int32_t target = f->targets[first + i];
+        if (__builtin_expect(target < 0, 0))
+            continue;
+        const vec bias = splat(f->biases[first + i]);
+        UNROLL for (int h = 0; h < 2; h++) {
+            const vec result = activate_all(activation, sums[i].half[h], bias, f->cap);
+            f->out[target].half[h] = result;
+            f->seen[h] |= (vec_mask)result;
+        }
+    }
+}
+
+ALWAYS_INLINE void run_groups(gpuspk_activation activation, const gpuspk_packed_layer *layer,
+                              const neuron *in, finisher *f) {
+    const int32_t *indices = layer->indices;
+    for (int64_t group = 0; group < layer->slices; group++) {
+        const int64_t begin = layer->first_step[group], end = layer->first_step[group + 1];
+        for (int part = 0; part < GPUSPK_GROUP; part += AT_ONCE) {
+            neuron sums[AT_ONCE];
+            UNROLL for (int i = 0; i < AT_ONCE; i++) sums[i] = (neuron){0};
+#pragma GCC unroll 4
+            for (int64_t step = begin; step < end; step++) {
+                const vec low = in[indices[step]].half[0], high = in[indices[step]].half[1];
+                const float *weights = layer->weights + step * GPUSPK_GROUP + part;
+                UNROLL for (int i = 0; i < AT_ONCE; i++) {
+                    sums[i].half[0] += weights[i] * low;
+                    sums[i].half[1] += weights[i] * high;
+                }
+            }
+            finish(activation, f, group * GPUSPK_GROUP + part, AT_ONCE, sums);
+        }
+    }
+}
+
+ALWAYS_INLINE void run_scattered(gpuspk_activation activation, bool wide,
+                                 const gpuspk_packed_layer *layer, const neuron *in, finisher *f) {
+    for (int64_t slice = 0; slice < layer->slices; slice++) {
+        neuron sums[GPUSPK_CPU_LANES];
+        UNROLL for (int i = 0; i < GPUSPK_CPU_LANES; i++) sums[i] = (neuron){0};
+        const int64_t end = layer->first_step[slice + 1] * GPUSPK_CPU_LANES;
+        for (int64_t at = layer->first_step[slice] * GPUSPK_CPU_LANES; at < end;
+             at += GPUSPK_CPU_LANES) {
+            UNROLL for (int i = 0; i < GPUSPK_CPU_LANES; i++) {
+                const neuron *source = wide ? &in[((const int32_t *)layer->indices)[at + i]]
+                                            : &in[((const uint16_t *)layer->indices)[at + i]];
+                sums[i].half[0] += layer->weights[at + i] * source->half[0];
+                sums[i].half[1] += layer->weights[at + i] * source->half[1];
+            }
+        }
+        finish(activation, f, slice * GPUSPK_CPU_LANES, GPUSPK_CPU_LANES, sums);
+    }
+}
+
+ALWAYS_INLINE uint32_t run_layer(gpuspk_activation activation, const gpuspk_packed_layer *layer,
+                                 const neuron *in, neuron *out) {
+    finisher f = {layer->targets, layer->biases, splat(layer->cap), out, {{0}, {0}}};
+    if (layer->kernel == GPUSPK_CPU_GROUPS)
+        run_groups(activation, layer, in, &f);
+    else if (layer->kernel == GPUSPK_CPU_SCATTERED)
+        run_scattered(activation, false, layer, in, &f);
+    else
+        run_scattered(activation, true, layer, in, &f);
+    out[layer->outputs] = (neuron){0};
+    int32_t seen[PANEL_ROWS];
+    store((float *)seen, (vec)f.seen[0]);
+    store((float *)seen + LANES, (vec)f.seen[1]);
+    uint32_t live = 0;
+    for (int lane = 0; lane < PANEL_ROWS; lane++)
+        live |= (uint32_t)((seen[lane] & INT32_MAX) != 0) << lane;
+    return live;
+}
+
+uint32_t ISA_NAME(layer)(const gpuspk_packed_layer *layer, const float *in, float *out) {
+    switch (layer->activation) {
+    case GPUSPK_ACTIVATION_CHALLENGE:
+        return run_layer(GPUSPK_ACTIVATION_CHALLENGE, layer, (const neuron *)in, (neuron *)out);
+    case GPUSPK_ACTIVATION_RELU:
+        return run_layer(GPUSPK_ACTIVATION_RELU, layer, (const neuron *)in, (neuron *)out);
+    default: return run_layer(GPUSPK_ACTIVATION_NONE, layer, (const neuron *)in, (neuron *)out);
+    }
+}
+
+ALWAYS_INLINE vec pick_lanes(const neuron *from, vec_mask sources) {
+#if VECTOR_BYTES == 64
+    return _mm512_permutex2var_ps(from->half[0], (__m512i)sources, from->half[1]);
+#elif VECTOR_BYTES == 32
+    return choose(sources < LANES, _mm256_permutevar8x32_ps(from->half[0], (__m256i)sources),
+                  _mm256_permutevar8x32_ps(from->half[1], (__m256i)sources));
+#else
+    const float *lanes = (const float *)from;
+    return (vec){lanes[sources[0]], lanes[sources[1]], lanes[sources[2]], lanes[sources[3]]};
+#endif
+}
+
+void ISA_NAME(move_lanes)(int64_t neurons, const float *from, const int32_t *sources, int kept,
+                          float *to) {
+    vec_mask picks[2], keeps[2];
+    for (int lane = 0; lane < PANEL_ROWS; lane++) {
+        picks[lane / LANES][lane % LANES] = sources[lane];
+        keeps[lane / LANES][lane % LANES] = lane < kept ? -1 : 0;
+    }
+    const neuron *in = (const neuron *)from;
+    neuron *out = (neuron *)to;
+    for (int64_t n = 0; n < neurons; n++) {
+        UNROLL for (int h = 0; h < 2; h++) {
+            out[n].half[h] = choose(keeps[h], out[n].half[h], pick_lanes(&in[n], picks[h]));
+        }
+    }
+}

@@ -1,0 +1,110 @@
+/* Vectors of the instruction set (GPUSPK_ISA) and real type (GPUSPK_REAL_BITS) that this file is
+ * being compiled for, and the names of its kernels. */
+#ifndef GPUSPK_BACKEND_OMP_SIMD_H
+#define GPUSPK_BACKEND_OMP_SIMD_H
+
+#include "backend_omp/kernels/kernels.h"
+
+#include <string.h>
+
+#if defined(__AVX512F__)
+#define VECTOR_BYTES 64
+#elif defined(__AVX2__)
+#define VECTOR_BYTES 32
+#else
+#define VECTOR_BYTES 16
+#endif
+#if VECTOR_BYTES > 16
+#include <immintrin.h>
+#endif
+
+#if GPUSPK_REAL_BITS == 64
+typedef double real;
+typedef int64_t real_bits;
+#define REAL_NAME f64
+#define REAL_DTYPE GPUSPK_F64
+#define LANES (VECTOR_BYTES / 8)
+#else
+typedef float real;
+typedef int32_t real_bits;
+#define REAL_NAME f32
+#define REAL_DTYPE GPUSPK_F32
+#define LANES (VECTOR_BYTES / 4)
+#endif
+
+#define JOIN_NOW(a, b) a##_##b
+#define JOIN(a, b) JOIN_NOW(a, b)
+#define ISA_NAME(name) JOIN(gpuspk_cpu_##name, GPUSPK_ISA)
+#define KERNEL_NAME(name) JOIN(ISA_NAME(name), REAL_NAME)
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+
+typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
+typedef real_bits vec_mask __attribute__((vector_size(VECTOR_BYTES)));
+
+ALWAYS_INLINE vec load(const real *from) {
+    vec v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+ALWAYS_INLINE void store(real *to, vec v) {
+    memcpy(to, &v, sizeof v);
+}
+
+ALWAYS_INLINE vec splat(real x) {
+    return x - (vec){0};
+}
+
+ALWAYS_INLINE vec choose(vec_mask mask, vec yes, vec no) {
+    return (vec)((mask & (vec_mask)yes) | (~mask & (vec_mask)no));
+}
+
+ALWAYS_INLINE vec magnitude(vec v) {
+    return (vec)((vec_mask)v & ~(vec_mask)splat((real)-0.0));
+}
+
+#if VECTOR_BYTES == 64
+#define INTRINSIC_PREFIX(name) _mm512_##name
+#else
+#define INTRINSIC_PREFIX(name) _mm256_##name
+#endif
+#if GPUSPK_REAL_BITS == 64
+#define INTRINSIC(name) INTRINSIC_PREFIX(name##_pd)
+#else
+#define INTRINSIC(name) INTRINSIC_PREFIX(name##_ps)
+#endif
+
+/* a > b ? a : b and a < b ? a : b, so both give b if either is NaN. */
+ALWAYS_INLINE vec larger(vec a, vec b) {
+#if VECTOR_BYTES > 16
+    return INTRINSIC(max)(a, b);
+#else
+    return choose(a > b, a, b);
+#endif
+}
+
+ALWAYS_INLINE vec smaller(vec a, vec b) {
+#if VECTOR_BYTES > 16
+    return INTRINSIC(min)(a, b);
+#else
+    return choose(a < b, a, b);
+#endif
+}
+
+/* Once for each real type. */
+extern const gpuspk_real_kernels JOIN(ISA_NAME(kernels), f32), JOIN(ISA_NAME(kernels), f64);
+void KERNEL_NAME(combine)(gpuspk_assign_op op, int64_t rows, int64_t cols, gpuspk_patch to,
+                          gpuspk_patch from);
+void KERNEL_NAME(gather)(int64_t rows, int64_t cols, void *to, int64_t pitch, gpuspk_patch from);
+
+/* Once, with f32 as the real type. */
+#define PANEL_ROWS (2 * VECTOR_BYTES / 4)
+void ISA_NAME(convert)(int64_t rows, int64_t cols, gpuspk_dtype to_type, gpuspk_patch to,
+                       gpuspk_dtype from_type, gpuspk_patch from);
+uint32_t ISA_NAME(layer)(const gpuspk_packed_layer *layer, const float *in, float *out);
+void ISA_NAME(move_lanes)(int64_t neurons, const float *from, const int32_t *sources, int kept,
+                          float *to);
+
+#endif

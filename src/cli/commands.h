@@ -1,0 +1,16 @@
+/* The commands of the gpuspk program, one to a file. */
+#ifndef GPUSPK_CLI_COMMANDS_H
+#define GPUSPK_CLI_COMMANDS_H
+
+#include "cli/shell/shell.h"
+
+void command_info(cli *c);
+void command_demo(cli *c);
+void command_dnn(cli *c);
+void command_convert(cli *c);
+
+/* Runs inputs through a network, and says how many rows lived and how fast. `final` may be NULL. */
+gpuspk_tensor *run_challenge(cli *c, gpuspk_network *network, const gpuspk_sparse *inputs,
+                             const char *subject, gpuspk_sparse **final);
+
+#endif

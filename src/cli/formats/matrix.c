@@ -1,0 +1,130 @@
+#include "cli/formats/matrix.h"
+#include "cli/formats/folder.h"
+#include "cli/formats/tsv.h"
+#include "io/file.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static bool is_table_name(const char *path) {
+    return gpuspk_has_extension(path, ".tsv");
+}
+
+bool is_matrix_name(const char *path) {
+    return gpuspk_has_extension(path, ".npy") || gpuspk_has_extension(path, ".mtx") ||
+           is_table_name(path);
+}
+
+gpuspk_tensor_report tensor_info(cli *c, const gpuspk_tensor *tensor) {
+    gpuspk_tensor_report about = GPUSPK_TENSOR_REPORT_INIT;
+    cli_check(c, gpuspk_tensor_info(tensor, &about));
+    return about;
+}
+
+gpuspk_sparse_report sparse_info(cli *c, const gpuspk_sparse *sparse) {
+    gpuspk_sparse_report about = GPUSPK_SPARSE_REPORT_INIT;
+    cli_check(c, gpuspk_sparse_info(sparse, &about));
+    return about;
+}
+
+void destroy_matrix(matrix m) {
+    gpuspk_tensor_destroy(m.dense);
+    gpuspk_sparse_destroy(m.sparse);
+}
+
+gpuspk_tensor *as_dense(cli *c, matrix m) {
+    gpuspk_tensor *dense;
+    if (m.dense) {
+        const gpuspk_tensor_report about = tensor_info(c, m.dense);
+        cli_check(c, gpuspk_tensor_reshape(m.dense, (int)about.ndim, about.shape, &dense));
+        return dense;
+    }
+    const gpuspk_sparse_report about = sparse_info(c, m.sparse);
+    cli_check(c, gpuspk_tensor_create(c->ctx, about.dtype, 2, (int64_t[]){about.rows, about.cols}, &dense));
+    cli_check(c, gpuspk_sparse_to_dense(m.sparse, dense));
+    return dense;
+}
+
+static gpuspk_load_options with_type(gpuspk_dtype dtype) {
+    gpuspk_load_options options = GPUSPK_LOAD_OPTIONS_INIT;
+    options.dtype = dtype;
+    return options;
+}
+
+matrix load_matrix(cli *c, const char *path, gpuspk_dtype dtype) {
+    const gpuspk_load_options options = with_type(dtype);
+    matrix m = {0};
+    if (is_table_name(path))
+        m.sparse = load_table(c, path, dtype, 0);
+    else
+        cli_check(c, gpuspk_load(c->ctx, path, &options, &m.dense, &m.sparse));
+    return m;
+}
+
+gpuspk_tensor *load_dense(cli *c, const char *path, gpuspk_dtype dtype) {
+    const matrix m = load_matrix(c, path, dtype);
+    gpuspk_tensor *dense = as_dense(c, m);
+    destroy_matrix(m);
+    return dense;
+}
+
+gpuspk_sparse *load_sparse(cli *c, const char *path, gpuspk_dtype dtype, int64_t cols) {
+    if (is_table_name(path))
+        return load_table(c, path, dtype, cols);
+    const gpuspk_load_options options = with_type(dtype);
+    gpuspk_sparse *sparse;
+    cli_check(c, gpuspk_sparse_load(c->ctx, path, &options, &sparse));
+    return sparse;
+}
+
+void check_matrix_output(cli *c, const char *path) {
+    if (!is_matrix_name(path))
+        cli_misuse(c, "the name %s gives no format; the formats are " MATRIX_FORMATS, path);
+    check_output_folder(c, path);
+}
+
+static void save_dense_table(cli *c, const gpuspk_tensor *dense, const char *path) {
+    const gpuspk_tensor_report about = tensor_info(c, dense);
+    if (about.ndim > 2)
+        cli_fail(c, "%s: a table cannot hold %" PRId64 " axes; use .npy", path, about.ndim);
+    gpuspk_tensor *flat;
+    gpuspk_sparse *sparse;
+    cli_check_on(c, path, gpuspk_tensor_reshape(dense, 2, about.shape, &flat));
+    cli_check_on(c, path, gpuspk_sparse_from_dense(flat, &sparse));
+    save_table(c, sparse, path);
+    destroy_matrix((matrix){flat, sparse});
+}
+
+void save_matrix(cli *c, matrix m, const char *path) {
+    if (is_table_name(path) && m.dense) {
+        save_dense_table(c, m.dense, path);
+    } else if (is_table_name(path)) {
+        save_table(c, m.sparse, path);
+    } else {
+        const gpuspk_save_options options = cli_begin_saving(c);
+        cli_end_saving(c, NULL, m.dense ? gpuspk_tensor_save(m.dense, path, &options)
+                                        : gpuspk_sparse_save(m.sparse, path, &options));
+    }
+}
+
+void report_matrix(cli *c, matrix m, const char *path) {
+    gpuspk_tensor_report about = GPUSPK_TENSOR_REPORT_INIT;
+    if (m.dense) {
+        about = tensor_info(c, m.dense);
+    } else {
+        const gpuspk_sparse_report sparse = sparse_info(c, m.sparse);
+        about = (gpuspk_tensor_report){.dtype = sparse.dtype, .ndim = 2, .elements = sparse.entries,
+                                       .shape = {sparse.rows, sparse.cols}};
+    }
+    json_t *shape = json_array();
+    char text[128] = "1";
+    for (int axis = 0; axis < about.ndim; axis++) {
+        const size_t length = axis ? strlen(text) : 0;
+        snprintf(text + length, sizeof text - length, "%s%" PRId64, axis ? " x " : "", about.shape[axis]);
+        json_array_append_new(shape, json_integer(about.shape[axis]));
+    }
+    cli_say(c, "%s: %s, %s, %" PRId64 " entries", path, text, gpuspk_dtype_name(about.dtype),
+            about.elements);
+    cli_report(c, "{so ss sI}", "shape", shape, "dtype", gpuspk_dtype_name(about.dtype), "entries",
+               (json_int_t)about.elements);
+}

@@ -1,0 +1,38 @@
+/* Matrices in every format that the program knows. */
+#ifndef GPUSPK_CLI_FORMATS_MATRIX_H
+#define GPUSPK_CLI_FORMATS_MATRIX_H
+
+#include "cli/shell/shell.h"
+
+#define MATRIX_FORMATS ".npy, .mtx and .tsv"
+
+/* One of the two is set. */
+typedef struct {
+    gpuspk_tensor *dense;
+    gpuspk_sparse *sparse;
+} matrix;
+
+bool is_matrix_name(const char *path);
+
+matrix load_matrix(cli *c, const char *path, gpuspk_dtype dtype);
+gpuspk_tensor *load_dense(cli *c, const char *path, gpuspk_dtype dtype);
+
+/* If `cols` is not 0, a table, which does not state its size, has that many columns. */
+gpuspk_sparse *load_sparse(cli *c, const char *path, gpuspk_dtype dtype, int64_t cols);
+
+/* Refuses, before any work is done, a name that save_matrix() could not write to. */
+void check_matrix_output(cli *c, const char *path);
+void save_matrix(cli *c, matrix m, const char *path);
+
+/* Tells the user, and the report, what was saved. */
+void report_matrix(cli *c, matrix m, const char *path);
+
+void destroy_matrix(matrix m);
+
+gpuspk_tensor_report tensor_info(cli *c, const gpuspk_tensor *tensor);
+gpuspk_sparse_report sparse_info(cli *c, const gpuspk_sparse *sparse);
+
+/* A new handle on the matrix as a tensor. */
+gpuspk_tensor *as_dense(cli *c, matrix m);
+
+#endif

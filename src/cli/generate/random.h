@@ -1,0 +1,27 @@
+/* Seeded random numbers (SplitMix64), the same on every machine. */
+#ifndef GPUSPK_CLI_GENERATE_RANDOM_H
+#define GPUSPK_CLI_GENERATE_RANDOM_H
+
+#include <stdint.h>
+
+typedef struct {
+    uint64_t state;
+} random_source;
+
+static inline uint64_t random_bits(random_source *source) {
+    uint64_t bits = source->state += 0x9E3779B97F4A7C15U;
+    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9U;
+    bits = (bits ^ bits >> 27) * 0x94D049BB133111EBU;
+    return bits ^ bits >> 31;
+}
+
+/* From 0 to bound - 1. */
+static inline int64_t random_below(random_source *source, int64_t bound) {
+    return (int64_t)(random_bits(source) % (uint64_t)bound);
+}
+
+static inline double random_between(random_source *source, double low, double high) {
+    return low + (high - low) * 0x1p-53 * (double)(random_bits(source) >> 11);
+}
+
+#endif

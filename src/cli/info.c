@@ -1,0 +1,39 @@
+#include "cli/commands.h"
+
+static json_t *describe(cli *c, gpuspk_backend backend, const char *name) {
+    gpuspk_context_options options = c->context_options;
+    gpuspk_context *ctx;
+    options.backend = backend;
+    if (gpuspk_context_create(&options, &ctx) != GPUSPK_OK) {
+        cli_say(c, "%-5s unavailable: %s", name, cli_library_error());
+        return json_pack("{sb ss}", "available", 0, "reason", cli_library_error());
+    }
+    gpuspk_context_report about = GPUSPK_CONTEXT_REPORT_INIT;
+    cli_check(c, gpuspk_context_info(ctx, &about));
+    const double gibibytes = (double)about.memory_total / (1 << 30);
+    if (backend == GPUSPK_BACKEND_CUDA)
+        cli_say(c, "%-5s device %" PRId64 ": %s, %s, %.1f GiB", name, about.device,
+                about.device_name, about.instruction_set, gibibytes);
+    else
+        cli_say(c, "%-5s %" PRId64 " threads, %s, %.1f GiB", name, about.threads,
+                about.instruction_set, gibibytes);
+    json_t *description =
+        json_pack("{sb ss ss sI sI}", "available", 1, "device", about.device_name, "instruction_set",
+                  about.instruction_set, "threads", (json_int_t)about.threads, "memory_bytes",
+                  (json_int_t)about.memory_total);
+    gpuspk_context_destroy(ctx);
+    return description;
+}
+
+void command_info(cli *c) {
+    cli_parse(c, &(cli_syntax){.operands = "",
+                               .description = "Shows each backend's hardware, or why it cannot "
+                                              "start, and the one that commands will use.",
+                               .example = "gpuspk info --json"});
+    cli_say(c, "gpuspk %s", gpuspk_version());
+    json_t *cuda = describe(c, GPUSPK_BACKEND_CUDA, "cuda");
+    json_t *omp = describe(c, GPUSPK_BACKEND_OMP, "omp");
+    cli_report(c, "{ss s{so so}}", "version", gpuspk_version(), "backends", "cuda", cuda, "omp", omp);
+    cli_start(c);
+    cli_say(c, "Commands will use %s.", cli_backend(c).backend_name);
+}

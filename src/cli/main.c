@@ -1,0 +1,11 @@
+#include "cli/commands.h"
+
+int main(int argc, char **argv) {
+    static const cli_command commands[] = {
+        {"info", "show the backends and the hardware", command_info},
+        {"demo", "run an example on generated data", command_demo},
+        {"dnn", "run a Graph Challenge sparse network", command_dnn},
+        {"convert", "convert a matrix between file formats", command_convert},
+        {0}};
+    return cli_main("gpuspk", "Sparse and dense kernels on CUDA and OpenMP.", commands, argc, argv);
+}

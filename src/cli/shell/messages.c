@@ -1,0 +1,158 @@
+/* Errors, warnings, progress and the report. */
+#include "cli/shell/shell.h"
+
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { MESSAGE_BYTES = 2048 };
+
+#define FORMAT_ARGUMENTS(text, format)                                                             \
+    char text[MESSAGE_BYTES];                                                                      \
+    va_list arguments;                                                                             \
+    va_start(arguments, format);                                                                   \
+    vsnprintf(text, sizeof(text), format, arguments);                                              \
+    va_end(arguments)
+
+double cli_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+bool cli_shows_progress(const cli *c) {
+    return !c->quiet && isatty(STDERR_FILENO);
+}
+
+static void clear_progress(cli *c) {
+    if (c->last_progress > 0)
+        fputs("\r\033[K", stderr);
+    c->last_progress = 0;
+}
+
+void cli_progress(cli *c, const char *what, int64_t done, int64_t total) {
+    if (done >= total) {
+        clear_progress(c);
+    } else if (cli_seconds() - c->last_progress > 0.1 && cli_shows_progress(c)) {
+        fprintf(stderr, "\r\033[K%s: %.0f%%", what, 100.0 * (double)done / (double)total);
+        c->last_progress = cli_seconds();
+    }
+}
+
+int cli_progress_callback(void *c, int64_t done, int64_t total) {
+    cli_progress(c, ((cli *)c)->command, done, total);
+    return 0;
+}
+
+/* JSON must be UTF-8, which a file's name or content need not be. */
+static json_t *json_text(char *text) {
+    json_t *string = json_string(text);
+    for (char *at = text; !string && *at; at++)
+        if ((unsigned char)*at > 127)
+            *at = '?';
+    return string ? string : json_string(text);
+}
+
+static _Noreturn void stop(cli *c, int exit_status, char *text) {
+    clear_progress(c);
+    fprintf(stderr, "%s %s: %s\n", c->program, c->command, text);
+    if (exit_status == 2)
+        fprintf(stderr, "Try \"%s %s --help\".\n", c->program, c->command);
+    if (c->json) {
+        json_object_set_new(c->report, "error", json_text(text));
+        json_dumpf(c->report, stdout, JSON_INDENT(2));
+        putchar('\n');
+    }
+    fflush(stdout);
+    _exit(exit_status);
+}
+
+void cli_fail(cli *c, const char *format, ...) {
+    FORMAT_ARGUMENTS(text, format);
+    stop(c, 1, text);
+}
+
+void cli_misuse(cli *c, const char *format, ...) {
+    FORMAT_ARGUMENTS(text, format);
+    stop(c, 2, text);
+}
+
+const char *cli_library_error(void) {
+    const char *message = gpuspk_last_error(), *colon = strstr(message, ": ");
+    return colon && strncmp(message, "gpuspk_", 7) == 0 ? colon + 2 : message;
+}
+
+void cli_check_on(cli *c, const char *subject, gpuspk_status status) {
+    if (status != GPUSPK_OK)
+        cli_fail(c, "%s%s%s", subject ? subject : "", subject ? ": " : "", cli_library_error());
+}
+
+void cli_check(cli *c, gpuspk_status status) {
+    cli_check_on(c, NULL, status);
+}
+
+void *cli_allocate(cli *c, int64_t count, size_t size) {
+    void *memory = calloc((size_t)max64(count, 1), size);
+    if (!memory)
+        cli_fail(c, "out of host memory: %.0f bytes are needed", (double)count * (double)size);
+    return memory;
+}
+
+void cli_say(cli *c, const char *format, ...) {
+    FORMAT_ARGUMENTS(text, format);
+    clear_progress(c);
+    if (!c->json && !c->quiet) {
+        puts(text);
+        fflush(stdout);
+    }
+}
+
+void cli_warn(cli *c, const char *format, ...) {
+    FORMAT_ARGUMENTS(text, format);
+    clear_progress(c);
+    fprintf(stderr, "%s %s: warning: %s\n", c->program, c->command, text);
+    if (!json_object_get(c->report, "warnings"))
+        json_object_set_new(c->report, "warnings", json_array());
+    json_array_append_new(json_object_get(c->report, "warnings"), json_text(text));
+}
+
+void cli_report(cli *c, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    json_object_update_new(c->report, json_vpack_ex(NULL, 0, format, arguments));
+    va_end(arguments);
+}
+
+static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
+static volatile sig_atomic_t caught_signal;
+static struct sigaction earlier_actions[GPUSPK_COUNT(stop_signals)];
+
+static void catch_signal(int number) {
+    caught_signal = number;
+}
+
+static int saving_progress(void *c, int64_t done, int64_t total) {
+    cli_progress(c, "saving", done, total);
+    return caught_signal;
+}
+
+gpuspk_save_options cli_begin_saving(cli *c) {
+    for (int i = 0; i < GPUSPK_COUNT(stop_signals); i++) {
+        sigaction(stop_signals[i], NULL, &earlier_actions[i]);
+        if (earlier_actions[i].sa_handler != SIG_IGN)
+            sigaction(stop_signals[i], &(struct sigaction){.sa_handler = catch_signal}, NULL);
+    }
+    return (gpuspk_save_options){sizeof(gpuspk_save_options), saving_progress, c};
+}
+
+void cli_end_saving(cli *c, const char *subject, gpuspk_status status) {
+    for (int i = 0; i < GPUSPK_COUNT(stop_signals); i++)
+        sigaction(stop_signals[i], &earlier_actions[i], NULL);
+    if (caught_signal)
+        raise(caught_signal);
+    cli_check_on(c, subject, status);
+}

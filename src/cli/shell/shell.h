@@ -1,0 +1,101 @@
+/* What all commands share: options, the context, messages, progress and the JSON report.
+ * A failure ends the program, so these functions return only on success. */
+#ifndef GPUSPK_CLI_SHELL_H
+#define GPUSPK_CLI_SHELL_H
+
+#include "common/portable.h"
+
+#include <gpuspk/gpuspk.h>
+#include <inttypes.h>
+#include <jansson.h>
+
+/* An option sets the one of its four targets that is not NULL. */
+typedef struct {
+    const char *name;
+    const char *value_name; /* NULL for a flag */
+    const char *help;
+    bool *flag;
+    const char **text;
+    int64_t *count; /* a whole number from 0 */
+    double *number;
+} cli_option;
+
+typedef struct {
+    const char *operands; /* as the usage line shows them */
+    int fewest, most;
+    const char *description, *example;
+    const cli_option *options; /* the last has no name; one named "output" is also -o */
+    bool needs_output;
+} cli_syntax;
+
+typedef struct {
+    const char *program, *command;
+    int argc;
+    char **argv;
+
+    /* Set by cli_parse(). */
+    char **operands;
+    int operand_count;
+    gpuspk_context_options context_options;
+    gpuspk_dtype dtype;
+    bool json, quiet;
+
+    gpuspk_context *ctx; /* set by cli_start() */
+    json_t *report;
+    int exit_status;
+    double last_progress;
+} cli;
+
+typedef struct {
+    const char *name, *summary;
+    void (*run)(cli *c);
+} cli_command;
+
+/* The whole of main(). The last command has no name. */
+int cli_main(const char *program, const char *description, const cli_command *commands, int argc,
+             char **argv);
+
+void cli_parse(cli *c, const cli_syntax *syntax);
+
+/* The place of `value` among the choices, which end in NULL. Anything else is wrong usage. */
+int cli_choice(cli *c, const char *option, const char *value, const char *const *choices);
+
+/* Makes c->ctx, and names its backend in the report. */
+void cli_start(cli *c);
+gpuspk_context_report cli_backend(cli *c);
+
+/* Exit with status 1 and 2. */
+_Noreturn void cli_fail(cli *c, const char *format, ...) GPUSPK_PRINTF(2);
+_Noreturn void cli_misuse(cli *c, const char *format, ...) GPUSPK_PRINTF(2);
+
+/* Fail with the library's message, after `subject` if that is not NULL. */
+void cli_check(cli *c, gpuspk_status status);
+void cli_check_on(cli *c, const char *subject, gpuspk_status status);
+
+/* The library's last message without the name of the call. */
+const char *cli_library_error(void);
+
+void *cli_allocate(cli *c, int64_t count, size_t size);
+
+/* A line for people, left out under --json and --quiet. */
+void cli_say(cli *c, const char *format, ...) GPUSPK_PRINTF(2);
+
+/* A line on stderr, and in the report's "warnings". */
+void cli_warn(cli *c, const char *format, ...) GPUSPK_PRINTF(2);
+
+/* Adds the members of an object, written for json_pack(), to the report. */
+void cli_report(cli *c, const char *format, ...);
+
+/* Shows progress on a terminal. cli_progress_callback takes the cli as its user pointer. */
+bool cli_shows_progress(const cli *c);
+void cli_progress(cli *c, const char *what, int64_t done, int64_t total);
+int cli_progress_callback(void *c, int64_t done, int64_t total);
+
+/* Between these two, a signal cancels the writing through the options' callback, so that no partial
+ * file stays behind, and ends the program afterwards. */
+gpuspk_save_options cli_begin_saving(cli *c);
+void cli_end_saving(cli *c, const char *subject, gpuspk_status status);
+
+double cli_seconds(void);
+
+#endif

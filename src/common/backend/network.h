@@ -1,0 +1,84 @@
+/* Packed layers, and running a batch of rows through them. */
+#ifndef GPUSPK_COMMON_BACKEND_NETWORK_H
+#define GPUSPK_COMMON_BACKEND_NETWORK_H
+
+#include "common/activation.h"
+
+/* The outputs in a group, which all have the same inputs. */
+enum { GPUSPK_GROUP = 16 };
+
+enum { GPUSPK_MOST_BATCH_ROWS = 1 << 24 };
+
+/* How a backend wants a layer packed.
+ *
+ * A unit is one output, or a group of outputs. A slice is `lanes` units that advance together, one
+ * input each per step. Steps are numbered through the whole layer. For the unit in lane l at step s,
+ * packed_position(s, l, ...) with index_run locates its input, and with weight_run its weight
+ * (times GPUSPK_GROUP, for the weights of a group). A unit that is shorter than its slice is padded
+ * with weights of 0 on input number `inputs`, which the backend keeps at 0. */
+typedef struct {
+    const char *kernel_name;
+    int kernel;  /* the backend's own number for it */
+    int unit;    /* 1 or GPUSPK_GROUP */
+    int lanes;   /* at most 32 */
+    int quantum; /* each slice's steps are a multiple of this, and so of both runs */
+    int index_run, weight_run;
+    int index_bytes; /* 2 or 4 */
+    /* If above 1: lanes l, l + bank_stride, ... in sets of `banks` share a memory access, which is
+     * fastest when their inputs differ modulo `banks`. The packer orders each unit's inputs so. */
+    int banks, bank_stride;
+} gpuspk_layer_format;
+
+GPUSPK_INLINE int64_t packed_position(int64_t step, int lane, int lanes, int run) {
+    return (step / run * lanes + lane) * run + step % run;
+}
+
+typedef struct {
+    const int64_t *first_step; /* per slice, and one past the last */
+    const void *indices;
+    const float *weights;
+    const int32_t *targets; /* per output of each unit: its number, or -1 for padding */
+    const float *biases;    /* in the order of targets */
+    int64_t bytes;          /* of all five arrays, which lie together from first_step on */
+    int32_t inputs, outputs, slices;
+    gpuspk_activation activation;
+    float cap;
+    int kernel;
+} gpuspk_packed_layer;
+
+typedef struct {
+    const gpuspk_packed_layer *layers; /* on the host */
+    int64_t count;
+    int64_t widest, weights;
+    /* All layers from this one on turn a row of zeros into a row of zeros. */
+    int64_t zero_stays_from;
+} gpuspk_packed_network;
+
+typedef struct {
+    float *data;
+    int64_t row_stride, col_stride;
+} gpuspk_dense_rows;
+
+typedef struct {
+    int64_t rows;
+    gpuspk_dense_rows in; /* if in.data is NULL, the rows are sparse, with sorted columns: */
+    const int64_t *offsets;
+    const int32_t *columns;
+    const float *values;
+    gpuspk_dense_rows out; /* data may be NULL */
+    float *live;           /* may be NULL; per row, 1 if its result is not all zero and else 0 */
+} gpuspk_network_batch;
+
+typedef struct {
+    /* `grouped` says whether nearly all outputs fall into groups. */
+    gpuspk_layer_format (*format)(const gpuspk_context *ctx, int64_t inputs, int64_t outputs,
+                                  bool grouped);
+    /* The batch size that suits the backend, and the scratch that `run` takes for a batch. */
+    int64_t (*best_rows)(const gpuspk_context *ctx, const gpuspk_packed_network *network);
+    int64_t (*scratch_bytes)(const gpuspk_context *ctx, const gpuspk_packed_network *network,
+                             int64_t rows);
+    gpuspk_status (*run)(gpuspk_context *ctx, const gpuspk_packed_network *network,
+                         const gpuspk_network_batch *batch);
+} gpuspk_network_table;
+
+#endif

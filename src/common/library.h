@@ -1,0 +1,20 @@
+/* Opening vendor libraries at first use, so that a program starts fast and without them. */
+#ifndef GPUSPK_COMMON_LIBRARY_H
+#define GPUSPK_COMMON_LIBRARY_H
+
+#include "common/error.h"
+
+GPUSPK_BEGIN_C
+
+typedef struct {
+    const char *name;
+    void *pointer; /* address of the function pointer to fill */
+} gpuspk_symbol;
+
+/* Opens `file` and looks up the symbols. `package` is what the error tells the user to install.
+ * The library stays loaded for the life of the process. */
+gpuspk_status gpuspk_library_open(const char *file, const char *package,
+                                  const gpuspk_symbol *symbols, int count);
+
+GPUSPK_END_C
+#endif

@@ -1,0 +1,36 @@
+#include "common/parallel.h"
+
+#include <omp.h>
+
+int gpuspk_default_threads(void) {
+    return omp_get_max_threads();
+}
+
+/* OpenMP may grant fewer threads than asked for, as inside the caller's own parallel region; then a
+ * thread plays several workers. */
+void gpuspk_parallel_ranges(int workers, int64_t count, gpuspk_range_fn body, const void *job) {
+    if (workers <= 1) {
+        if (count > 0)
+            body(job, 0, count, 0);
+        return;
+    }
+    const int64_t share = count / workers, extra = count % workers;
+#pragma omp parallel for num_threads(workers) schedule(static, 1)
+    for (int worker = 0; worker < workers; worker++) {
+        const int64_t begin = worker * share + min64(worker, extra);
+        const int64_t end = begin + share + (worker < extra);
+        if (begin < end)
+            body(job, begin, end, worker);
+    }
+}
+
+void gpuspk_parallel_queue(int workers, int64_t count, int64_t grain, gpuspk_range_fn body,
+                           const void *job) {
+    if (workers <= 1) {
+        gpuspk_parallel_ranges(1, count, body, job);
+        return;
+    }
+#pragma omp parallel for num_threads(workers) schedule(dynamic, 1)
+    for (int64_t begin = 0; begin < count; begin += grain)
+        body(job, begin, min64(begin + grain, count), omp_get_thread_num());
+}

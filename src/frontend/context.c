@@ -1,0 +1,138 @@
+/* Choosing and starting a backend, and the calls on a context. */
+#include "common/parallel.h"
+#include "frontend/call.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+
+ASSERT_NO_TAIL_PADDING(gpuspk_context_options, stream);
+ASSERT_NO_TAIL_PADDING(gpuspk_context_report, allocations);
+
+enum { MOST_THREADS = 1024 };
+
+static gpuspk_status backend_from_environment(gpuspk_backend *backend) {
+    const char *name = getenv("GPUSPK_BACKEND");
+    if (!name || !*name || strcasecmp(name, "auto") == 0)
+        *backend = GPUSPK_BACKEND_AUTO;
+    else if (strcasecmp(name, "cuda") == 0)
+        *backend = GPUSPK_BACKEND_CUDA;
+    else if (strcasecmp(name, "omp") == 0)
+        *backend = GPUSPK_BACKEND_OMP;
+    else
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "GPUSPK_BACKEND is \"%s\", not auto, cuda or omp", name);
+    return GPUSPK_OK;
+}
+
+static gpuspk_status check_options(const gpuspk_context_options *options) {
+    if ((unsigned)options->backend > GPUSPK_BACKEND_OMP)
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "backend %d is not a gpuspk_backend", options->backend);
+    if (options->device < -1)
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "device is %d, below -1", options->device);
+    if (options->threads < 0 || options->threads > MOST_THREADS)
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "threads is %" PRId64 ", outside 0 to %d",
+                    options->threads, MOST_THREADS);
+    if (options->memory_limit < 0)
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "memory_limit is %" PRId64 ", below 0",
+                    options->memory_limit);
+    return GPUSPK_OK;
+}
+
+static gpuspk_status open_backend(gpuspk_context *ctx, gpuspk_backend backend) {
+    if (backend == GPUSPK_BACKEND_DEFAULT)
+        TRY(backend_from_environment(&backend));
+    if (backend != GPUSPK_BACKEND_OMP) {
+        if (gpuspk_cuda_open(ctx) == GPUSPK_OK)
+            return GPUSPK_OK;
+        if (backend == GPUSPK_BACKEND_CUDA)
+            return FAIL(GPUSPK_ERROR_UNAVAILABLE, "the cuda backend cannot start: %s",
+                        gpuspk_last_error());
+        snprintf(ctx->fallback_reason, sizeof ctx->fallback_reason, "%s", gpuspk_last_error());
+    }
+    return gpuspk_omp_open(ctx);
+}
+
+static gpuspk_status create(const gpuspk_context_options *options, gpuspk_context **ctx) {
+    REQUIRE(ctx);
+    gpuspk_context_options chosen = GPUSPK_CONTEXT_OPTIONS_INIT;
+    IMPORT(chosen, options);
+    TRY(check_options(&chosen));
+    gpuspk_context *fresh = NULL;
+    TRY(gpuspk_host_resize(1, sizeof *fresh, &fresh));
+    *fresh = (gpuspk_context){
+        .references = 1,
+        .pool.limit = chosen.memory_limit,
+        .device = chosen.device,
+        .threads = (int)(chosen.threads ? chosen.threads
+                                        : min64(gpuspk_default_threads(), MOST_THREADS)),
+        .stream = chosen.stream,
+        .path = "",
+    };
+    const gpuspk_status status = open_backend(fresh, chosen.backend);
+    if (status == GPUSPK_OK)
+        *ctx = fresh;
+    else
+        free(fresh);
+    return status;
+}
+
+gpuspk_status gpuspk_context_create(const gpuspk_context_options *options, gpuspk_context **ctx) {
+    PUBLIC_CALL(NULL, create(options, ctx));
+}
+
+static gpuspk_status describe(const gpuspk_context *ctx, gpuspk_context_report *report) {
+    REQUIRE(ctx);
+    const gpuspk_context_report ours = {
+        .backend = ctx->backend->id,
+        .space = ctx->backend->space,
+        .backend_name = ctx->backend->name,
+        .device_name = ctx->device_name,
+        .instruction_set = ctx->instruction_set,
+        .fallback_reason = ctx->fallback_reason,
+        .device = ctx->device,
+        .threads = ctx->threads,
+        .stream = ctx->stream,
+        .memory_total = ctx->memory_total,
+        .memory_limit = ctx->pool.limit,
+        .memory_in_use = ctx->pool.in_use,
+        .memory_cached = ctx->pool.cached,
+        .memory_peak = ctx->pool.peak,
+        .allocations = ctx->pool.allocations,
+    };
+    return gpuspk_export_struct(&ours, sizeof ours, report);
+}
+
+gpuspk_status gpuspk_context_info(gpuspk_context *ctx, gpuspk_context_report *report) {
+    PUBLIC_CALL(ctx, describe(ctx, report));
+}
+
+static gpuspk_status set_stream(gpuspk_context *ctx, void *stream) {
+    REQUIRE(ctx);
+    if (stream != ctx->stream)
+        TRY(ctx->backend->order_after(ctx, stream));
+    ctx->stream = stream;
+    return GPUSPK_OK;
+}
+
+gpuspk_status gpuspk_context_set_stream(gpuspk_context *ctx, void *stream) {
+    PUBLIC_CALL(ctx, set_stream(ctx, stream));
+}
+
+static gpuspk_status synchronize(gpuspk_context *ctx) {
+    REQUIRE(ctx);
+    return ctx->backend->synchronize(ctx);
+}
+
+gpuspk_status gpuspk_context_synchronize(gpuspk_context *ctx) {
+    PUBLIC_CALL(ctx, synchronize(ctx));
+}
+
+static gpuspk_status trim(gpuspk_context *ctx) {
+    REQUIRE(ctx);
+    gpuspk_pool_trim(ctx);
+    return ctx->backend->synchronize(ctx);
+}
+
+gpuspk_status gpuspk_context_trim(gpuspk_context *ctx) {
+    PUBLIC_CALL(ctx, trim(ctx));
+}

@@ -1,0 +1,141 @@
+/* Writing a layer in the format of common/backend/network.h. */
+#include "frontend/network/pack.h"
+
+
+enum { ARRAY_ALIGNMENT = 256 };
+
+typedef struct {
+    const gpuspk_host_layer *layer;
+    gpuspk_layer_format format;
+    gpuspk_units units;
+    int64_t slices;
+} packing;
+
+/* The arrays of a packed layer, within one block of memory. */
+typedef struct {
+    int64_t *first_step;
+    void *indices;
+    float *weights, *biases;
+    int32_t *targets;
+} packed_arrays;
+
+static int32_t member(const packing *p, int64_t slice, int lane, int place) {
+    const int64_t unit = slice * p->format.lanes + lane;
+    return unit < p->units.count ? p->units.members[unit * p->units.size + place] : -1;
+}
+
+/* Units are ordered by length, so the first lane's is the slice's. */
+static int64_t slice_steps(const packing *p, int64_t slice) {
+    return round_up(fan_in(p->layer, member(p, slice, 0, 0)), p->format.quantum);
+}
+
+enum { FIRST_STEP, TARGETS, BIASES, INDICES, WEIGHTS, END };
+
+static void place_arrays(const packing *p, int64_t starts[END + 1]) {
+    int64_t steps = 0;
+    for (int64_t slice = 0; slice < p->slices; slice++)
+        steps += slice_steps(p, slice);
+    const int64_t per_step = (int64_t)p->format.lanes * p->format.unit;
+    const int64_t bytes[END] = {
+        [FIRST_STEP] = (p->slices + 1) * (int64_t)sizeof(int64_t),
+        [TARGETS] = p->slices * per_step * (int64_t)sizeof(int32_t),
+        [BIASES] = p->slices * per_step * (int64_t)sizeof(float),
+        [INDICES] = steps * p->format.lanes * p->format.index_bytes,
+        [WEIGHTS] = steps * per_step * (int64_t)sizeof(float),
+    };
+    starts[0] = 0;
+    for (int i = 0; i < END; i++)
+        starts[i + 1] = starts[i] + round_up(bytes[i], ARRAY_ALIGNMENT);
+}
+
+static packed_arrays arrays_in(char *block, const int64_t *starts) {
+    return (packed_arrays){.first_step = (int64_t *)(block + starts[FIRST_STEP]),
+                           .indices = block + starts[INDICES],
+                           .weights = (float *)(block + starts[WEIGHTS]),
+                           .biases = (float *)(block + starts[BIASES]),
+                           .targets = (int32_t *)(block + starts[TARGETS])};
+}
+
+static void write_lane(const packing *p, int64_t slice, int lane,
+                       const gpuspk_slice_schedule *schedule, const packed_arrays *out) {
+    const gpuspk_host_layer *layer = p->layer;
+    const gpuspk_layer_format *format = &p->format;
+    const float *own_weights[GPUSPK_GROUP];
+    for (int place = 0; place < format->unit; place++) {
+        const int32_t output = member(p, slice, lane, place);
+        const int64_t at = (slice * format->lanes + lane) * format->unit + place;
+        out->targets[at] = output;
+        out->biases[at] = output < 0 ? 0 : layer->biases[output];
+        own_weights[place] = output < 0 ? NULL : layer->weights + layer->offsets[output];
+    }
+    for (int64_t i = 0; i < schedule->steps; i++) {
+        const int64_t step = out->first_step[slice] + i;
+        const int32_t taken = schedule->order[lane * schedule->steps + i];
+        const int32_t input = taken < 0 ? layer->inputs : schedule->sources[lane][taken];
+        const int64_t at = packed_position(step, lane, format->lanes, format->index_run);
+        if (format->index_bytes == 2)
+            ((uint16_t *)out->indices)[at] = (uint16_t)input;
+        else
+            ((int32_t *)out->indices)[at] = input;
+        float *weights = out->weights +
+                         packed_position(step, lane, format->lanes, format->weight_run) * format->unit;
+        for (int place = 0; place < format->unit && taken >= 0 && own_weights[place]; place++)
+            weights[place] = own_weights[place][taken];
+    }
+}
+
+static gpuspk_status write_slices(gpuspk_context *ctx, const packing *p, const packed_arrays *out) {
+    gpuspk_slice_schedule schedule;
+    const int64_t most_steps = p->slices ? slice_steps(p, 0) : 0;
+    TRY(HOST_SCRATCH(ctx, most_steps * p->format.lanes, schedule.order));
+    TRY(HOST_SCRATCH(ctx, most_steps * p->format.lanes, schedule.links));
+    for (int64_t slice = 0; slice < p->slices; slice++) {
+        schedule.steps = slice_steps(p, slice);
+        out->first_step[slice + 1] = out->first_step[slice] + schedule.steps;
+        for (int lane = 0; lane < p->format.lanes; lane++) {
+            const int32_t output = member(p, slice, lane, 0);
+            schedule.lengths[lane] = output < 0 ? 0 : fan_in(p->layer, output);
+            schedule.sources[lane] = p->layer->sources + (output < 0 ? 0 : p->layer->offsets[output]);
+        }
+        gpuspk_schedule_slice(&p->format, &schedule);
+        for (int lane = 0; lane < p->format.lanes; lane++)
+            write_lane(p, slice, lane, &schedule, out);
+    }
+    return GPUSPK_OK;
+}
+
+gpuspk_status gpuspk_pack_layer(gpuspk_context *ctx, const gpuspk_host_layer *layer,
+                                gpuspk_packed_layer *packed, gpuspk_buffer **buffer,
+                                const char **kernel_name) {
+    packing p = {.layer = layer};
+    bool grouped;
+    TRY(gpuspk_find_groups(ctx, layer, &p.units, &grouped));
+    p.format = ctx->backend->network->format(ctx, layer->inputs, layer->outputs, grouped);
+    if (p.format.unit == 1)
+        TRY(gpuspk_single_units(ctx, layer, &p.units));
+    TRY(gpuspk_order_units(ctx, layer, p.format.quantum, &p.units));
+    p.slices = ceil_div(p.units.count, p.format.lanes);
+
+    int64_t starts[END + 1];
+    char *block;
+    place_arrays(&p, starts);
+    TRY(gpuspk_buffer_new(ctx, starts[END], 1, buffer));
+    TRY(HOST_SCRATCH(ctx, starts[END], block));
+    const packed_arrays on_host = arrays_in(block, starts);
+    TRY(write_slices(ctx, &p, &on_host));
+    TRY(gpuspk_copy_in(ctx, (*buffer)->data, GPUSPK_HOST, block, starts[END]));
+
+    const packed_arrays placed = arrays_in((*buffer)->data, starts);
+    *packed = (gpuspk_packed_layer){.first_step = placed.first_step,
+                                    .indices = placed.indices,
+                                    .weights = placed.weights,
+                                    .targets = placed.targets,
+                                    .biases = placed.biases,
+                                    .bytes = starts[END],
+                                    .inputs = layer->inputs,
+                                    .outputs = layer->outputs,
+                                    .slices = (int32_t)p.slices,
+                                    .kernel = p.format.kernel};
+    *kernel_name = p.format.kernel_name;
+    return GPUSPK_OK;
+}

@@ -1,0 +1,57 @@
+/* Analysing a layer's pattern on the host and packing it as the backend asks. */
+#ifndef GPUSPK_FRONTEND_NETWORK_PACK_H
+#define GPUSPK_FRONTEND_NETWORK_PACK_H
+
+#include "frontend/call.h"
+
+/* A layer on the host, by output: output j has the ascending inputs from offsets[j] on. */
+typedef struct {
+    int32_t inputs, outputs;
+    const int64_t *offsets;
+    const int32_t *sources;
+    const float *weights;
+    const float *biases;
+} gpuspk_host_layer;
+
+/* Outputs in units of `size`, in the order in which they are packed. The outputs of a unit have the
+ * same inputs. A unit's first place is always filled; the others may hold -1. */
+typedef struct {
+    int size;
+    int64_t count;
+    int32_t *members;
+} gpuspk_units;
+
+static inline int64_t fan_in(const gpuspk_host_layer *layer, int32_t output) {
+    return layer->offsets[output + 1] - layer->offsets[output];
+}
+
+/* Gathers outputs with the same inputs into groups, and says whether that pays. */
+gpuspk_status gpuspk_find_groups(gpuspk_context *ctx, const gpuspk_host_layer *layer,
+                                 gpuspk_units *groups, bool *worthwhile);
+
+/* One unit per output. */
+gpuspk_status gpuspk_single_units(gpuspk_context *ctx, const gpuspk_host_layer *layer,
+                                  gpuspk_units *units);
+
+/* Reorders units so that neighbours have about the same length and, for groups, share inputs. */
+gpuspk_status gpuspk_order_units(gpuspk_context *ctx, const gpuspk_host_layer *layer, int quantum,
+                                 gpuspk_units *units);
+
+/* The lanes of one slice. order[lane * steps + step] is the place, among the lane's own inputs, of
+ * the one to use at that step, or -1 for padding. */
+typedef struct {
+    int64_t steps;
+    const int32_t *sources[32];
+    int64_t lengths[32];
+    int32_t *order;
+    int32_t *links; /* scratch of the same size */
+} gpuspk_slice_schedule;
+
+void gpuspk_schedule_slice(const gpuspk_layer_format *format, gpuspk_slice_schedule *slice);
+
+/* Packs a layer into one temporary buffer. The activation and cap are left for the caller. */
+gpuspk_status gpuspk_pack_layer(gpuspk_context *ctx, const gpuspk_host_layer *layer,
+                                gpuspk_packed_layer *packed, gpuspk_buffer **buffer,
+                                const char **kernel_name);
+
+#endif

@@ -1,0 +1,84 @@
+/* Ordering each lane's inputs so that lanes that read together hit different memory banks.
+ *
+ * At every step each lane takes an input from the bank that is least used in that step and, among
+ * those, from the one that has most inputs waiting. A lane with steps to spare pads rather than
+ * collide. */
+#include "frontend/network/pack.h"
+
+#include <string.h>
+
+enum { MOST_BANKS = 32 };
+
+/* A lane's waiting inputs, as one linked list per bank. */
+typedef struct {
+    int32_t first[MOST_BANKS], *next;
+    uint32_t banks_waiting;
+    int64_t waiting;
+    int32_t *order;
+} lane_queue;
+
+static void fill_queue(const gpuspk_slice_schedule *slice, int lane, int banks, lane_queue *queue,
+                       int64_t *bank_load) {
+    *queue = (lane_queue){.next = slice->links + lane * slice->steps,
+                          .waiting = slice->lengths[lane],
+                          .order = slice->order + lane * slice->steps};
+    memset(queue->first, -1, sizeof queue->first);
+    for (int32_t i = (int32_t)queue->waiting - 1; i >= 0; i--) {
+        const int bank = slice->sources[lane][i] & (banks - 1);
+        queue->next[i] = queue->first[bank];
+        queue->first[bank] = i;
+        queue->banks_waiting |= 1U << bank;
+        bank_load[bank]++;
+    }
+}
+
+/* used[k] has the banks that more than k lanes read in this step. */
+static int32_t take_input(lane_queue *queue, int64_t steps_left, uint32_t *used,
+                          int64_t *bank_load) {
+    int level = 0;
+    while (queue->waiting > 0 && !(queue->banks_waiting & ~used[level]))
+        level++;
+    if (queue->waiting == 0 || (level > 0 && queue->waiting < steps_left))
+        return -1;
+    int best = -1;
+    for (uint32_t open = queue->banks_waiting & ~used[level]; open; open &= open - 1) {
+        const int bank = __builtin_ctz(open);
+        if (best < 0 || bank_load[bank] > bank_load[best])
+            best = bank;
+    }
+    const int32_t taken = queue->first[best];
+    queue->first[best] = queue->next[taken];
+    if (queue->first[best] < 0)
+        queue->banks_waiting &= ~(1U << best);
+    queue->waiting--;
+    bank_load[best]--;
+    used[level] |= 1U << best;
+    return taken;
+}
+
+static void schedule_set(const gpuspk_layer_format *format, gpuspk_slice_schedule *slice,
+                         int first_lane) {
+    const int banks = format->banks;
+    lane_queue queues[MOST_BANKS];
+    int64_t bank_load[MOST_BANKS] = {0};
+    for (int i = 0; i < banks; i++)
+        fill_queue(slice, first_lane + i * format->bank_stride, banks, &queues[i], bank_load);
+    for (int64_t step = 0; step < slice->steps; step++) {
+        uint32_t used[MOST_BANKS + 1] = {0};
+        for (int i = 0; i < banks; i++) {
+            lane_queue *queue = &queues[(i + step) & (banks - 1)]; /* first choice goes round */
+            queue->order[step] = take_input(queue, slice->steps - step, used, bank_load);
+        }
+    }
+}
+
+void gpuspk_schedule_slice(const gpuspk_layer_format *format, gpuspk_slice_schedule *slice) {
+    for (int lane = 0; lane < format->lanes; lane++) {
+        if (format->banks <= 1)
+            for (int64_t step = 0; step < slice->steps; step++)
+                slice->order[lane * slice->steps + step] =
+                    step < slice->lengths[lane] ? (int32_t)step : -1;
+        else if (lane % (format->banks * format->bank_stride) < format->bank_stride)
+            schedule_set(format, slice, lane);
+    }
+}

@@ -1,0 +1,135 @@
+/* The handle itself, and matrices made from other matrices. */
+#include "frontend/sparse/sparse.h"
+#include "frontend/assign.h"
+
+#include <stdlib.h>
+
+ASSERT_NO_TAIL_PADDING(gpuspk_sparse_report, entries);
+
+gpuspk_status gpuspk_check_sparse_size(int64_t rows, int64_t cols) {
+    if (rows < 0 || cols < 0)
+        return FAIL(GPUSPK_ERROR_SHAPE, "the size %" PRId64 " x %" PRId64 " is negative", rows, cols);
+    if (rows > INT32_MAX || cols > INT32_MAX)
+        return FAIL(GPUSPK_ERROR_LIMIT,
+                    "a sparse matrix has fewer than 2^31 rows and columns, not %" PRId64
+                    " x %" PRId64,
+                    rows, cols);
+    return GPUSPK_OK;
+}
+
+static void dispose(void *object) {
+    gpuspk_sparse *matrix = object;
+    gpuspk_drop(matrix->offsets);
+    gpuspk_drop(matrix->columns);
+    gpuspk_drop(matrix->values);
+    free(matrix);
+}
+
+gpuspk_status gpuspk_sparse_shell(gpuspk_context *ctx, gpuspk_dtype dtype, int64_t rows,
+                                  int64_t cols, int64_t entries, gpuspk_sparse **matrix) {
+    TRY(gpuspk_object_new(ctx, sizeof **matrix, dispose, matrix));
+    (*matrix)->dtype = dtype;
+    (*matrix)->rows = rows;
+    (*matrix)->cols = cols;
+    (*matrix)->entries = entries;
+    return GPUSPK_OK;
+}
+
+gpuspk_status gpuspk_sparse_new(gpuspk_context *ctx, gpuspk_dtype dtype, int64_t rows, int64_t cols,
+                                int64_t entries, gpuspk_sparse **matrix) {
+    TRY(gpuspk_sparse_shell(ctx, dtype, rows, cols, entries, matrix));
+    TRY(gpuspk_buffer_keep(ctx, rows + 1, sizeof(int64_t), &(*matrix)->offsets));
+    TRY(gpuspk_buffer_keep(ctx, entries, sizeof(int32_t), &(*matrix)->columns));
+    return gpuspk_buffer_keep(ctx, entries, gpuspk_dtype_size(dtype), &(*matrix)->values);
+}
+
+void gpuspk_sparse_destroy(gpuspk_sparse *matrix) {
+    gpuspk_destroy_handle(matrix);
+}
+
+static gpuspk_status describe(const gpuspk_sparse *matrix, gpuspk_sparse_report *report) {
+    REQUIRE(matrix);
+    const gpuspk_sparse_report ours = {.dtype = matrix->dtype,
+                                       .space = matrix->object.ctx->backend->space,
+                                       .rows = matrix->rows,
+                                       .cols = matrix->cols,
+                                       .entries = matrix->entries};
+    return gpuspk_export_struct(&ours, sizeof ours, report);
+}
+
+gpuspk_status gpuspk_sparse_info(const gpuspk_sparse *matrix, gpuspk_sparse_report *report) {
+    PUBLIC_CALL(NULL, describe(matrix, report));
+}
+
+gpuspk_status gpuspk_sparse_transposed(const gpuspk_sparse *matrix, gpuspk_sparse **transposed) {
+    gpuspk_context *ctx = matrix->object.ctx;
+    gpuspk_coordinates entries = {.dtype = matrix->dtype,
+                                  .rows = matrix->cols,
+                                  .cols = matrix->rows,
+                                  .count = matrix->entries,
+                                  .row_index = {matrix->columns->data, GPUSPK_I32},
+                                  .column_major = true};
+    TRY(gpuspk_expand_rows(ctx, matrix->offsets->data, matrix->rows, matrix->entries,
+                           &entries.col_index));
+    gpuspk_value_map map;
+    TRY(gpuspk_sparse_assemble(ctx, &entries, &map, transposed));
+    return gpuspk_sparse_map_values(*transposed, &map, matrix->values->data);
+}
+
+static gpuspk_status transpose(const gpuspk_sparse *matrix, gpuspk_sparse **transposed) {
+    REQUIRE(matrix);
+    REQUIRE(transposed);
+    gpuspk_sparse *fresh;
+    TRY(gpuspk_sparse_transposed(matrix, &fresh));
+    *transposed = gpuspk_keep(fresh);
+    return GPUSPK_OK;
+}
+
+gpuspk_status gpuspk_sparse_transpose(const gpuspk_sparse *matrix, gpuspk_sparse **transposed) {
+    PUBLIC_CALL(CONTEXT_OF(matrix), transpose(matrix, transposed));
+}
+
+gpuspk_status gpuspk_sparse_as(const gpuspk_sparse *matrix, gpuspk_dtype dtype,
+                               gpuspk_sparse **out) {
+    if (matrix->dtype == dtype) {
+        *out = (gpuspk_sparse *)matrix;
+        return GPUSPK_OK;
+    }
+    gpuspk_context *ctx = matrix->object.ctx;
+    gpuspk_sparse *fresh;
+    TRY(gpuspk_sparse_shell(ctx, dtype, matrix->rows, matrix->cols, matrix->entries, &fresh));
+    fresh->offsets = gpuspk_keep(matrix->offsets);
+    fresh->columns = gpuspk_keep(matrix->columns);
+    TRY(gpuspk_buffer_keep(ctx, matrix->entries, gpuspk_dtype_size(dtype), &fresh->values));
+    *out = fresh;
+    return gpuspk_convert(ctx, fresh->values->data, dtype, matrix->values->data, matrix->dtype,
+                          matrix->entries);
+}
+
+gpuspk_status gpuspk_sparse_stack(gpuspk_sparse *const *parts, int64_t count, gpuspk_sparse **out) {
+    if (count == 1) {
+        *out = parts[0];
+        return GPUSPK_OK;
+    }
+    gpuspk_context *ctx = parts[0]->object.ctx;
+    const int64_t size = gpuspk_dtype_size(parts[0]->dtype);
+    int64_t rows = 0, entries = 0;
+    for (int64_t i = 0; i < count; i++) {
+        rows += parts[i]->rows;
+        entries += parts[i]->entries;
+    }
+    TRY(gpuspk_sparse_new(ctx, parts[0]->dtype, rows, parts[0]->cols, entries, out));
+    rows = entries = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const gpuspk_sparse *part = parts[i];
+        TRY(RUN_STEP(ctx, shift_offsets, part->rows + 1, part->offsets->data, entries,
+                     (int64_t *)(*out)->offsets->data + rows));
+        TRY(gpuspk_copy(ctx, (int32_t *)(*out)->columns->data + entries, part->columns->data,
+                        part->entries * (int64_t)sizeof(int32_t)));
+        TRY(gpuspk_copy(ctx, (char *)(*out)->values->data + entries * size, part->values->data,
+                        part->entries * size));
+        rows += part->rows;
+        entries += part->entries;
+    }
+    return GPUSPK_OK;
+}

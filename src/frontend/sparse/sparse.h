@@ -1,0 +1,85 @@
+/* The sparse matrix handle: CSR with sorted, distinct columns. */
+#ifndef GPUSPK_FRONTEND_SPARSE_H
+#define GPUSPK_FRONTEND_SPARSE_H
+
+#include "frontend/view.h"
+#include "gpuspk/sparse.h"
+
+/* How values in another order, perhaps with duplicates, become a matrix's own. */
+typedef struct {
+    gpuspk_dtype index_type;
+    gpuspk_buffer *order;  /* NULL: they are in order already */
+    gpuspk_buffer *starts; /* NULL: there are no duplicates */
+} gpuspk_value_map;
+
+struct gpuspk_sparse {
+    gpuspk_object object;
+    gpuspk_dtype dtype;
+    int64_t rows, cols, entries;
+    gpuspk_buffer *offsets; /* i64 */
+    gpuspk_buffer *columns; /* i32 */
+    gpuspk_buffer *values;
+};
+
+/* Refuses a negative size, or 2^31 or more rows or columns. */
+gpuspk_status gpuspk_check_sparse_size(int64_t rows, int64_t cols);
+
+/* All the matrices that these functions make are temporaries. */
+
+/* A matrix with no arrays yet, and one with uninitialised arrays. */
+gpuspk_status gpuspk_sparse_shell(gpuspk_context *ctx, gpuspk_dtype dtype, int64_t rows,
+                                  int64_t cols, int64_t entries, gpuspk_sparse **matrix);
+gpuspk_status gpuspk_sparse_new(gpuspk_context *ctx, gpuspk_dtype dtype, int64_t rows, int64_t cols,
+                                int64_t entries, gpuspk_sparse **matrix);
+
+/* What gpuspk_sparse_create() makes, from arrays whose sizes and pointers are checked. */
+gpuspk_status gpuspk_sparse_build(gpuspk_context *ctx, const gpuspk_sparse_arrays *arrays,
+                                  gpuspk_sparse **matrix);
+
+/* Entries in backend memory, in range. */
+typedef struct {
+    gpuspk_dtype dtype;
+    int64_t rows, cols, count;
+    gpuspk_indices row_index, col_index;
+    bool column_major; /* known to be distinct and sorted by column, which saves every wait */
+} gpuspk_coordinates;
+
+/* Sorts and merges the entries into a matrix whose values are not yet set. */
+gpuspk_status gpuspk_sparse_assemble(gpuspk_context *ctx, const gpuspk_coordinates *entries,
+                                     gpuspk_value_map *map, gpuspk_sparse **matrix);
+gpuspk_status gpuspk_sparse_map_values(const gpuspk_sparse *matrix, const gpuspk_value_map *map,
+                                       const void *values);
+
+/* Each entry's row, in scratch. */
+gpuspk_status gpuspk_expand_rows(gpuspk_context *ctx, const int64_t *offsets, int64_t rows,
+                                 int64_t entries, gpuspk_indices *row_index);
+
+/* Scratch for the findings of check steps, each set to "none", and reading them back. */
+enum { GPUSPK_FINDINGS = 2 };
+gpuspk_status gpuspk_findings_new(gpuspk_context *ctx, int64_t **findings);
+gpuspk_status gpuspk_findings_read(gpuspk_context *ctx, const int64_t *findings,
+                                   int64_t first[GPUSPK_FINDINGS]);
+
+gpuspk_status gpuspk_sparse_transposed(const gpuspk_sparse *matrix, gpuspk_sparse **transposed);
+
+/* The matrix with values of a real type. It shares the arrays that do not change. */
+gpuspk_status gpuspk_sparse_as(const gpuspk_sparse *matrix, gpuspk_dtype dtype,
+                               gpuspk_sparse **out);
+
+/* The rows of `count` matrices, one below the other. */
+gpuspk_status gpuspk_sparse_stack(gpuspk_sparse *const *parts, int64_t count, gpuspk_sparse **out);
+
+/* To and from a view with two axes. */
+gpuspk_status gpuspk_sparse_from_view(gpuspk_context *ctx, const gpuspk_view *dense,
+                                      gpuspk_sparse **matrix);
+gpuspk_status gpuspk_sparse_to_view(const gpuspk_sparse *matrix, const gpuspk_view *dense);
+
+/* The arrays where the host can read them. Waits. */
+typedef struct {
+    const int64_t *offsets;
+    const int32_t *columns;
+    const void *values;
+} gpuspk_host_csr;
+gpuspk_status gpuspk_sparse_on_host(const gpuspk_sparse *matrix, gpuspk_host_csr *csr);
+
+#endif

@@ -1,0 +1,36 @@
+/* The .npy and Matrix Market formats, between bytes and arrays on the host. */
+#ifndef GPUSPK_IO_FORMATS_H
+#define GPUSPK_IO_FORMATS_H
+
+#include "io/entries.h"
+
+typedef struct {
+    bool sparse;
+    gpuspk_dtype dtype;
+    int ndim;
+    int64_t shape[GPUSPK_MAX_AXES];
+    bool fortran_order;
+    const void *data;       /* of a dense array: in the file's bytes, or in entries.values */
+    gpuspk_entries entries; /* the caller frees these, also after a failure */
+} gpuspk_host_array;
+
+bool gpuspk_is_npy(const char *bytes, int64_t size);
+
+/* May rearrange the bytes, which must be aligned as by malloc() and followed by a zero. */
+gpuspk_status gpuspk_parse_npy(char *bytes, int64_t size, gpuspk_host_array *array);
+gpuspk_status gpuspk_parse_mtx(const char *bytes, int64_t size, int threads,
+                               gpuspk_host_array *array);
+
+/* A gpuspk_writer_fn for a dense gpuspk_host_array in C order. */
+gpuspk_status gpuspk_write_npy(gpuspk_output *output, const void *array);
+
+/* Entries with no indices are a dense matrix, column by column. */
+typedef struct {
+    int64_t rows, cols;
+    gpuspk_entry_list list;
+} gpuspk_mtx_content;
+
+/* A gpuspk_writer_fn for a gpuspk_mtx_content. */
+gpuspk_status gpuspk_write_mtx(gpuspk_output *output, const void *content);
+
+#endif

@@ -1,0 +1,48 @@
+/* Lines, fields and numbers of text in memory, whatever the locale. */
+#ifndef GPUSPK_IO_TEXT_H
+#define GPUSPK_IO_TEXT_H
+
+#include "common/error.h"
+
+#include <locale.h>
+
+typedef struct {
+    const char *begin, *end;
+} gpuspk_span;
+
+/* For "%.*s" in a message, cut to a readable length. */
+#define SPAN_TEXT(span) (int)min64((span).end - (span).begin, 40), (span).begin
+
+typedef struct {
+    gpuspk_span rest;
+    int64_t line; /* the number, from 1, of the line last taken */
+} gpuspk_text;
+
+/* Skips a byte order mark, and refuses what is not 8-bit text. */
+gpuspk_status gpuspk_text_open(const char *bytes, int64_t size, gpuspk_text *text);
+
+/* Takes the next line, without its leading blanks. Lines end in LF, CRLF or CR. */
+bool gpuspk_next_line(gpuspk_text *text, gpuspk_span *line);
+
+/* Splits a line at `separator`, or at runs of blanks if that is 0, and trims blanks and quotes.
+ * Stores at most `most` fields. Returns how many there are, less the empty ones at the end. */
+int gpuspk_split_fields(gpuspk_span line, char separator, gpuspk_span *fields, int most);
+
+/* Compares in any letter case. */
+bool gpuspk_span_is(gpuspk_span span, const char *word);
+
+/* The "C" locale, to be given to freelocale(). */
+gpuspk_status gpuspk_c_locale(locale_t *locale);
+
+/* Reads a whole field as a number within the range of double. A Fortran D may mark the exponent. */
+bool gpuspk_parse_number(gpuspk_span field, locale_t c_locale, bool decimal_comma, double *value);
+
+/* Reads a whole field as an integer below 2^62 in size, also if it is written as 3.0e+00. */
+bool gpuspk_parse_integer(gpuspk_span field, locale_t c_locale, int64_t *value);
+
+/* Write without a closing zero, and return the end. A number takes at most 24 characters, reads
+ * back exactly, and needs the thread to be in the "C" locale. */
+char *gpuspk_format_integer(char *out, int64_t value);
+char *gpuspk_format_number(char *out, double value);
+
+#endif
