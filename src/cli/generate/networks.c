@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void *zeroed(int64_t count, size_t size) {
+void *zeroed(int64_t count, size_t size) {
     void *memory = calloc((size_t)max64(count, 1), size);
     if (!memory) {
         fputs("out of memory for generated data\n", stderr);

@@ -16,6 +16,8 @@ typedef struct {
     float *values;
 } host_csr;
 
+void *zeroed(int64_t count, size_t size);
+
 host_csr allocate_csr(int64_t rows, int64_t cols, bool by_columns, int64_t entries);
 int64_t csr_entries(const host_csr *matrix);
 gpuspk_status upload_csr(gpuspk_context *ctx, const host_csr *matrix, gpuspk_sparse **sparse);

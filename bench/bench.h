@@ -1,0 +1,31 @@
+/* Timing and reporting for all benchmarks. */
+#ifndef GPUSPK_BENCH_BENCH_H
+#define GPUSPK_BENCH_BENCH_H
+
+#include "cli/shell/shell.h"
+
+void bench_network(cli *c);
+
+bool on_gpu(cli *c);
+
+/* Whether a case is among those that the operands name; with none, whether it is `usual`. */
+bool case_selected(const cli *c, const char *name, bool usual);
+
+/* The median seconds of a call, after a warm-up, with the stream finished. Short calls are timed in
+ * runs of several. */
+double median_seconds(cli *c, void (*call)(void *), void *argument);
+
+typedef struct {
+    const char *name, *peer_name;
+    double ours, peer, floor, planning; /* seconds; 0 where there is none */
+    json_t *details;                    /* may be NULL; taken over */
+} result;
+
+void report_result(cli *c, const result *r);
+
+/* What this hardware reaches in this run: f32 multiply-adds, and bytes read plus written by a copy,
+ * per second. */
+double peak_multiply_adds(cli *c);
+double copy_bandwidth(cli *c);
+
+#endif

@@ -1,0 +1,7 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+foreach(source IN LISTS sources)
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(example_${name} ${source})
+    gpuspk_own_code(example_${name})
+    target_link_libraries(example_${name} PRIVATE gpuspk)
+endforeach()

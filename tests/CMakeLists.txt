@@ -1,0 +1,26 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(CHECK REQUIRED check)
+# Static, so that the test program runs on a machine that has only the GPU's libraries.
+list(TRANSFORM CHECK_LIBRARIES REPLACE "^(check.*|subunit)$" ":lib\\1.a")
+
+file(GLOB sources CONFIGURE_DEPENDS *.c reference/*.c)
+add_executable(gpuspk_tests ${sources})
+gpuspk_own_code(gpuspk_tests)
+target_link_libraries(gpuspk_tests PRIVATE gpuspk_generate PkgConfig::JANSSON ${CHECK_LIBRARIES})
+set_target_properties(gpuspk_tests PROPERTIES
+    OUTPUT_NAME gpuspk-tests RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_dependencies(gpuspk_tests gpuspk_cli)
+if(GPUSPK_HAS_CUDA)
+    target_compile_definitions(gpuspk_tests PRIVATE HAVE_CUDA)
+    target_include_directories(gpuspk_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+endif()
+
+add_test(NAME suite COMMAND gpuspk_tests)
+foreach(isa baseline avx2)
+    add_test(NAME suite_${isa} COMMAND gpuspk_tests)
+    set_tests_properties(suite_${isa} PROPERTIES
+        ENVIRONMENT "GPUSPK_BACKEND=omp;GPUSPK_MAX_ISA=${isa};CK_INCLUDE_TAGS=kernels")
+endforeach()
+if(NOT GPUSPK_SANITIZE)
+    add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install.sh ${PROJECT_BINARY_DIR})
+endif()

@@ -1,0 +1,23 @@
+/* Slow, obvious versions of the operations, in double precision. */
+#ifndef GPUSPK_TESTS_REFERENCE_H
+#define GPUSPK_TESTS_REFERENCE_H
+
+#include "cli/generate/networks.h"
+
+typedef struct {
+    host_csr weights; /* by columns */
+    gpuspk_layer_options options;
+    float *biases; /* may be NULL */
+} reference_layer;
+
+/* Runs one row of `inputs` through the layers. The caller frees the result. */
+double *reference_network(const reference_layer *layers, int64_t count, const host_csr *inputs,
+                          int64_t row);
+
+/* What storing x as `dtype` leaves. */
+long double reference_convert(gpuspk_dtype dtype, long double x);
+
+/* old op x, rounded to `dtype` if there is arithmetic to do. */
+long double reference_assign(gpuspk_assign_op op, gpuspk_dtype dtype, long double old, long double x);
+
+#endif

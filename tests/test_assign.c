@@ -1,0 +1,102 @@
+#include "support.h"
+
+static gpuspk_dtype random_dtype(void) {
+    return (gpuspk_dtype)(GPUSPK_F32 + random_below(&rng, random_below(&rng, 2) ? 2 : 6));
+}
+
+/* `src` may be NULL for the scalar. Both are read before the call, so they may overlap. */
+static void check_assignment(gpuspk_assign_op op, const gpuspk_tensor *src, double scalar, gpuspk_tensor *dst) {
+    const gpuspk_tensor_report to = info_of(dst), from = src ? info_of(src) : to;
+    const long double *old = values_of(dst), *source = src ? values_of(src) : NULL;
+    OK(src ? gpuspk_assign(op, src, dst) : gpuspk_assign_scalar(op, scalar, dst));
+    const long double *ours = values_of(dst);
+    const gpuspk_dtype arithmetic = to.dtype == GPUSPK_F32 && from.dtype != GPUSPK_F64 ? GPUSPK_F32 : GPUSPK_F64;
+    for (int64_t i = 0; i < to.elements; i++) {
+        const long double x = src ? source[broadcast_index(&from, &to, i)] : scalar;
+        const long double expected = reference_convert(to.dtype, reference_assign(op, arithmetic, old[i], x));
+        EXPECT(close_to(ours[i], expected, 0), "op %d, %s from %s: element %" PRId64 " is %Lg, not %Lg", op,
+               gpuspk_dtype_name(to.dtype), gpuspk_dtype_name(from.dtype), i, ours[i], expected);
+    }
+}
+
+START_TEST(any_layouts_types_and_operator) {
+    seed(_i);
+    for (int round = 0; round < 60; round++, release_owned()) {
+        int64_t shape[GPUSPK_MAX_AXES];
+        const int ndim = random_shape(round % 20 ? 5000 : 100000, shape);
+        const gpuspk_assign_op op = random_below(&rng, 3) ? (gpuspk_assign_op)random_below(&rng, 7) : GPUSPK_SET;
+        const fenced_tensor dst = fenced(random_dtype(), ndim, shape, random_below(&rng, 3) == 0);
+        gpuspk_tensor *src = random_below(&rng, 6) ? broadcastable(random_dtype(), ndim, shape) : NULL;
+        if (op != GPUSPK_SET)
+            randomize(dst.view, true);
+        if (src)
+            randomize(src, true);
+        check_assignment(op, src, random_between(&rng, -300, 300), dst.view);
+        check_fence(dst);
+    }
+}
+END_TEST
+
+START_TEST(every_pair_of_types_on_every_path) {
+    for (gpuspk_dtype to = GPUSPK_F32; to <= GPUSPK_I64; to++)
+        for (gpuspk_dtype from = GPUSPK_F32; from <= GPUSPK_I64; from++, release_owned()) {
+            gpuspk_tensor *src = matrix_of(from, 67, 67, NULL), *dst = matrix_of(to, 67, 67, NULL);
+            randomize(src, true);
+            check_assignment(GPUSPK_SET, src, 0, dst);
+            check_assignment(GPUSPK_SET, transposed(src), 0, dst);
+            check_assignment(GPUSPK_SET, sliced(src, 1, 66, -1, -1), 0, dst);
+        }
+}
+END_TEST
+
+START_TEST(large_crossed_layouts_go_through_tiles) {
+    const gpuspk_dtype dtype = _i % 2 ? GPUSPK_F64 : GPUSPK_F32;
+    const int64_t rows = _i < 2 ? 515 : 1024, cols = _i < 2 ? 1031 : 576;
+    const fenced_tensor dst = fenced(dtype, 2, (int64_t[]){rows, cols}, true);
+    gpuspk_tensor *src = transposed(matrix_of(dtype, cols, rows, NULL));
+    randomize(src, false);
+    check_assignment(GPUSPK_SET, src, 0, dst.view);
+    check_assignment(GPUSPK_ADD, src, 0, dst.view);
+    check_fence(dst);
+    OK(gpuspk_assign(GPUSPK_ADD, src, dst.view));
+    ck_assert_str_eq(last_path(), "tiles");
+    OK(gpuspk_assign(GPUSPK_ADD, src, transposed(matrix_of(dtype, cols, rows, NULL))));
+    ck_assert_str_eq(last_path(), "rows");
+}
+END_TEST
+
+START_TEST(overlapping_operands_are_read_first) {
+    gpuspk_tensor *a = matrix_of(GPUSPK_F32, 131, 131, NULL);
+    randomize(a, false);
+    check_assignment(GPUSPK_ADD, transposed(a), 0, a);
+    check_assignment(GPUSPK_MULTIPLY, a, 0, a);
+    check_assignment(GPUSPK_SET, sliced(a, 0, 0, 130, 1), 0, sliced(a, 0, 1, 131, 1));
+    check_assignment(GPUSPK_SUBTRACT, sliced(a, 0, 5, 6, 1), 0, a);
+    check_assignment(GPUSPK_SET, sliced(a, 1, 130, -1, -1), 0, a);
+}
+END_TEST
+
+static gpuspk_tensor *with_strides(const gpuspk_tensor *owner, const int64_t *shape, const int64_t *strides) {
+    gpuspk_tensor *view;
+    OK(gpuspk_tensor_wrap(ctx, GPUSPK_F32, 2, shape, strides, info_of(owner).space, info_of(owner).data, NULL, NULL, &view));
+    return own_tensor(view);
+}
+
+START_TEST(bad_destinations_and_shapes_are_refused) {
+    gpuspk_tensor *a = matrix_of(GPUSPK_F32, 5, 6, NULL);
+    REFUSED(gpuspk_assign(GPUSPK_SET, transposed(a), a), GPUSPK_ERROR_SHAPE, "[6, 5] does not broadcast to shape [5, 6]");
+    REFUSED(gpuspk_assign_scalar(GPUSPK_SET, 1, with_strides(a, (int64_t[]){2, 3}, (int64_t[]){0, 1})), GPUSPK_ERROR_ARGUMENT, "overlaps itself");
+    REFUSED(gpuspk_assign_scalar(GPUSPK_SET, 1, with_strides(a, (int64_t[]){4, 3}, (int64_t[]){2, 3})), GPUSPK_ERROR_ARGUMENT, "overlaps itself");
+    REFUSED(gpuspk_assign_scalar((gpuspk_assign_op)9, 1, a), GPUSPK_ERROR_ARGUMENT, "op 9");
+    ck_assert(values_of(a)[0] == 0);
+    check_assignment(GPUSPK_ADD, NULL, 2, with_strides(a, (int64_t[]){3, 3}, (int64_t[]){2, 3}));
+}
+END_TEST
+
+void add_assign_tests(TCase *tests) {
+    tcase_add_loop_test(tests, any_layouts_types_and_operator, 0, 8);
+    tcase_add_test(tests, every_pair_of_types_on_every_path);
+    tcase_add_loop_test(tests, large_crossed_layouts_go_through_tiles, 0, 4);
+    tcase_add_test(tests, overlapping_operands_are_read_first);
+    tcase_add_test(tests, bad_destinations_and_shapes_are_refused);
+}

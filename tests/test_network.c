@@ -1,0 +1,367 @@
+#include "cli/generate/challenge.h"
+#include "support.h"
+
+enum { MOST_LAYERS = 128 };
+
+typedef struct {
+    int count;
+    reference_layer layers[MOST_LAYERS];
+    host_csr inputs;
+} model;
+
+/* Runs of about `sharing` outputs, dealt out at random, have the same inputs. Lengths vary from 0 to
+ * `longest`, and weights of both signs keep the activations' size. */
+static host_csr uneven_layer(int64_t inputs, int64_t outputs, int64_t sharing, int64_t longest) {
+    const int64_t sets = max64(outputs / sharing, 1), length = min64(longest, inputs);
+    host_csr patterns = random_layer(inputs, sets, length, 0, 0, &rng);
+    host_csr weights = allocate_csr(inputs, outputs, true, outputs * length);
+    int64_t entries = 0;
+    for (int64_t output = 0; output < outputs; weights.offsets[++output] = entries) {
+        const int64_t set = sharing > 1 ? random_below(&rng, sets) : output;
+        const int64_t used = set % 11 == 10 ? 0 : length - set % 3 * length / 3;
+        for (int64_t k = 0; k < used; k++, entries++) {
+            weights.indices[entries] = patterns.indices[set * length + k];
+            weights.values[entries] = (float)(random_between(&rng, -2, 2) / sqrt((double)used));
+        }
+    }
+    free_csr(&patterns);
+    return weights;
+}
+
+static reference_layer *append(model *m, host_csr weights, gpuspk_activation activation, double bias) {
+    reference_layer *layer = &m->layers[m->count++];
+    *layer = (reference_layer){weights, GPUSPK_LAYER_OPTIONS_INIT, NULL};
+    layer->options.activation = activation;
+    layer->options.bias = bias;
+    return layer;
+}
+
+/* The challenge's activation jumps at 0 if a bias is positive, which rounding could tip; its
+ * positive biases are tested on exact sums instead. */
+static void append_random(model *m, int64_t inputs, int64_t outputs, int64_t sharing, int64_t longest) {
+    const gpuspk_activation activation = (gpuspk_activation)random_below(&rng, 3);
+    reference_layer *layer = append(m, uneven_layer(inputs, outputs, sharing, longest), activation,
+                                    activation == GPUSPK_ACTIVATION_CHALLENGE ? -0.1 : 0);
+    layer->options.cap = 1.5;
+    if (random_below(&rng, 2)) {
+        layer->biases = zeroed(outputs, sizeof *layer->biases);
+        for (int64_t i = 0; i < outputs; i++)
+            layer->biases[i] = (float)random_between(&rng, -0.1, 0.1);
+    }
+}
+
+/* Every fifth row is empty, and the others differ in size. */
+static host_csr random_inputs(int64_t rows, int64_t cols) {
+    host_csr inputs = allocate_csr(rows, cols, false, rows * cols);
+    int64_t entries = 0;
+    for (int64_t row = 0; row < rows; inputs.offsets[++row] = entries)
+        for (int32_t col = 0; col < cols && row % 5 != 3; col++)
+            if (random_below(&rng, 3) == 0) {
+                inputs.indices[entries] = col;
+                inputs.values[entries++] = (float)(random_between(&rng, -1, 2) / (double)(1 + row % 7 * 4));
+            }
+    return inputs;
+}
+
+static gpuspk_network *build(const model *m, const gpuspk_network_options *options) {
+    gpuspk_network *network;
+    OK(gpuspk_network_create(ctx, options, &network));
+    for (const reference_layer *layer = m->layers; layer < m->layers + m->count; layer++) {
+        gpuspk_sparse *weights;
+        gpuspk_tensor *bias = NULL;
+        OK(upload_csr(ctx, &layer->weights, &weights));
+        if (layer->biases) {
+            bias = tensor_of(GPUSPK_F32, 1, &layer->weights.cols, NULL);
+            OK(gpuspk_tensor_write(bias, GPUSPK_HOST, layer->biases, 4 * layer->weights.cols));
+        }
+        OK(gpuspk_network_add_layer(network, weights, bias, &layer->options));
+        gpuspk_sparse_destroy(weights);
+    }
+    return network;
+}
+
+static void free_model(model *m) {
+    for (int i = 0; i < m->count; i++) {
+        free_csr(&m->layers[i].weights);
+        free(m->layers[i].biases);
+    }
+    free_csr(&m->inputs);
+    m->count = 0;
+}
+
+static gpuspk_sparse *uploaded_inputs(const model *m) {
+    gpuspk_sparse *inputs;
+    OK(upload_csr(ctx, &m->inputs, &inputs));
+    return own_sparse(inputs);
+}
+
+static long double *final_values(gpuspk_network *network, const model *m, gpuspk_tensor **live) {
+    gpuspk_sparse *final;
+    OK(gpuspk_network_infer(network, uploaded_inputs(m), live, &final));
+    own_tensor(*live);
+    return dense_values_of(own_sparse(final));
+}
+
+static void check_live_rows(const gpuspk_tensor *live, const long double *final, int64_t rows, int64_t outputs) {
+    const long double *listed = values_of(live);
+    const int64_t count = info_of(live).elements;
+    int64_t found = 0;
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t i = 0; i < outputs; i++)
+            if (final[row * outputs + i] != 0) {
+                EXPECT(found < count && listed[found++] == row, "row %" PRId64 " is not listed", row);
+                break;
+            }
+    ck_assert_int_eq(found, count);
+}
+
+/* Checks infer against the reference, and forward against infer bit for bit. */
+static void check_network(gpuspk_network *network, const model *m, double tolerance) {
+    const int64_t rows = m->inputs.rows, outputs = m->layers[m->count - 1].weights.cols;
+    gpuspk_tensor *live;
+    const long double *ours = final_values(network, m, &live);
+    for (int64_t row = 0; row < rows; row++) {
+        double *expected = reference_network(m->layers, m->count, &m->inputs, row);
+        for (int64_t i = 0; i < outputs; i++)
+            EXPECT(close_to(ours[row * outputs + i], expected[i], tolerance * (1 + fabs(expected[i]))),
+                   "row %" PRId64 ", output %" PRId64 " is %Lg, not %g", row, i, ours[row * outputs + i], expected[i]);
+        free(expected);
+    }
+    check_live_rows(live, ours, rows, outputs);
+    OK(gpuspk_network_infer(network, uploaded_inputs(m), &live, NULL));
+    check_live_rows(own_tensor(live), ours, rows, outputs);
+
+    const bool plain = rows * max64(outputs, m->inputs.cols) > 100000 || random_below(&rng, 2);
+    gpuspk_tensor *x = fenced(random_below(&rng, 4) ? GPUSPK_F32 : GPUSPK_F64, 2, (int64_t[]){rows, m->inputs.cols}, plain).view;
+    const fenced_tensor y = fenced(random_below(&rng, 4) ? GPUSPK_F32 : GPUSPK_F64, 2, (int64_t[]){rows, outputs}, plain);
+    OK(gpuspk_sparse_to_dense(uploaded_inputs(m), x));
+    OK(gpuspk_network_forward(network, x, y.view));
+    const long double *dense = values_of(y.view);
+    for (int64_t i = 0; i < rows * outputs; i++)
+        EXPECT(close_to(dense[i], ours[i], 0), "forward gives %Lg at %" PRId64 ", infer %Lg", dense[i], i, ours[i]);
+    check_fence(y);
+}
+
+static void check_and_free(model *m, double tolerance) {
+    gpuspk_network *network = build(m, NULL);
+    check_network(network, m, tolerance);
+    gpuspk_network_destroy(network);
+    free_model(m);
+}
+
+START_TEST(random_networks_match_the_reference) {
+    seed(_i);
+    for (int round = 0; round < 12; round++, release_owned()) {
+        model m = {.inputs = random_inputs(awkward_length(300), awkward_length(1025))};
+        for (int64_t layers = 1 + random_below(&rng, 6), width = m.inputs.cols; layers > 0; layers--) {
+            const int64_t outputs = awkward_length(1025);
+            append_random(&m, width, outputs, random_below(&rng, 2) ? 1 : 40, awkward_length(70));
+            width = outputs;
+        }
+        check_and_free(&m, 2e-5);
+    }
+}
+END_TEST
+
+/* The GPU's kernels are those of a device with 227 KiB of shared memory. */
+static const struct {
+    int64_t width, sharing;
+    const char *on_cpu, *on_hopper;
+} kernel_cases[] = {{1001, 40, "panel-groups", "chain-groups"},
+                    {1001, 1, "panel-scattered", "chain-scattered"},
+                    {2503, 40, "panel-groups", "panel-groups"},
+                    {2503, 1, "panel-scattered", "tile-16"},
+                    {5003, 1, "panel-scattered", "tile-8"},
+                    {10007, 1, "panel-scattered", "tile-4"},
+                    {16384, 1, "panel-scattered", "tile-3"},
+                    {20011, 1, "panel-scattered", "tile-2"},
+                    {66001, 1, "panel-scattered-wide", "panel-scattered"}};
+
+/* Each kernel is first, in the middle and last, and next to the other families. */
+START_TEST(every_kernel_is_taken_and_right) {
+    seed(_i);
+    const int64_t width = kernel_cases[_i].width, sharing = kernel_cases[_i].sharing;
+    model m = {.inputs = random_inputs(width > 9000 ? 11 : 139, width)};
+    append_random(&m, width, width, sharing, width > 9000 ? 10 : 45);
+    append_random(&m, width, 1901, 40, 20);
+    append_random(&m, 1901, 100, 1, 20);
+    append_random(&m, 100, 90, 40, 20);
+    append_random(&m, 90, width, 40, 9);
+    append_random(&m, width, width, sharing, 10);
+    append_random(&m, width, width, sharing, 10);
+    gpuspk_network *network = build(&m, NULL);
+    gpuspk_layer_report first = GPUSPK_LAYER_REPORT_INIT;
+    OK(gpuspk_network_layer_info(network, 0, &first));
+    if (!on_gpu() || strcmp(context_info().instruction_set, "sm_90") == 0)
+        ck_assert_str_eq(first.kernel, on_gpu() ? kernel_cases[_i].on_hopper : kernel_cases[_i].on_cpu);
+    check_network(network, &m, 2e-5);
+    gpuspk_network_destroy(network);
+    free_model(&m);
+}
+END_TEST
+
+/* Rows die at all depths, and a fifth live on. Weights are perturbed, so that no two are equal. */
+static void dying_network(model *m, int side, int64_t rows, int layers) {
+    m->inputs = pen_drawings(rows, side, 7);
+    for (int i = 0; i < layers; i++) {
+        host_csr weights = radix_layer((int64_t)side * side, i, 3);
+        for (int64_t k = 0; k < csr_entries(&weights); k++)
+            weights.values[k] *= (float)random_between(&rng, 0.5, 1.5);
+        append(m, weights, GPUSPK_ACTIVATION_CHALLENGE, -0.3);
+    }
+}
+
+/* Each layer can double a rounding error until the row saturates or dies. */
+START_TEST(dead_rows_are_dropped_without_changing_the_others) {
+    restart_with(3, 0);
+    model m = {0};
+    dying_network(&m, _i ? 64 : 32, 290, _i ? 7 : 80);
+    gpuspk_network *network = build(&m, NULL);
+    gpuspk_tensor *live;
+    OK(gpuspk_network_infer(network, uploaded_inputs(&m), &live, NULL));
+    const int64_t survivors = info_of(own_tensor(live)).elements;
+    ck_assert(survivors > 10 && survivors < m.inputs.rows - 10);
+    OK(gpuspk_network_forward(network, matrix_of(GPUSPK_F32, m.inputs.rows, m.inputs.cols, NULL),
+                              matrix_of(GPUSPK_F32, m.inputs.rows, m.inputs.cols, NULL)));
+    ck_assert_str_eq(last_path(), "dropping dead rows");
+    check_network(network, &m, 1e-4);
+    gpuspk_network_destroy(network);
+    free_model(&m);
+}
+END_TEST
+
+START_TEST(a_later_bias_revives_dead_rows) {
+    model m = {0};
+    dying_network(&m, 32, 200, 5);
+    append(&m, uneven_layer(1024, 256, 1, 9), GPUSPK_ACTIVATION_RELU, 0.25);
+    append(&m, uneven_layer(256, 31, 1, 9), GPUSPK_ACTIVATION_RELU, -0.25);
+    check_and_free(&m, 1e-4);
+}
+END_TEST
+
+START_TEST(activations_on_exact_sums) {
+    const float expected[3][4] = {{0.5F, -2.5F, 40.5F, NAN}, {0.5F, 0, 40.5F, NAN}, {0, 0, 32, 0}};
+    for (int activation = 0; activation < 3; activation++) {
+        model m = {.inputs = allocate_csr(0, 2, false, 0)};
+        append(&m, random_layer(2, 16 - 15 * _i, 2, 1, 1, &rng), (gpuspk_activation)activation, 0.5);
+        gpuspk_network *network = build(&m, NULL);
+        gpuspk_tensor *y = matrix_of(GPUSPK_F32, 4, 16 - 15 * _i, NULL);
+        OK(gpuspk_network_forward(network, matrix_of(GPUSPK_F32, 4, 2, (double[]){3, -3, -1, -2, 30, 10, NAN, 1}), y));
+        const long double *values = values_of(sliced(y, 1, 0, 1, 1));
+        for (int i = 0; i < 4; i++)
+            ck_assert(close_to(values[i], expected[activation][i], 0));
+        gpuspk_network_destroy(network);
+        free_model(&m);
+    }
+    model m = {.inputs = pen_drawings(100, 16, 1)};
+    for (int i = 0; i < 3; i++)
+        append(&m, radix_layer(256, i, 1), GPUSPK_ACTIVATION_CHALLENGE, 0.125);
+    check_and_free(&m, 0);
+}
+END_TEST
+
+static int count_batches(void *batches, int64_t done, int64_t total) {
+    ck_assert_int_le(done, total);
+    return ++*(int *)batches == 1000;
+}
+
+START_TEST(batches_threads_and_limits_change_no_bit) {
+    model m = {0};
+    dying_network(&m, 32, 500, 8);
+    append(&m, uneven_layer(1024, 12, 1, 50), GPUSPK_ACTIVATION_NONE, 0);
+    const long double *first = NULL;
+    for (int round = 0, batches = 0; round < 4; round++, batches = 0) {
+        restart_with((int64_t[]){1, 4, 2, 32}[round], round == 3 ? 4 << 20 : 0);
+        gpuspk_network_options options = {sizeof options, round == 2 ? 77 : 0, count_batches, &batches};
+        gpuspk_network *network = build(&m, &options);
+        gpuspk_tensor *live;
+        const long double *values = final_values(network, &m, &live);
+        first = first ? first : values;
+        for (int i = 0; i < 500 * 12; i++)
+            EXPECT(values[i] == first[i], "round %d differs at %d", round, i);
+        ck_assert(round == 2 ? batches == 7 : (batches > 1) == (round == 3));
+        batches = 999;
+        REFUSED(gpuspk_network_infer(network, uploaded_inputs(&m), &live, NULL), GPUSPK_ERROR_CANCELLED, "of 500");
+        gpuspk_network_destroy(network);
+    }
+    free_model(&m);
+}
+END_TEST
+
+START_TEST(a_repeat_allocates_nothing_and_may_work_in_place) {
+    model m = {0};
+    dying_network(&m, 16, 50, 2);
+    gpuspk_network *network = build(&m, NULL);
+    gpuspk_tensor *x = matrix_of(GPUSPK_F32, 50, 256, NULL), *y = matrix_of(GPUSPK_F32, 50, 256, NULL);
+    OK(gpuspk_sparse_to_dense(uploaded_inputs(&m), x));
+    OK(gpuspk_network_forward(network, x, y));
+    const int64_t allocations = context_info().allocations;
+    OK(gpuspk_network_forward(network, x, y));
+    ck_assert_int_eq(context_info().allocations, allocations);
+    OK(gpuspk_network_forward(network, x, x));
+    const long double *in_place = values_of(x), *apart = values_of(y);
+    for (int i = 0; i < 50 * 256; i++)
+        EXPECT(in_place[i] == apart[i], "element %d differs", i);
+    gpuspk_network_destroy(network);
+    free_model(&m);
+}
+END_TEST
+
+static gpuspk_sparse *small_weights(int64_t rows, int64_t cols, const double *values) {
+    gpuspk_sparse *weights;
+    OK(gpuspk_sparse_from_dense(matrix_of(GPUSPK_F64, rows, cols, values), &weights));
+    return own_sparse(weights);
+}
+
+START_TEST(bad_layers_and_inputs_are_named) {
+    gpuspk_network *network;
+    gpuspk_network_report about = GPUSPK_NETWORK_REPORT_INIT;
+    gpuspk_tensor *x = matrix_of(GPUSPK_F32, 5, 2, NULL), *live;
+    OK(gpuspk_network_create(ctx, NULL, &network));
+    REFUSED(gpuspk_network_forward(network, x, x), GPUSPK_ERROR_ARGUMENT, "no layers");
+    REFUSED(gpuspk_network_add_layer(network, small_weights(2, 1, (double[]){1, 1e300}), NULL, NULL), GPUSPK_ERROR_ARGUMENT, "from input 1 to output 0");
+    REFUSED(gpuspk_network_add_layer(network, small_weights(2, 3, NULL), x, NULL), GPUSPK_ERROR_SHAPE, "[5, 2], but the layer has 3");
+    OK(gpuspk_network_add_layer(network, small_weights(2, 3, NULL), NULL, NULL));
+    REFUSED(gpuspk_network_add_layer(network, small_weights(4, 1, NULL), NULL, NULL), GPUSPK_ERROR_SHAPE, "4 x 1 (inputs x outputs), but the layer before has 3");
+    REFUSED(gpuspk_network_forward(network, x, x), GPUSPK_ERROR_SHAPE, "row of 3 outputs");
+    REFUSED(gpuspk_network_infer(network, small_weights(7, 3, NULL), &live, NULL), GPUSPK_ERROR_SHAPE, "7 x 3");
+    OK(gpuspk_network_info(network, &about));
+    ck_assert(about.layers == 1 && about.inputs == 2 && about.outputs == 3);
+    gpuspk_network_destroy(network);
+}
+END_TEST
+
+START_TEST(the_challenge_gives_its_published_categories) {
+    NEED_DATA();
+    model m = {0};
+    host_csr layers[CHALLENGE_LAYERS];
+    OK(challenge_layers(ctx, data_path("dnn"), layers));
+    OK(challenge_inputs(ctx, data_path("dnn"), CHALLENGE_INPUTS, 1, &m.inputs));
+    for (int i = 0; i < CHALLENGE_LAYERS; i++)
+        append(&m, layers[i], GPUSPK_ACTIVATION_CHALLENGE, -0.3);
+    gpuspk_network *network = build(&m, NULL);
+    gpuspk_tensor *live;
+    gpuspk_sparse *final;
+    OK(gpuspk_network_infer(network, uploaded_inputs(&m), &live, &final));
+    ck_assert_int_eq(info_of(own_tensor(live)).elements, 1812);
+    ck_assert_int_eq(sparse_info_of(own_sparse(final)).entries, (int64_t)1812 * 1024);
+    char *published = file_text(data_path("dnn/neuron1024-l120-categories.tsv"));
+    const long double *rows = values_of(live);
+    for (int i = 0; i < 1812; i++)
+        EXPECT(rows[i] + 1 == strtol(published, &published, 10), "category %d differs", i);
+    gpuspk_network_destroy(network);
+    free_model(&m);
+}
+END_TEST
+
+void add_network_tests(TCase *tests) {
+    tcase_add_loop_test(tests, random_networks_match_the_reference, 0, 6);
+    tcase_add_loop_test(tests, every_kernel_is_taken_and_right, 0, GPUSPK_COUNT(kernel_cases));
+    tcase_add_loop_test(tests, dead_rows_are_dropped_without_changing_the_others, 0, 2);
+    tcase_add_test(tests, a_later_bias_revives_dead_rows);
+    tcase_add_loop_test(tests, activations_on_exact_sums, 0, 2);
+    tcase_add_test(tests, batches_threads_and_limits_change_no_bit);
+    tcase_add_test(tests, a_repeat_allocates_nothing_and_may_work_in_place);
+    tcase_add_test(tests, bad_layers_and_inputs_are_named);
+    tcase_add_test(tests, the_challenge_gives_its_published_categories);
+}
