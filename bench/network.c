@@ -23,6 +23,7 @@ static const struct network_case {
              {"16384x120-random-weights", RADIX_RANDOM_WEIGHTS, 4, 120, false},
              {"65536x120", RADIX, 8, 120, false},
              {"1024x24-random-pattern", RANDOM_PATTERN, 1, 24, true},
+{"1024x120-random-pattern", RANDOM_PATTERN, 1, 120, false},
              {"4096x24-random-pattern", RANDOM_PATTERN, 2, 24, false},
              {"16384x24-random-pattern", RANDOM_PATTERN, 4, 24, false}};
 
@@ -50,7 +51,7 @@ static void generate(trial *t) {
     const struct network_case *which = t->which;
     const int64_t neurons = (int64_t)1024 * which->zoom * which->zoom;
     host_csr real[CHALLENGE_LAYERS];
-    const bool real_pattern = neurons == 1024 && which->layers == CHALLENGE_LAYERS;
+    const bool real_pattern = which->kind != RANDOM_PATTERN && neurons == 1024 && which->layers == CHALLENGE_LAYERS;
     if (real_pattern)
         cli_check(t->c, challenge_layers(t->c->ctx, t->folder, real));
     cli_check(t->c, challenge_inputs(t->c->ctx, t->folder, t->rows, which->zoom, &t->inputs));
@@ -162,11 +163,11 @@ static void time_peer(trial *t, const int64_t *live_rows, int64_t live, result *
     int best = 0;
     double shortest = INFINITY;
     for (t->method = 0; t->peer->method_name(t->peer_state, t->method); t->method++) {
+        if (on_gpu(t->c))
+            run_peer(t); /* loads this method's kernels */
         double seconds = -cli_seconds();
         run_peer(t);
         seconds += cli_seconds();
-        json_object_set_new(json_object_get(r->details, "peer_trials"),
-                            t->peer->method_name(t->peer_state, t->method), json_real(seconds));
         if (seconds < shortest) {
             shortest = seconds;
             best = t->method;
@@ -194,10 +195,10 @@ static void run_case(trial *t) {
     r.ours = time_ours(t, live_rows, &live);
     gpuspk_network_report about = GPUSPK_NETWORK_REPORT_INIT;
     cli_check(t->c, gpuspk_network_info(t->network, &about));
-    r.details = json_pack("{sI sf sI sI s{}}", "live_rows", (json_int_t)live, "edges_per_second",
+    r.details = json_pack("{sI sf sI sI}", "live_rows", (json_int_t)live, "edges_per_second",
                           (double)t->rows * (double)about.weights / r.ours, "packed_bytes",
                           (json_int_t)about.packed_bytes, "peak_bytes",
-                          (json_int_t)cli_backend(t->c).memory_peak, "peer_trials");
+                          (json_int_t)cli_backend(t->c).memory_peak);
     check_row(t, live_rows[0]);
     gpuspk_tensor_destroy(t->live);
     t->live = NULL;

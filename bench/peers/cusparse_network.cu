@@ -97,7 +97,7 @@ static __global__ void bias_and_clip(float4 *z, unsigned count, unsigned per_neu
     float4 four = z[at];
     float *x = &four.x;
     for (int i = 0; i < 4; i++) {
-        x[i] = activate(GPUSPK_ACTIVATION_CHALLENGE, x[i], bias, cap);
+        x[i] = activate(GPUSPK_RULE_CHALLENGE, x[i], bias, cap);
         if (alive && x[i] != 0 && !alive[at % per_neuron * 4 + i])
             alive[at % per_neuron * 4 + i] = 1;
     }

@@ -69,8 +69,9 @@ static void close_peer(void *state) {
 static const struct {
     const char *name;
     GrB_Index batch;
-} methods[] = {{"GraphBLAS, full, batches of 4096", 4096},
-               {"GraphBLAS, full, batches of 512", 512},
+} methods[] = {{"GraphBLAS, full, batches of 496", 496},
+{"GraphBLAS, full, batches of 2000", 2000},
+{"GraphBLAS, full, batches of 112", 112},
                {"GraphBLAS, sparse", 0}};
 
 static const char *method_name(void *state, int method) {

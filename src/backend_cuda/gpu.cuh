@@ -9,8 +9,7 @@
 
 enum { WARP = 32, GPUSPK_STAGING_SLOTS = 4 };
 #define ALL_LANES 0xffffffffU
-#include <stdlib.h>
-#define TUNE(name, value) (getenv(name) ? atoi(getenv(name)) : (value)) /* TUNING ONLY */
+
 
 /* Pinned host memory through which uploads pass, so that they need not wait for the stream. */
 typedef struct {

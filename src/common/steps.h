@@ -231,7 +231,7 @@ GPUSPK_INLINE void gather_values(const step_gather_values *s, int64_t begin, int
 }
 
 /* A dense matrix of f32 or f64 whose rows are each cut into `pieces` of GPUSPK_PIECE columns. */
-enum { GPUSPK_PIECE = 64 };
+enum { GPUSPK_PIECE = 32 };
 typedef struct {
     const void *data;
     gpuspk_dtype dtype;

@@ -4,16 +4,19 @@
 /* Left for a kernel's static shared memory. */
 enum { RESERVED_SHARED_BYTES = 512 };
 
+/* Single layers drop dead rows after each of the first few, when most die, and then less often. */
+enum { EAGER_LAYERS = 16, LAYERS_PER_DROP = 8 };
+
 static gpuspk_layer_format format(const gpuspk_context *ctx, int64_t inputs, int64_t outputs,
                                   bool grouped) {
     const int64_t room = gpu_of(ctx)->shared_bytes - RESERVED_SHARED_BYTES;
     const bool chains = chain_shared_bytes(max64(inputs, outputs)) <= room;
     if (grouped && chains)
-        return {"chain-groups", CHAIN_GROUPS, GPUSPK_GROUP, SLICE_GROUPS, STEP_RUN, STEP_RUN, 1, 2, 1, 1};
+        return {"chain-groups", CHAIN_GROUPS, GPUSPK_GROUP, SLICE_GROUPS, STEP_RUN, STEP_RUN, 1, 2, 1, 1, false};
     if (grouped)
-        return {"panel-groups", PANEL_GROUPS, GPUSPK_GROUP, SLICE_GROUPS, STEP_RUN, STEP_RUN, STEP_RUN, 4, 1, 1};
+        return {"panel-groups", PANEL_GROUPS, GPUSPK_GROUP, SLICE_GROUPS, STEP_RUN, STEP_RUN, STEP_RUN, 4, 1, 1, false};
     if (chains)
-        return {"chain-scattered", CHAIN_SCATTERED, 1, WARP, STEP_RUN, STEP_RUN, 4, 2, 2, 4};
+        return {"chain-scattered", CHAIN_SCATTERED, 1, WARP, STEP_RUN, STEP_RUN, 4, 2, 2, 4, true};
     static const struct {
         const char *name;
         int rows, banks, bank_stride;
@@ -21,8 +24,8 @@ static gpuspk_layer_format format(const gpuspk_context *ctx, int64_t inputs, int
                  {"tile-3", 3, 32, 1},  {"tile-2", 2, 16, 1}};
     for (const auto &tile : tiles)
         if (tile_shared_bytes(inputs, tile.rows) <= room && inputs <= UINT16_MAX)
-            return {tile.name, TILE_SCATTERED + tile.rows, 1, WARP, STEP_RUN, STEP_RUN, 4, 2, tile.banks, tile.bank_stride};
-    return {"panel-scattered", PANEL_SCATTERED, 1, 1, 4, 1, 1, 4, 1, 1};
+            return {tile.name, TILE_SCATTERED + tile.rows, 1, WARP, STEP_RUN, STEP_RUN, 4, 2, tile.banks, tile.bank_stride, false};
+    return {"panel-scattered", PANEL_SCATTERED, 1, 1, 4, 1, 1, 4, 1, 1, false};
 }
 
 static bool is_chain(const gpuspk_packed_layer *layer) {
@@ -120,7 +123,8 @@ static int64_t pass_end(const gpuspk_packed_network *network, int64_t first) {
     while (checkpoint <= first || checkpoint < network->zero_stays_from)
         checkpoint = next_checkpoint(checkpoint);
     const int64_t limit = min64(min64(checkpoint, first + CHAIN_LAYERS), network->count);
-    while (end < limit && is_chain(&network->layers[first]) && is_chain(&network->layers[end]))
+    while (end < limit && is_chain(&network->layers[first]) &&
+           network->layers[end].kernel == network->layers[first].kernel)
         end++;
     return end;
 }
@@ -129,12 +133,14 @@ static gpuspk_status run_pass(run_state *run, int64_t first, int64_t end) {
     const gpuspk_packed_network *network = run->network;
     const gpuspk_packed_layer *layer = &network->layers[first];
     const bool last = end == network->count;
-    const bool drops = last || end >= network->zero_stays_from;
+    const bool due = is_chain(layer) || end <= EAGER_LAYERS || end % LAYERS_PER_DROP == 0;
+    const bool drops = last || (due && end >= network->zero_stays_from);
     const bool panels = is_panel(layer) || (!last && is_panel(&network->layers[end]));
     pass p = run->next;
     p.out = take_buffer(run, network->layers[end - 1].outputs, panels);
     if (last && !run->batch->out.data)
         p.out.data = NULL;
+    p.backwards = first % 2 == 0;
     if (!drops)
         p.flags = NULL;
     if (is_chain(layer))

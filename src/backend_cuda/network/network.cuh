@@ -8,6 +8,8 @@
 
 #include "backend_cuda/gpu.cuh"
 
+#include <type_traits>
+
 enum {
     CHAIN_GROUPS,    /* chain.cu: many layers on a tile of rows that stays in shared memory */
     CHAIN_SCATTERED,
@@ -46,6 +48,7 @@ typedef struct {
     /* NULL, or zero on entry and set at each new position whose row is not all zero. The other
      * rows will then be dropped, and need not be stored. */
     uint8_t *flags;
+    bool backwards; /* start with the last panels, which the pass before left in L2 */
 } pass;
 
 static __device__ inline int live_count(const pass &p) {
@@ -54,6 +57,16 @@ static __device__ inline int live_count(const pass &p) {
 
 static __device__ inline const float *source_row(const pass &p, int position) {
     return row_at(p.in, p.sources ? p.sources[position] : position);
+}
+
+/* A slice's steps; none past the last slice. A step of a whole warp takes over 128 bytes, so their
+ * numbers fit the low word. Nothing is computed from them here, so that nothing waits for them. */
+static __device__ inline void find_steps(const gpuspk_packed_layer &layer, int slice, int &step, int &end) {
+    step = end = 0;
+    if (slice < layer.slices) {
+        step = __ldg((const int *)(layer.first_step + slice));
+        end = __ldg((const int *)(layer.first_step + slice + 1));
+    }
 }
 
 /* Index `i` of eight 16-bit ones. */
@@ -73,24 +86,50 @@ static __device__ inline void add_product(float4 &sum, float weight, const float
     sum.w = fmaf(weight, x.w, sum.w);
 }
 
-static __device__ inline float4 activate_four(gpuspk_activation activation, const float4 &sum,
-                                              float bias, float cap) {
-    return make_float4(activate(activation, sum.x, bias, cap), activate(activation, sum.y, bias, cap),
-                       activate(activation, sum.z, bias, cap), activate(activation, sum.w, bias, cap));
+static __device__ inline float4 activate_four(gpuspk_rule rule, const float4 &sum, float bias, float cap) {
+    return make_float4(activate(rule, sum.x, bias, cap), activate(rule, sum.y, bias, cap),
+                       activate(rule, sum.z, bias, cap), activate(rule, sum.w, bias, cap));
 }
 
-/* Scatters the sparse rows from `first` on into a zeroed tile, a warp to a row. */
-static __device__ inline void scatter_rows(const pass &p, int first, int rows, float *tile,
+/* Calls body(rule) in one branch per rule, so that the rule is a constant inside it. */
+template <typename Body> static __device__ __forceinline__ void with_rule(gpuspk_rule rule, Body body) {
+#define RULE_CASE(RULE)                                                                            \
+    case RULE: body(std::integral_constant<gpuspk_rule, RULE>()); break;
+    switch (rule) { GPUSPK_EACH_RULE(RULE_CASE) }
+#undef RULE_CASE
+}
+
+/* Scatters the sparse rows from `first` on into a zeroed tile, a team of threads to a row. */
+static __device__ inline void scatter_rows(const pass &p, int first, int rows, int team, float *tile,
                                            int row_stride, int neuron_stride) {
-    const int warps = (int)blockDim.x / WARP, share = max(warps / rows, 1);
-    for (int task = (int)threadIdx.x / WARP; task < rows * share; task += warps) {
-        const int row = task / share;
-        const int64_t end = p.offsets[first + row + 1];
-#pragma unroll 4
-        for (int64_t i = p.offsets[first + row] + task % share * WARP + threadIdx.x % WARP; i < end;
-             i += share * WARP)
-            tile[row * row_stride + p.columns[i] * neuron_stride] = p.values[i];
+    enum { AT_ONCE = 8 };
+    const int row = (int)threadIdx.x / team;
+    if (row >= rows)
+        return;
+    const int64_t begin = p.offsets[first + row];
+    const int count = (int)(p.offsets[first + row + 1] - begin);
+    for (int entry = (int)threadIdx.x % team; entry < count; entry += AT_ONCE * team) {
+        int columns[AT_ONCE];
+        float values[AT_ONCE];
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; i++) {
+            const int64_t at = begin + min(entry + i * team, count - 1);
+            columns[i] = __ldg(p.columns + at);
+            values[i] = __ldg(p.values + at);
+        }
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; i++)
+            if (entry + i * team < count)
+                tile[row * row_stride + columns[i] * neuron_stride] = values[i];
     }
+}
+
+static __device__ inline unsigned shared_address(const void *pointer) {
+    return (unsigned)__cvta_generic_to_shared(pointer);
+}
+
+static __device__ inline float4 *shared_chunk(unsigned address) {
+    return (float4 *)__cvta_shared_to_generic(address);
 }
 
 static inline int64_t chain_shared_bytes(int64_t widest) {

@@ -73,23 +73,27 @@ static __device__ inline void stage(const gpuspk_packed_layer &layer, int64_t fi
     __syncwarp();
 }
 
-template <gpuspk_activation ACTIVATION>
+template <gpuspk_rule RULE>
 static __global__ void __launch_bounds__(THREADS, 2)
     run_groups(const __grid_constant__ pass p, const __grid_constant__ gpuspk_packed_layer layer) {
     __shared__ staged_steps all_staged[WARPS];
     staged_steps &staged = all_staged[threadIdx.x / WARP];
     const int count = live_count(p), slice = (int)blockIdx.x;
+    const int panels = (count + PANEL_ROWS - 1) / PANEL_ROWS;
+    const int share = (panels + (int)gridDim.y - 1) / (int)gridDim.y, first_panel = (int)blockIdx.y * share;
+    if (first_panel >= panels)
+        return;
     const int64_t begin = layer.first_step[slice], end = layer.first_step[slice + 1];
     const int64_t place = ((int64_t)slice * WARPS + threadIdx.x / WARP) * GPUSPK_GROUP +
                           threadIdx.x % GPUSPK_GROUP;
     const int own_target = layer.targets[place];
     const float own_bias = layer.biases[place];
-    for (int panel = (int)blockIdx.y; panel * PANEL_ROWS < count; panel += (int)gridDim.y) {
-        lane_rows rows = open_rows(p, panel, count);
+    for (int panel = first_panel; panel < min(first_panel + share, panels); panel++) {
+        lane_rows rows = open_rows(p, p.backwards ? panels - 1 - panel : panel, count);
         float4 sums[GPUSPK_GROUP] = {};
         for (int64_t first = begin; first < end; first += STAGED_STEPS) {
             const int steps = (int)min64(end - first, STAGED_STEPS);
-            if (end - begin > STAGED_STEPS || panel == (int)blockIdx.y)
+            if (end - begin > STAGED_STEPS || panel == first_panel)
                 stage(layer, first, steps, staged);
             for (int step = 0; step < steps; step += STEP_RUN) {
                 float4 x[STEP_RUN];
@@ -108,7 +112,7 @@ static __global__ void __launch_bounds__(THREADS, 2)
             const int target = __shfl_sync(ALL_LANES, own_target, output);
             const float bias = __shfl_sync(ALL_LANES, own_bias, output);
             if (target >= 0)
-                store_output(rows, target, activate_four(ACTIVATION, sums[output], bias, layer.cap));
+                store_output(rows, target, activate_four(RULE, sums[output], bias, layer.cap));
         }
         if (slice == 0 && threadIdx.x < WARP)
             store_output(rows, layer.outputs, {});
@@ -134,7 +138,7 @@ static __global__ void __launch_bounds__(THREADS)
                 add_product(sum, weights.w, load_input(rows, inputs.w));
             }
             store_output(rows, layer.targets[unit],
-                         activate_four(layer.activation, sum, layer.biases[unit], layer.cap));
+                         activate_four(layer.rule, sum, layer.biases[unit], layer.cap));
         }
         if (unit == 0)
             store_output(rows, layer.outputs, {});
@@ -150,10 +154,9 @@ gpuspk_status gpuspk_cuda_panel_pass(gpuspk_context *ctx, const pass *p,
                       dim3(blocks_for(layer->slices, WARPS), (unsigned)min64(panels, 64)), THREADS, 0,
                       *p, *layer);
     /* Enough blocks to fill the device a few times over; more would only find no rows. */
-    const int64_t depth = ceil_div(TUNE("DEPTH", 8) * (int64_t)gpu_of(ctx)->multiprocessors, layer->slices);
-    const auto kernel = layer->activation == GPUSPK_ACTIVATION_CHALLENGE ? run_groups<GPUSPK_ACTIVATION_CHALLENGE>
-                        : layer->activation == GPUSPK_ACTIVATION_RELU ? run_groups<GPUSPK_ACTIVATION_RELU>
-                                                                      : run_groups<GPUSPK_ACTIVATION_NONE>;
-    return launch(ctx, kernel, dim3((unsigned)layer->slices, (unsigned)min64(panels, depth)), THREADS,
+    const int64_t depth = ceil_div(16 * (int64_t)gpu_of(ctx)->multiprocessors, layer->slices);
+#define RULE_KERNEL(RULE) run_groups<RULE>,
+    void (*const kernels[])(pass, gpuspk_packed_layer) = {GPUSPK_EACH_RULE(RULE_KERNEL)};
+    return launch(ctx, kernels[layer->rule], dim3((unsigned)layer->slices, (unsigned)min64(panels, depth)), THREADS,
                   0, *p, *layer);
 }

@@ -129,14 +129,16 @@ static __global__ void __launch_bounds__(LIST_THREADS)
         if (lane == 0)
             warp_totals[warp] = total;
         __syncthreads();
-        int at = listed;
-        for (int other = 0; other < LIST_THREADS / WARP; other++) {
-            at += other < warp ? warp_totals[other] : 0;
-            listed += warp_totals[other];
+        int through = warp_totals[lane];
+        for (int distance = 1; distance < WARP; distance *= 2) {
+            const int before = __shfl_up_sync(ALL_LANES, through, distance);
+            through += lane >= distance ? before : 0;
         }
+        int at = listed + __shfl_sync(ALL_LANES, through, warp) - total;
+        listed += __shfl_sync(ALL_LANES, through, WARP - 1);
 #pragma unroll
         for (int i = 0; i < FLAGS_AT_ONCE; i++) {
-            if (votes[i] >> lane & 1) {
+            if (total > 0 && votes[i] >> lane & 1) {
                 const int place = at + __popc(votes[i] & ((1U << lane) - 1));
                 p.flags[first + i * WARP] = 0;
                 list.sources[place] = first + i * WARP;

@@ -29,10 +29,10 @@ static __device__ inline void add_input(row_sums<ROWS> &sums, const float *tile,
         add_product(sums.chunk[0], weight,
                     make_float4(tile[input], tile[plane + input], tile[2 * plane + input], 0));
     } else {
+        const unsigned first = shared_address(tile) + 16 * (input * CHUNKS + first_chunk<ROWS>());
 #pragma unroll
-        for (int j = 0; j < CHUNKS; j++)
-            add_product(sums.chunk[j], weight,
-                        ((const float4 *)tile + (j ^ first_chunk<ROWS>()))[input * CHUNKS]);
+        for (unsigned j = 0; j < CHUNKS; j++)
+            add_product(sums.chunk[j], weight, *shared_chunk(first ^ 16 * j));
     }
 }
 
@@ -43,50 +43,60 @@ typedef struct {
 } scattered_run;
 
 static __device__ inline scattered_run load_scattered_run(const gpuspk_packed_layer &layer,
-                                                          int64_t run) {
+                                                          int64_t step) {
     const unsigned lane = threadIdx.x % WARP;
-    const float4 *weights = (const float4 *)layer.weights + run * 2 * WARP + lane;
-    return {__ldg((const uint4 *)layer.indices + run * WARP + lane),
+    const float4 *weights = (const float4 *)layer.weights + step * (WARP / 4) + lane;
+    return {__ldg((const uint4 *)layer.indices + step * (WARP / STEP_RUN) + lane),
             {__ldg(weights), __ldg(weights + WARP)}};
 }
 
-/* Calls finish(target, activated sums) for each output of this warp's share of the slices.
+/* A slice's steps, with the first run loaded ahead of time. */
+typedef struct {
+    int step, end;
+    scattered_run next;
+} scattered_cursor;
+
+static __device__ inline scattered_cursor open_scattered(const gpuspk_packed_layer &layer, int slice) {
+    scattered_cursor cursor = {};
+    find_steps(layer, slice, cursor.step, cursor.end);
+    if (cursor.step < cursor.end)
+        cursor.next = load_scattered_run(layer, cursor.step);
+    return cursor;
+}
+
+/* Calls finish(target, activated sums) for each output of every `stride`-th slice from `slice` on.
  * The next run of weights is always on its way. */
 template <int ROWS, typename Finish>
 static __device__ inline void run_scattered(const gpuspk_packed_layer &layer, const float *tile,
-                                            int plane, int first_slice, int slice_step,
-                                            Finish finish) {
-    if (first_slice >= layer.slices)
-        return;
-    int64_t run = layer.first_step[first_slice] / STEP_RUN;
-    int64_t end = layer.first_step[first_slice + 1] / STEP_RUN;
-    scattered_run next = {};
-    if (run < end)
-        next = load_scattered_run(layer, run);
-    for (int slice = first_slice; slice < layer.slices; slice += slice_step) {
+                                            int plane, int slice, int stride,
+                                            scattered_cursor cursor, Finish finish) {
+    for (; slice < layer.slices; slice += stride) {
         const int64_t place = (int64_t)slice * WARP + threadIdx.x % WARP;
         const int target = __ldg(layer.targets + place);
         const float bias = __ldg(layer.biases + place);
-        const bool more = slice + slice_step < layer.slices;
-        const int64_t later_run = more ? __ldg(layer.first_step + slice + slice_step) / STEP_RUN : 0;
-        const int64_t later_end = more ? __ldg(layer.first_step + slice + slice_step + 1) / STEP_RUN : 0;
+        int later_step, later_end;
+        find_steps(layer, slice + stride, later_step, later_end);
         row_sums<ROWS> sums = {};
-        for (; run < end; run++) {
-            const scattered_run now = next;
-            if (run + 1 < end || later_run < later_end) /* slices never get longer */
-                next = load_scattered_run(layer, run + 1 < end ? run + 1 : later_run);
+        for (int step = cursor.step; step < cursor.end; step += STEP_RUN) {
+            const scattered_run now = cursor.next;
+            if (step + STEP_RUN < cursor.end)
+                cursor.next = load_scattered_run(layer, step + STEP_RUN);
+            else if (later_step < later_end) /* slices never get longer */
+                cursor.next = load_scattered_run(layer, later_step);
 #pragma unroll
             for (int i = 0; i < STEP_RUN; i++)
                 add_input(sums, tile, plane, index_in(now.inputs, i),
                           element_in(now.weights[i / 4], i % 4));
         }
+        with_rule(layer.rule, [&](auto rule) {
 #pragma unroll
-        for (float4 &chunk : sums.chunk)
-            chunk = activate_four(layer.activation, chunk, bias, layer.cap);
+            for (float4 &chunk : sums.chunk)
+                chunk = activate_four(rule.value, chunk, bias, layer.cap);
+        });
         if (target >= 0)
             finish(target, sums);
-        run = later_run;
-        end = later_end;
+        cursor.step = later_step;
+        cursor.end = later_end;
     }
 }
 

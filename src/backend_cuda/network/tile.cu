@@ -12,7 +12,7 @@ static __device__ inline void load_tile(const pass &p, int first, int rows, int 
         for (int i = (int)threadIdx.x; i < plane * ROWS; i += THREADS)
             tile[i] = 0;
         __syncthreads();
-        scatter_rows(p, first, rows, tile, row_stride, neuron_stride);
+        scatter_rows(p, first, rows, THREADS / ROWS, tile, row_stride, neuron_stride);
         return;
     }
     /* Threads run along the tile as it is stored. Missing rows repeat the last one. */
@@ -45,9 +45,9 @@ static __global__ void __launch_bounds__(THREADS, 1)
         }
         __syncthreads();
         unsigned live = 0;
+        const int slice = (int)(threadIdx.x / WARP * gridDim.y + blockIdx.y);
         run_scattered<ROWS>(
-            layer, tile, plane, (int)(threadIdx.x / WARP * gridDim.y + blockIdx.y),
-            WARPS * (int)gridDim.y, [&](int target, const row_sums<ROWS> &sums) {
+            layer, tile, plane, slice, WARPS * (int)gridDim.y, open_scattered(layer, slice), [&](int target, const row_sums<ROWS> &sums) {
 #pragma unroll
                 for (int i = 0; i < ROWS; i++) {
                     const unsigned row = i ^ 4 * first_chunk<ROWS>();

@@ -19,17 +19,19 @@ typedef struct {
 } finisher;
 
 /* As activate(), on a vector. */
-ALWAYS_INLINE vec activate_all(gpuspk_activation activation, vec sum, vec bias, vec cap) {
+ALWAYS_INLINE vec activate_all(gpuspk_rule rule, vec sum, vec bias, vec cap) {
     const vec biased = sum + bias;
-    if (activation == GPUSPK_ACTIVATION_NONE)
+    if (rule == GPUSPK_RULE_NONE)
         return biased;
-    if (activation == GPUSPK_ACTIVATION_RELU)
+    if (rule == GPUSPK_RULE_RELU)
         return larger((vec){0}, biased);
     const vec clipped = smaller(larger(biased, (vec){0}), cap);
+    if (rule == GPUSPK_RULE_CLIP)
+        return clipped;
     return (vec)((vec_mask)clipped & (magnitude(sum) > splat(GPUSPK_CHALLENGE_FLOOR)));
 }
 
-ALWAYS_INLINE void finish(gpuspk_activation activation, finisher *f, int64_t first, int count,
+ALWAYS_INLINE void finish(gpuspk_rule rule, finisher *f, int64_t first, int count,
                           const neuron *sums) {
     UNROLL for (int i = 0; i < count; i++) {
         const int32_t target = f->targets[first + i];
@@ -37,14 +39,14 @@ ALWAYS_INLINE void finish(gpuspk_activation activation, finisher *f, int64_t fir
             continue;
         const vec bias = splat(f->biases[first + i]);
         UNROLL for (int h = 0; h < 2; h++) {
-            const vec result = activate_all(activation, sums[i].half[h], bias, f->cap);
+            const vec result = activate_all(rule, sums[i].half[h], bias, f->cap);
             f->out[target].half[h] = result;
             f->seen[h] |= (vec_mask)result;
         }
     }
 }
 
-ALWAYS_INLINE void run_groups(gpuspk_activation activation, const gpuspk_packed_layer *layer,
+ALWAYS_INLINE void run_groups(gpuspk_rule rule, const gpuspk_packed_layer *layer,
                               const neuron *in, finisher *f) {
     const int32_t *indices = layer->indices;
     for (int64_t group = 0; group < layer->slices; group++) {
@@ -61,12 +63,12 @@ ALWAYS_INLINE void run_groups(gpuspk_activation activation, const gpuspk_packed_
                     sums[i].half[1] += weights[i] * high;
                 }
             }
-            finish(activation, f, group * GPUSPK_GROUP + part, AT_ONCE, sums);
+            finish(rule, f, group * GPUSPK_GROUP + part, AT_ONCE, sums);
         }
     }
 }
 
-ALWAYS_INLINE void run_scattered(gpuspk_activation activation, bool wide,
+ALWAYS_INLINE void run_scattered(gpuspk_rule rule, bool wide,
                                  const gpuspk_packed_layer *layer, const neuron *in, finisher *f) {
     for (int64_t slice = 0; slice < layer->slices; slice++) {
         neuron sums[GPUSPK_CPU_LANES];
@@ -81,19 +83,19 @@ ALWAYS_INLINE void run_scattered(gpuspk_activation activation, bool wide,
                 sums[i].half[1] += layer->weights[at + i] * source->half[1];
             }
         }
-        finish(activation, f, slice * GPUSPK_CPU_LANES, GPUSPK_CPU_LANES, sums);
+        finish(rule, f, slice * GPUSPK_CPU_LANES, GPUSPK_CPU_LANES, sums);
     }
 }
 
-ALWAYS_INLINE uint32_t run_layer(gpuspk_activation activation, const gpuspk_packed_layer *layer,
+ALWAYS_INLINE uint32_t run_layer(gpuspk_rule rule, const gpuspk_packed_layer *layer,
                                  const neuron *in, neuron *out) {
     finisher f = {layer->targets, layer->biases, splat(layer->cap), out, {{0}, {0}}};
     if (layer->kernel == GPUSPK_CPU_GROUPS)
-        run_groups(activation, layer, in, &f);
+        run_groups(rule, layer, in, &f);
     else if (layer->kernel == GPUSPK_CPU_SCATTERED)
-        run_scattered(activation, false, layer, in, &f);
+        run_scattered(rule, false, layer, in, &f);
     else
-        run_scattered(activation, true, layer, in, &f);
+        run_scattered(rule, true, layer, in, &f);
     out[layer->outputs] = (neuron){0};
     int32_t seen[PANEL_ROWS];
     store((float *)seen, (vec)f.seen[0]);
@@ -105,13 +107,10 @@ ALWAYS_INLINE uint32_t run_layer(gpuspk_activation activation, const gpuspk_pack
 }
 
 uint32_t ISA_NAME(layer)(const gpuspk_packed_layer *layer, const float *in, float *out) {
-    switch (layer->activation) {
-    case GPUSPK_ACTIVATION_CHALLENGE:
-        return run_layer(GPUSPK_ACTIVATION_CHALLENGE, layer, (const neuron *)in, (neuron *)out);
-    case GPUSPK_ACTIVATION_RELU:
-        return run_layer(GPUSPK_ACTIVATION_RELU, layer, (const neuron *)in, (neuron *)out);
-    default: return run_layer(GPUSPK_ACTIVATION_NONE, layer, (const neuron *)in, (neuron *)out);
-    }
+#define RULE_CASE(RULE)                                                                            \
+    case RULE: return run_layer(RULE, layer, (const neuron *)in, (neuron *)out);
+    switch (layer->rule) { GPUSPK_EACH_RULE(RULE_CASE) }
+    return 0;
 }
 
 ALWAYS_INLINE vec pick_lanes(const neuron *from, vec_mask sources) {

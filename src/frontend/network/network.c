@@ -111,9 +111,16 @@ static gpuspk_status fetch_weights(const gpuspk_sparse *weights, gpuspk_host_lay
     return GPUSPK_OK;
 }
 
+static gpuspk_rule simplest_rule(const gpuspk_host_layer *layer, gpuspk_activation activation) {
+    bool clips = activation == GPUSPK_ACTIVATION_CHALLENGE;
+    for (int32_t output = 0; output < layer->outputs; output++)
+        clips &= layer->biases[output] <= -GPUSPK_CHALLENGE_FLOOR;
+    return clips ? GPUSPK_RULE_CLIP : (gpuspk_rule)activation;
+}
+
 static bool keeps_zero(const gpuspk_host_layer *layer, const gpuspk_packed_layer *packed) {
     for (int32_t output = 0; output < layer->outputs; output++)
-        if (activate(packed->activation, 0, layer->biases[output], packed->cap) != 0)
+        if (activate(packed->rule, 0, layer->biases[output], packed->cap) != 0)
             return false;
     return true;
 }
@@ -148,7 +155,7 @@ static gpuspk_status add_layer(gpuspk_network *network, const gpuspk_sparse *wei
     TRY(gpuspk_pack_layer(ctx, &layer, packed, &record->buffer, &record->kernel_name));
     gpuspk_keep(record->buffer);
     record->weights = weights->entries;
-    packed->activation = chosen.activation;
+    packed->rule = simplest_rule(&layer, chosen.activation);
     packed->cap = (float)chosen.cap;
     all->count++;
     all->widest = max64(all->widest, max64(layer.inputs, layer.outputs));

@@ -113,7 +113,7 @@ gpuspk_status gpuspk_pack_layer(gpuspk_context *ctx, const gpuspk_host_layer *la
     p.format = ctx->backend->network->format(ctx, layer->inputs, layer->outputs, grouped);
     if (p.format.unit == 1)
         TRY(gpuspk_single_units(ctx, layer, &p.units));
-    TRY(gpuspk_order_units(ctx, layer, p.format.quantum, &p.units));
+    TRY(gpuspk_order_units(ctx, layer, &p.format, &p.units));
     p.slices = ceil_div(p.units.count, p.format.lanes);
 
     int64_t starts[END + 1];

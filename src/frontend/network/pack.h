@@ -34,8 +34,8 @@ gpuspk_status gpuspk_single_units(gpuspk_context *ctx, const gpuspk_host_layer *
                                   gpuspk_units *units);
 
 /* Reorders units so that neighbours have about the same length and, for groups, share inputs. */
-gpuspk_status gpuspk_order_units(gpuspk_context *ctx, const gpuspk_host_layer *layer, int quantum,
-                                 gpuspk_units *units);
+gpuspk_status gpuspk_order_units(gpuspk_context *ctx, const gpuspk_host_layer *layer,
+                                 const gpuspk_layer_format *format, gpuspk_units *units);
 
 /* The lanes of one slice. order[lane * steps + step] is the place, among the lane's own inputs, of
  * the one to use at that step, or -1 for padding. */
@@ -49,7 +49,7 @@ typedef struct {
 
 void gpuspk_schedule_slice(const gpuspk_layer_format *format, gpuspk_slice_schedule *slice);
 
-/* Packs a layer into one temporary buffer. The activation and cap are left for the caller. */
+/* Packs a layer into one temporary buffer. The rule and cap are left for the caller. */
 gpuspk_status gpuspk_pack_layer(gpuspk_context *ctx, const gpuspk_host_layer *layer,
                                 gpuspk_packed_layer *packed, gpuspk_buffer **buffer,
                                 const char **kernel_name);

@@ -166,7 +166,7 @@ static gpuspk_status infer_batches(const gpuspk_network *network, const gpuspk_s
                                    float *live, result_parts *result) {
     gpuspk_context *ctx = network->object.ctx;
     /* A dense row, and its entries with their columns if none is zero. */
-    const int64_t row_bytes = result ? output_width(network) * 13 + 16 : 0;
+    const int64_t row_bytes = result ? output_width(network) * 13 + 32 : 0;
     int64_t first = 0;
     do {
         const gpuspk_object *mark = ctx->temporaries;

@@ -1,0 +1,133 @@
+/* A grouped layer on a tile of 16 rows in shared memory, stored [neuron][row] and read in chunks of
+ * four rows. Four threads share a group, each with 4 outputs x 16 rows in registers, and take their
+ * weights straight from L2. Multiply-adds bound it. */
+#ifndef GPUSPK_BACKEND_CUDA_NETWORK_GROUPS_CUH
+#define GPUSPK_BACKEND_CUDA_NETWORK_GROUPS_CUH
+
+#include "backend_cuda/network/network.cuh"
+
+enum { CHUNKS = CHAIN_ROWS / 4 };
+
+/* The weights of one thread's four outputs for STEP_RUN steps. */
+typedef struct {
+    uint4 inputs;
+    float4 weights[STEP_RUN];
+} group_run;
+
+/* Volatile, or the compiler moves the load down to its first use. */
+static __device__ inline uint4 load_early(const uint4 *from) {
+    uint4 x;
+    asm volatile("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(x.x), "=r"(x.y), "=r"(x.z), "=r"(x.w) : "l"(from) : "memory");
+    return x;
+}
+
+static __device__ inline void load_group_run(const gpuspk_packed_layer &layer, int step, group_run &into) {
+    static_assert(SLICE_GROUPS == STEP_RUN, "a run's indices start at the number of its step");
+    const int lane = (int)threadIdx.x % WARP;
+    const uint4 *weights = (const uint4 *)layer.weights + (step * WARP + lane);
+    into.inputs = load_early((const uint4 *)layer.indices + (step + lane / 4));
+#pragma unroll
+    for (int i = 0; i < STEP_RUN; i++) {
+        const uint4 x = load_early(weights + i * WARP);
+        into.weights[i] = {__uint_as_float(x.x), __uint_as_float(x.y), __uint_as_float(x.z), __uint_as_float(x.w)};
+    }
+}
+
+/* A slice's steps, with the first run loaded ahead of time. */
+typedef struct {
+    int step, end;
+    group_run next;
+} group_cursor;
+
+static __device__ inline void open_groups(const gpuspk_packed_layer &layer, int slice, group_cursor &cursor) {
+    find_steps(layer, slice, cursor.step, cursor.end);
+    if (cursor.step < cursor.end)
+        load_group_run(layer, cursor.step, cursor.next);
+}
+
+/* sums[output][j] holds chunk j ^ own_turn(), so that neighbouring groups read different banks. */
+typedef float4 group_sums[4][CHUNKS];
+
+static __device__ inline unsigned own_turn(void) {
+    return threadIdx.x / 4 % CHUNKS;
+}
+
+static __device__ inline void add_run(group_sums &sums, unsigned tile, const group_run &run) {
+#pragma unroll
+    for (int i = 0; i < STEP_RUN; i++) {
+        const unsigned first = tile + index_in(run.inputs, i) * 16 * CHUNKS;
+#pragma unroll
+        for (unsigned j = 0; j < CHUNKS; j++) {
+            const float4 x = *shared_chunk(first ^ 16 * j);
+#pragma unroll
+            for (int output = 0; output < 4; output++)
+                add_product(sums[output][j], element_in(run.weights[i], output), x);
+        }
+    }
+}
+
+static __device__ inline void swap_if(bool condition, float4 &a, float4 &b) {
+    const float4 held = a;
+    a = condition ? b : a;
+    b = condition ? held : b;
+}
+
+/* The four threads of a group first reorder their chunks, so that they store to different banks. */
+static __device__ inline void store_output(gpuspk_rule rule, float4 *out, float4 (&sums)[CHUNKS],
+                                           float bias, float cap) {
+    const unsigned member = threadIdx.x % 4, first = shared_address(out + (own_turn() ^ member));
+    swap_if(member & 1, sums[0], sums[1]);
+    swap_if(member & 1, sums[2], sums[3]);
+    swap_if(member & 2, sums[0], sums[2]);
+    swap_if(member & 2, sums[1], sums[3]);
+#pragma unroll
+    for (unsigned j = 0; j < CHUNKS; j++)
+        *shared_chunk(first ^ 16 * j) = activate_four(rule, sums[j], bias, cap);
+}
+
+/* Runs every `warps`-th slice. The cursor is at this warp's first slice on entry, and at its first
+ * of the `following` layer on return. */
+static __device__ inline void run_groups(const gpuspk_packed_layer &layer,
+                                         const gpuspk_packed_layer &following, int warps,
+                                         const float4 *in, float4 *out, group_cursor &cursor) {
+    const int warp = (int)threadIdx.x / WARP;
+    const unsigned tile = shared_address(in + own_turn());
+    if (warp >= layer.slices)
+        open_groups(following, warp, cursor);
+    for (int slice = warp; slice < layer.slices; slice += warps) {
+        const int place = slice * WARP + (int)threadIdx.x % WARP;
+        const int4 targets = __ldg((const int4 *)layer.targets + place);
+        const float4 biases = __ldg((const float4 *)layer.biases + place);
+        const bool last = slice + warps >= layer.slices;
+        const gpuspk_packed_layer &later = last ? following : layer;
+        int step = cursor.step;
+        const int end = cursor.end;
+        const bool empty = step == end;
+        find_steps(later, last ? warp : slice + warps, cursor.step, cursor.end);
+        group_sums sums = {};
+        /* Two sets of registers take turns. The last load of a slice is the next one's first. */
+        group_run other;
+        for (; step + STEP_RUN < end; step += 2 * STEP_RUN) {
+            load_group_run(layer, step + STEP_RUN, other);
+            add_run(sums, tile, cursor.next);
+            if (step + 2 * STEP_RUN < end)
+                load_group_run(layer, step + 2 * STEP_RUN, cursor.next);
+            else if (cursor.step < cursor.end)
+                load_group_run(later, cursor.step, cursor.next);
+            add_run(sums, tile, other);
+        }
+        if (step < end)
+            add_run(sums, tile, cursor.next);
+        if ((step != end || empty) && cursor.step < cursor.end)
+            load_group_run(later, cursor.step, cursor.next);
+        with_rule(layer.rule, [&](auto rule) {
+            const int target[4] = {targets.x, targets.y, targets.z, targets.w};
+#pragma unroll
+            for (int i = 0; i < 4; i++)
+                if (target[i] >= 0)
+                    store_output(rule.value, out + target[i] * CHUNKS, sums[i], element_in(biases, i), layer.cap);
+        });
+    }
+}
+
+#endif
