@@ -16,7 +16,8 @@ enum { CHAINS = 12, ROUNDS = 1 << 22 };
         for (int i = 0; i < CHAINS; i++)                                                           \
             sums[i] = factor * (float)i;                                                           \
         for (int round = 0; round < ROUNDS; round++) {                                             \
-            _Pragma("GCC unroll 12") for (int i = 0; i < CHAINS; i++) sums[i] = sums[i] * factor + factor; \
+            _Pragma("GCC unroll 12") for (int i = 0; i < CHAINS; i++) sums[i] =                    \
+                sums[i] * factor + factor;                                                         \
         }                                                                                          \
         for (int i = 0; i < CHAINS; i++)                                                           \
             *sink += sums[i][0];                                                                   \

@@ -70,12 +70,13 @@ void report_result(cli *c, const result *r) {
     }
     const double ratio = r->peer / r->ours;
     cli_say(c, "%-28s %10s %10s %8s %10s %10s  %s", r->name, figure(r->ours, 1e3, "").text,
-            figure(r->peer, 1e3, "").text, figure(ratio, 1, "x").text, figure(r->floor, 1e3, "").text,
-            figure(r->planning, 1e3, "").text, r->peer_name ? r->peer_name : "");
-    json_t *entry = json_pack("{ss sf so ss? so so so}", "case", r->name, "seconds", r->ours,
-                              "peer_seconds", number_or_null(r->peer), "peer", r->peer_name, "ratio",
-                              number_or_null(ratio), "floor_seconds", number_or_null(r->floor),
-                              "planning_seconds", number_or_null(r->planning));
+            figure(r->peer, 1e3, "").text, figure(ratio, 1, "x").text,
+            figure(r->floor, 1e3, "").text, figure(r->planning, 1e3, "").text,
+            r->peer_name ? r->peer_name : "");
+    json_t *entry = json_pack(
+        "{ss sf so ss? so so so}", "case", r->name, "seconds", r->ours, "peer_seconds",
+        number_or_null(r->peer), "peer", r->peer_name, "ratio", number_or_null(ratio),
+        "floor_seconds", number_or_null(r->floor), "planning_seconds", number_or_null(r->planning));
     if (r->details) {
         char *text = json_dumps(r->details, JSON_EMBED | JSON_REAL_PRECISION(3));
         cli_say(c, "    %s", text);

@@ -22,8 +22,8 @@ static const struct network_case {
              {"16384x120", RADIX, 4, 120, false},
              {"16384x120-random-weights", RADIX_RANDOM_WEIGHTS, 4, 120, false},
              {"65536x120", RADIX, 8, 120, false},
+             {"1024x120-random-pattern", RANDOM_PATTERN, 1, 120, false},
              {"1024x24-random-pattern", RANDOM_PATTERN, 1, 24, true},
-{"1024x120-random-pattern", RANDOM_PATTERN, 1, 120, false},
              {"4096x24-random-pattern", RANDOM_PATTERN, 2, 24, false},
              {"16384x24-random-pattern", RANDOM_PATTERN, 4, 24, false}};
 
@@ -51,7 +51,8 @@ static void generate(trial *t) {
     const struct network_case *which = t->which;
     const int64_t neurons = (int64_t)1024 * which->zoom * which->zoom;
     host_csr real[CHALLENGE_LAYERS];
-    const bool real_pattern = which->kind != RANDOM_PATTERN && neurons == 1024 && which->layers == CHALLENGE_LAYERS;
+    const bool real_pattern =
+        which->kind != RANDOM_PATTERN && neurons == 1024 && which->layers == CHALLENGE_LAYERS;
     if (real_pattern)
         cli_check(t->c, challenge_layers(t->c->ctx, t->folder, real));
     cli_check(t->c, challenge_inputs(t->c->ctx, t->folder, t->rows, which->zoom, &t->inputs));
@@ -93,8 +94,12 @@ static double build(trial *t) {
 /* Rows of the inputs, as a matrix of their own. */
 static gpuspk_sparse *upload_rows(trial *t, int64_t first, int64_t count) {
     const int64_t skipped = t->inputs.offsets[first];
-    const host_csr part = {count, t->inputs.cols, false, zeroed(count + 1, sizeof(int64_t)),
-                           t->inputs.indices + skipped, t->inputs.values + skipped};
+    const host_csr part = {count,
+                           t->inputs.cols,
+                           false,
+                           zeroed(count + 1, sizeof(int64_t)),
+                           t->inputs.indices + skipped,
+                           t->inputs.values + skipped};
     for (int64_t i = 0; i <= count; i++)
         part.offsets[i] = t->inputs.offsets[first + i] - skipped;
     gpuspk_sparse *sparse;
@@ -125,7 +130,8 @@ static double time_ours(trial *t, int64_t *live_rows, int64_t *live) {
         seconds += median_seconds(t->c, run_ours, t);
         gpuspk_tensor_report about = GPUSPK_TENSOR_REPORT_INIT;
         cli_check(t->c, gpuspk_tensor_info(t->live, &about));
-        cli_check(t->c, gpuspk_tensor_read(t->live, GPUSPK_HOST, live_rows + *live, 8 * about.elements));
+        cli_check(t->c,
+                  gpuspk_tensor_read(t->live, GPUSPK_HOST, live_rows + *live, 8 * about.elements));
         for (int64_t i = 0; i < about.elements; i++)
             live_rows[(*live)++] += first;
         gpuspk_sparse_destroy(t->uploaded);
@@ -140,7 +146,8 @@ static void check_row(trial *t, int64_t row) {
     double *ours = zeroed(neurons, sizeof *ours);
     double *expected = reference_network(t->layers, t->which->layers, &t->inputs, row);
     cli_check(t->c, gpuspk_network_infer(t->network, one, &live, &final));
-    cli_check(t->c, gpuspk_tensor_create(t->c->ctx, GPUSPK_F64, 2, (int64_t[]){1, neurons}, &dense));
+    cli_check(t->c,
+              gpuspk_tensor_create(t->c->ctx, GPUSPK_F64, 2, (int64_t[]){1, neurons}, &dense));
     cli_check(t->c, gpuspk_sparse_to_dense(final, dense));
     cli_check(t->c, gpuspk_tensor_read(dense, GPUSPK_HOST, ours, 8 * neurons));
     for (int64_t i = 0; i < neurons; i++)
@@ -156,7 +163,8 @@ static void check_row(trial *t, int64_t row) {
 }
 
 static void time_peer(trial *t, const int64_t *live_rows, int64_t live, result *r, char name[64]) {
-    t->peer_state = t->peer->open(t->layers, t->which->layers, &t->inputs, (int)cli_backend(t->c).threads);
+    t->peer_state =
+        t->peer->open(t->layers, t->which->layers, &t->inputs, (int)cli_backend(t->c).threads);
     t->peer_rows = zeroed(t->rows, sizeof *t->peer_rows);
     int64_t row_layers = 0;
     t->peer->run(t->peer_state, 0, t->peer_rows, &row_layers);
@@ -177,12 +185,14 @@ static void time_peer(trial *t, const int64_t *live_rows, int64_t live, result *
     r->peer = median_seconds(t->c, run_peer, t);
     snprintf(name, 64, "%s", t->peer->method_name(t->peer_state, best));
     r->peer_name = name;
-    if (t->peer_live != live || memcmp(t->peer_rows, live_rows, (size_t)live * sizeof *live_rows) != 0)
+    if (t->peer_live != live ||
+        memcmp(t->peer_rows, live_rows, (size_t)live * sizeof *live_rows) != 0)
         cli_fail(t->c, "%s: our %" PRId64 " categories differ from the peer's %" PRId64,
                  t->which->name, live, t->peer_live);
     const double multiply_adds = (double)row_layers * (double)csr_entries(&t->layers[0].weights);
     r->floor = multiply_adds / t->peak;
-    json_object_set_new(r->details, "live_multiply_adds_per_second", json_real(multiply_adds / r->ours));
+    json_object_set_new(r->details, "live_multiply_adds_per_second",
+                        json_real(multiply_adds / r->ours));
     t->peer->close(t->peer_state);
     free(t->peer_rows);
 }
@@ -220,14 +230,18 @@ void bench_network(cli *c) {
     const cli_option options[] = {
         {"data", "DIR", "the folder that holds dnn/ (default: GPUSPK_TEST_DATA)", .text = &data},
         {"inputs", "N", "use only the first N of the 60000 inputs", .count = &t.rows},
-        {"batch-rows", "N", "our batch size (default: the library's choice)", .count = &t.batch_rows},
+        {"batch-rows", "N", "our batch size (default: the library's choice)",
+         .count = &t.batch_rows},
         {"no-peer", NULL, "time only our own code", .flag = &t.no_peer},
         {0}};
-    cli_parse(c, &(cli_syntax){"[CASE...]", 0, GPUSPK_COUNT(cases),
-                               "Times networks against cuSPARSE or GraphBLAS. Cases are named as they are printed.",
-                               "gpuspk-bench network 1024x120 1024x24-random-pattern", options, false});
+    cli_parse(
+        c, &(cli_syntax){
+               "[CASE...]", 0, GPUSPK_COUNT(cases),
+               "Times networks against cuSPARSE or GraphBLAS. Cases are named as they are printed.",
+               "gpuspk-bench network 1024x120 1024x24-random-pattern", options, false});
     if (!data || t.rows < 1 || t.rows > CHALLENGE_INPUTS)
-        cli_misuse(c, data ? "--inputs is outside 1 to 60000" : "it needs --data or GPUSPK_TEST_DATA");
+        cli_misuse(c,
+                   data ? "--inputs is outside 1 to 60000" : "it needs --data or GPUSPK_TEST_DATA");
     snprintf(t.folder, sizeof t.folder, "%s/dnn", data);
     cli_start(c);
 #ifdef HAVE_CUDA

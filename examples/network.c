@@ -34,7 +34,8 @@ int main(void) {
 
     /* relu(a - b) and relu(b - a), then their sum. The default activation is relu. */
     gpuspk_sparse *layers[] = {
-        matrix(ctx, 2, 2, 4, (int32_t[]){0, 0, 1, 1}, (int32_t[]){0, 1, 0, 1}, (float[]){1, -1, -1, 1}),
+        matrix(ctx, 2, 2, 4, (int32_t[]){0, 0, 1, 1}, (int32_t[]){0, 1, 0, 1},
+               (float[]){1, -1, -1, 1}),
         matrix(ctx, 2, 1, 2, (int32_t[]){0, 1}, (int32_t[]){0, 0}, (float[]){1, 1})};
     for (int i = 0; i < 2; i++) {
         check(gpuspk_network_add_layer(network, layers[i], NULL, NULL));
@@ -42,7 +43,8 @@ int main(void) {
     }
 
     /* The rows are 00, 01, 10 and 11. */
-    gpuspk_sparse *inputs = matrix(ctx, 4, 2, 4, (int32_t[]){1, 2, 3, 3}, (int32_t[]){1, 0, 0, 1}, (float[]){1, 1, 1, 1});
+    gpuspk_sparse *inputs = matrix(ctx, 4, 2, 4, (int32_t[]){1, 2, 3, 3}, (int32_t[]){1, 0, 0, 1},
+                                   (float[]){1, 1, 1, 1});
     gpuspk_tensor *live;
     gpuspk_tensor_report about = GPUSPK_TENSOR_REPORT_INIT;
     int64_t rows[4];

@@ -1,5 +1,5 @@
-/* Runs the suites. Check's own variables apply: CK_RUN_SUITE=network picks one, and CK_FORK=no keeps
- * all in one process, which is much faster on a GPU. */
+/* Runs the suites. Check's own variables apply: CK_RUN_SUITE=network picks one, and CK_FORK=no
+ * keeps all in one process, which is much faster on a GPU. */
 #include "support.h"
 
 #include <sys/mman.h>
@@ -17,7 +17,8 @@ static void add_suite(SRunner *runner, const char *name, void (*add_tests)(TCase
 }
 
 int main(void) {
-    skipped_tests = mmap(NULL, sizeof *skipped_tests, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    skipped_tests = mmap(NULL, sizeof *skipped_tests, PROT_READ | PROT_WRITE,
+                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     char *data = getenv("GPUSPK_TEST_DATA") ? realpath(getenv("GPUSPK_TEST_DATA"), NULL) : NULL;
     if (data)
         setenv("GPUSPK_TEST_DATA", data, 1);
@@ -27,7 +28,8 @@ int main(void) {
     EACH_SUITE(ADD_SUITE)
     srunner_run_all(runner, CK_ENV);
     const int failed = srunner_ntests_failed(runner), run = srunner_ntests_run(runner);
-    printf("%d passed, %d failed, %d skipped\n", run - failed - *skipped_tests, failed, *skipped_tests);
+    printf("%d passed, %d failed, %d skipped\n", run - failed - *skipped_tests, failed,
+           *skipped_tests);
     srunner_free(runner);
     return failed > 0 || run == 0;
 }

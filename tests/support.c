@@ -26,7 +26,8 @@ void restart_with(int64_t threads, int64_t memory_limit) {
 }
 
 void set_up(void) {
-    snprintf(folder, sizeof folder, "%s/gpuspk-test-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
+    snprintf(folder, sizeof folder, "%s/gpuspk-test-XXXXXX",
+             getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
     ck_assert(mkdtemp(folder) && chdir(folder) == 0);
     seed(0);
     ctx = NULL;
@@ -64,7 +65,8 @@ void expect_ok(gpuspk_status status, const char *file, int line) {
     EXPECT(status == GPUSPK_OK, "%s:%d: %s", file, line, gpuspk_last_error());
 }
 
-void expect_refusal(gpuspk_status status, gpuspk_status expected, const char *text, const char *file, int line) {
+void expect_refusal(gpuspk_status status, gpuspk_status expected, const char *text,
+                    const char *file, int line) {
     const char *message = status == GPUSPK_OK ? "" : gpuspk_last_error();
     EXPECT(status == expected && strstr(message, text) && strncmp(message, "gpuspk_", 7) == 0,
            "%s:%d: got %s \"%s\", not %s with \"%s\"", file, line, gpuspk_status_name(status),

@@ -37,7 +37,8 @@ const char *last_path(void);
 #define OK(call) expect_ok(call, __FILE__, __LINE__)
 #define REFUSED(call, status, text) expect_refusal(call, status, text, __FILE__, __LINE__)
 void expect_ok(gpuspk_status status, const char *file, int line);
-void expect_refusal(gpuspk_status status, gpuspk_status expected, const char *text, const char *file, int line);
+void expect_refusal(gpuspk_status status, gpuspk_status expected, const char *text,
+                    const char *file, int line);
 
 /* ck_assert_msg() without its record of every success, for use in long loops. */
 #define EXPECT(condition, ...) ((condition) ? (void)0 : (void)ck_abort_msg(__VA_ARGS__))
@@ -68,7 +69,8 @@ gpuspk_sparse_report sparse_info_of(const gpuspk_sparse *sparse);
 gpuspk_tensor *tensor_of(gpuspk_dtype dtype, int ndim, const int64_t *shape, const double *values);
 gpuspk_tensor *matrix_of(gpuspk_dtype dtype, int64_t rows, int64_t cols, const double *values);
 gpuspk_tensor *transposed(const gpuspk_tensor *matrix);
-gpuspk_tensor *sliced(const gpuspk_tensor *tensor, int axis, int64_t start, int64_t stop, int64_t step);
+gpuspk_tensor *sliced(const gpuspk_tensor *tensor, int axis, int64_t start, int64_t stop,
+                      int64_t step);
 
 /* The elements in C order, read without conversion on the backend. */
 long double *values_of(const gpuspk_tensor *tensor);
@@ -84,7 +86,8 @@ typedef struct {
 fenced_tensor fenced(gpuspk_dtype dtype, int ndim, const int64_t *shape, bool plain);
 void check_fence(fenced_tensor tensor);
 
-/* Fills a tensor at random and returns the values. `special` mixes in NaN, infinities and extremes. */
+/* Fills a tensor at random and returns the values. `special` mixes in NaN, infinities and extremes.
+ */
 long double *randomize(gpuspk_tensor *tensor, bool special);
 
 /* A length that kernels find awkward, up to `most`. */
@@ -93,9 +96,11 @@ int64_t awkward_length(int64_t most);
 /* Fills `shape` with such lengths, and returns their number. */
 int random_shape(int64_t most_elements, int64_t *shape);
 
-/* A tensor in a random layout that broadcasts to the shape, and which of its elements goes to `i`. */
+/* A tensor in a random layout that broadcasts to the shape, and which of its elements goes to `i`.
+ */
 gpuspk_tensor *broadcastable(gpuspk_dtype dtype, int ndim, const int64_t *shape);
-int64_t broadcast_index(const gpuspk_tensor_report *from, const gpuspk_tensor_report *to, int64_t i);
+int64_t broadcast_index(const gpuspk_tensor_report *from, const gpuspk_tensor_report *to,
+                        int64_t i);
 
 /* NaN equals NaN. */
 bool close_to(long double ours, long double expected, long double tolerance);
@@ -106,7 +111,8 @@ typedef struct {
     char *output;
 } program_run;
 program_run run_program(const char *format, ...) GPUSPK_PRINTF(1);
-#define EXPECT_RUN(expected, text, ...) expect_run(run_program(__VA_ARGS__), expected, text, __FILE__, __LINE__)
+#define EXPECT_RUN(expected, text, ...)                                                            \
+    expect_run(run_program(__VA_ARGS__), expected, text, __FILE__, __LINE__)
 void expect_run(program_run run, int status, const char *text, const char *file, int line);
 
 /* The whole of a file, or NULL if there is none. */

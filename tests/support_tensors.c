@@ -68,7 +68,8 @@ void set_values(gpuspk_tensor *tensor, const long double *values) {
     void *raw = zeroed(about.elements, 8);
     for (int64_t i = 0; i < about.elements; i++)
         exchange(about.dtype, raw, i, &(long double){values[i]}, true);
-    OK(gpuspk_tensor_write(tensor, GPUSPK_HOST, raw, about.elements * gpuspk_dtype_size(about.dtype)));
+    OK(gpuspk_tensor_write(tensor, GPUSPK_HOST, raw,
+                           about.elements * gpuspk_dtype_size(about.dtype)));
     free(raw);
 }
 
@@ -76,7 +77,8 @@ long double *values_of(const gpuspk_tensor *tensor) {
     const gpuspk_tensor_report about = info_of(tensor);
     long double *values = test_memory(about.elements, sizeof *values);
     void *raw = zeroed(about.elements, 8);
-    OK(gpuspk_tensor_read(tensor, GPUSPK_HOST, raw, about.elements * gpuspk_dtype_size(about.dtype)));
+    OK(gpuspk_tensor_read(tensor, GPUSPK_HOST, raw,
+                          about.elements * gpuspk_dtype_size(about.dtype)));
     for (int64_t i = 0; i < about.elements; i++)
         exchange(about.dtype, raw, i, &values[i], false);
     free(raw);
@@ -113,7 +115,8 @@ gpuspk_tensor *transposed(const gpuspk_tensor *matrix) {
     return own_tensor(view);
 }
 
-gpuspk_tensor *sliced(const gpuspk_tensor *tensor, int axis, int64_t start, int64_t stop, int64_t step) {
+gpuspk_tensor *sliced(const gpuspk_tensor *tensor, int axis, int64_t start, int64_t stop,
+                      int64_t step) {
     gpuspk_tensor *view;
     OK(gpuspk_tensor_slice(tensor, axis, start, stop, step, &view));
     return own_tensor(view);
@@ -144,9 +147,11 @@ fenced_tensor fenced(gpuspk_dtype dtype, int ndim, const int64_t *shape, bool pl
         stored[axis] = stored[partners[axis]];
         stored[partners[axis]] = held;
     }
-    fenced_tensor made = {.whole = tensor_of(dtype, 1, &(int64_t){elements + MARGIN + MARGIN}, NULL)};
+    fenced_tensor made = {.whole =
+                              tensor_of(dtype, 1, &(int64_t){elements + MARGIN + MARGIN}, NULL)};
     fill_with(made.whole, FENCE);
-    OK(gpuspk_tensor_reshape(sliced(made.whole, 0, MARGIN, MARGIN + elements, 1), ndim, stored, &made.view));
+    OK(gpuspk_tensor_reshape(sliced(made.whole, 0, MARGIN, MARGIN + elements, 1), ndim, stored,
+                             &made.view));
     own_tensor(made.view);
     for (int axis = ndim - 1; axis >= 0; axis--) {
         OK(gpuspk_tensor_transpose(made.view, axis, partners[axis], &made.view));
@@ -154,8 +159,9 @@ fenced_tensor fenced(gpuspk_dtype dtype, int ndim, const int64_t *shape, bool pl
     }
     for (int axis = 0; axis < ndim; axis++) {
         const int64_t span = shape[axis] * abs64(steps[axis]);
-        made.view = steps[axis] > 0 ? sliced(made.view, axis, margins[axis], margins[axis] + span, steps[axis])
-                                    : sliced(made.view, axis, span - 1, -1, steps[axis]);
+        made.view = steps[axis] > 0
+                        ? sliced(made.view, axis, margins[axis], margins[axis] + span, steps[axis])
+                        : sliced(made.view, axis, span - 1, -1, steps[axis]);
     }
     if (dtype == GPUSPK_F32 || dtype == GPUSPK_F64)
         fill_with(made.view, NAN);
@@ -163,7 +169,8 @@ fenced_tensor fenced(gpuspk_dtype dtype, int ndim, const int64_t *shape, bool pl
 }
 
 /* Where element `i` of a view, in C order, lies among those of the whole. */
-static int64_t place_in_whole(const gpuspk_tensor_report *view, const gpuspk_tensor_report *whole, int64_t i) {
+static int64_t place_in_whole(const gpuspk_tensor_report *view, const gpuspk_tensor_report *whole,
+                              int64_t i) {
     int64_t place = ((char *)view->data - (char *)whole->data) / gpuspk_dtype_size(view->dtype);
     for (int64_t axis = view->ndim - 1; axis >= 0; i /= view->shape[axis--])
         place += i % view->shape[axis] * view->strides[axis];
@@ -184,8 +191,9 @@ void check_fence(fenced_tensor tensor) {
 }
 
 long double *randomize(gpuspk_tensor *tensor, bool special) {
-    static const long double specials[] = {NAN, INFINITY, -INFINITY, 0, 255.9L, -32769, 0x1p31L, 1e30L,
-                                           -1e300L, 0x1p63L, 0x1p53L + 1, 0x1p24L + 1};
+    static const long double specials[] = {NAN,     INFINITY, -INFINITY,   0,
+                                           255.9L,  -32769,   0x1p31L,     1e30L,
+                                           -1e300L, 0x1p63L,  0x1p53L + 1, 0x1p24L + 1};
     const gpuspk_tensor_report about = info_of(tensor);
     const double reach = about.dtype == GPUSPK_F32 || about.dtype == GPUSPK_F64 ? 2 : 300;
     long double *values = test_memory(about.elements, sizeof *values);
@@ -200,7 +208,8 @@ long double *randomize(gpuspk_tensor *tensor, bool special) {
 }
 
 int64_t awkward_length(int64_t most) {
-    static const int64_t lengths[] = {1, 1, 2, 3, 4, 7, 8, 9, 16, 17, 31, 33, 64, 65, 127, 129, 257, 1025};
+    static const int64_t lengths[] = {1,  1,  2,  3,  4,  7,   8,   9,   16,
+                                      17, 31, 33, 64, 65, 127, 129, 257, 1025};
     if (random_below(&rng, 40) == 0)
         return 0;
     int fitting = GPUSPK_COUNT(lengths);
@@ -234,7 +243,8 @@ gpuspk_tensor *broadcastable(gpuspk_dtype dtype, int ndim, const int64_t *shape)
     return fenced(dtype, ndim - dropped, own, random_below(&rng, 3) == 0).view;
 }
 
-int64_t broadcast_index(const gpuspk_tensor_report *from, const gpuspk_tensor_report *to, int64_t i) {
+int64_t broadcast_index(const gpuspk_tensor_report *from, const gpuspk_tensor_report *to,
+                        int64_t i) {
     int64_t index = 0, stride = 1;
     for (int64_t back = 1; back <= from->ndim; i /= to->shape[to->ndim - back++]) {
         const int64_t length = from->shape[from->ndim - back];

@@ -5,16 +5,20 @@ static gpuspk_dtype random_dtype(void) {
 }
 
 /* `src` may be NULL for the scalar. Both are read before the call, so they may overlap. */
-static void check_assignment(gpuspk_assign_op op, const gpuspk_tensor *src, double scalar, gpuspk_tensor *dst) {
+static void check_assignment(gpuspk_assign_op op, const gpuspk_tensor *src, double scalar,
+                             gpuspk_tensor *dst) {
     const gpuspk_tensor_report to = info_of(dst), from = src ? info_of(src) : to;
     const long double *old = values_of(dst), *source = src ? values_of(src) : NULL;
     OK(src ? gpuspk_assign(op, src, dst) : gpuspk_assign_scalar(op, scalar, dst));
     const long double *ours = values_of(dst);
-    const gpuspk_dtype arithmetic = to.dtype == GPUSPK_F32 && from.dtype != GPUSPK_F64 ? GPUSPK_F32 : GPUSPK_F64;
+    const gpuspk_dtype arithmetic =
+        to.dtype == GPUSPK_F32 && from.dtype != GPUSPK_F64 ? GPUSPK_F32 : GPUSPK_F64;
     for (int64_t i = 0; i < to.elements; i++) {
         const long double x = src ? source[broadcast_index(&from, &to, i)] : scalar;
-        const long double expected = reference_convert(to.dtype, reference_assign(op, arithmetic, old[i], x));
-        EXPECT(close_to(ours[i], expected, 0), "op %d, %s from %s: element %" PRId64 " is %Lg, not %Lg", op,
+        const long double expected =
+            reference_convert(to.dtype, reference_assign(op, arithmetic, old[i], x));
+        EXPECT(close_to(ours[i], expected, 0),
+               "op %d, %s from %s: element %" PRId64 " is %Lg, not %Lg", op,
                gpuspk_dtype_name(to.dtype), gpuspk_dtype_name(from.dtype), i, ours[i], expected);
     }
 }
@@ -24,9 +28,11 @@ START_TEST(any_layouts_types_and_operator) {
     for (int round = 0; round < 60; round++, release_owned()) {
         int64_t shape[GPUSPK_MAX_AXES];
         const int ndim = random_shape(round % 20 ? 5000 : 100000, shape);
-        const gpuspk_assign_op op = random_below(&rng, 3) ? (gpuspk_assign_op)random_below(&rng, 7) : GPUSPK_SET;
+        const gpuspk_assign_op op =
+            random_below(&rng, 3) ? (gpuspk_assign_op)random_below(&rng, 7) : GPUSPK_SET;
         const fenced_tensor dst = fenced(random_dtype(), ndim, shape, random_below(&rng, 3) == 0);
-        gpuspk_tensor *src = random_below(&rng, 6) ? broadcastable(random_dtype(), ndim, shape) : NULL;
+        gpuspk_tensor *src =
+            random_below(&rng, 6) ? broadcastable(random_dtype(), ndim, shape) : NULL;
         if (op != GPUSPK_SET)
             randomize(dst.view, true);
         if (src)
@@ -76,17 +82,24 @@ START_TEST(overlapping_operands_are_read_first) {
 }
 END_TEST
 
-static gpuspk_tensor *with_strides(const gpuspk_tensor *owner, const int64_t *shape, const int64_t *strides) {
+static gpuspk_tensor *with_strides(const gpuspk_tensor *owner, const int64_t *shape,
+                                   const int64_t *strides) {
     gpuspk_tensor *view;
-    OK(gpuspk_tensor_wrap(ctx, GPUSPK_F32, 2, shape, strides, info_of(owner).space, info_of(owner).data, NULL, NULL, &view));
+    OK(gpuspk_tensor_wrap(ctx, GPUSPK_F32, 2, shape, strides, info_of(owner).space,
+                          info_of(owner).data, NULL, NULL, &view));
     return own_tensor(view);
 }
 
 START_TEST(bad_destinations_and_shapes_are_refused) {
     gpuspk_tensor *a = matrix_of(GPUSPK_F32, 5, 6, NULL);
-    REFUSED(gpuspk_assign(GPUSPK_SET, transposed(a), a), GPUSPK_ERROR_SHAPE, "[6, 5] does not broadcast to shape [5, 6]");
-    REFUSED(gpuspk_assign_scalar(GPUSPK_SET, 1, with_strides(a, (int64_t[]){2, 3}, (int64_t[]){0, 1})), GPUSPK_ERROR_ARGUMENT, "overlaps itself");
-    REFUSED(gpuspk_assign_scalar(GPUSPK_SET, 1, with_strides(a, (int64_t[]){4, 3}, (int64_t[]){2, 3})), GPUSPK_ERROR_ARGUMENT, "overlaps itself");
+    REFUSED(gpuspk_assign(GPUSPK_SET, transposed(a), a), GPUSPK_ERROR_SHAPE,
+            "[6, 5] does not broadcast to shape [5, 6]");
+    REFUSED(
+        gpuspk_assign_scalar(GPUSPK_SET, 1, with_strides(a, (int64_t[]){2, 3}, (int64_t[]){0, 1})),
+        GPUSPK_ERROR_ARGUMENT, "overlaps itself");
+    REFUSED(
+        gpuspk_assign_scalar(GPUSPK_SET, 1, with_strides(a, (int64_t[]){4, 3}, (int64_t[]){2, 3})),
+        GPUSPK_ERROR_ARGUMENT, "overlaps itself");
     REFUSED(gpuspk_assign_scalar((gpuspk_assign_op)9, 1, a), GPUSPK_ERROR_ARGUMENT, "op 9");
     ck_assert(values_of(a)[0] == 0);
     check_assignment(GPUSPK_ADD, NULL, 2, with_strides(a, (int64_t[]){3, 3}, (int64_t[]){2, 3}));

@@ -17,10 +17,12 @@ START_TEST(info_and_usage) {
     json_t *info = json_loads(run_program("gpuspk info --json").output, 0, NULL);
     int has_omp = 0;
     const char *backend = NULL;
-    ck_assert(json_unpack(info, "{ss s{s{sb}}}", "backend", &backend, "backends", "omp", "available", &has_omp) == 0);
+    ck_assert(json_unpack(info, "{ss s{s{sb}}}", "backend", &backend, "backends", "omp",
+                          "available", &has_omp) == 0);
     ck_assert(has_omp && strcmp(backend, context_info().backend_name) == 0);
     json_decref(info);
-    EXPECT_RUN(1, "the cuda backend cannot start: ", "CUDA_VISIBLE_DEVICES= GPUSPK_BACKEND=cuda gpuspk demo");
+    EXPECT_RUN(1, "the cuda backend cannot start: ",
+               "CUDA_VISIBLE_DEVICES= GPUSPK_BACKEND=cuda gpuspk demo");
     EXPECT_RUN(0, "will use omp", "GPUSPK_BACKEND=cuda gpuspk info --backend omp");
     EXPECT_RUN(0, "Example:", "gpuspk dnn --help");
     EXPECT_RUN(2, "no command \"dance\"", "gpuspk dance");
@@ -33,15 +35,20 @@ END_TEST
 
 START_TEST(dnn_on_a_small_network) {
     write_small_network();
-    EXPECT_RUN(0, "1 categories", "gpuspk dnn net inputs.tsv --bias 0 --activations y.mtx -o out.tsv");
+    EXPECT_RUN(0, "1 categories",
+               "gpuspk dnn net inputs.tsv --bias 0 --activations y.mtx -o out.tsv");
     ck_assert_str_eq(file_text("out.tsv"), "1\n");
     ck_assert_str_eq(file_text("y.mtx"), BANNER "3 1 1\n1 1 5\n");
-    EXPECT_RUN(0, "", "gpuspk dnn net inputs.tsv --bias -0.5 --cap 2 --depth 1 --activations y.tsv");
+    EXPECT_RUN(0, "",
+               "gpuspk dnn net inputs.tsv --bias -0.5 --cap 2 --depth 1 --activations y.tsv");
     ck_assert_str_eq(file_text("y.tsv"), "1\t1\t1.5\n1\t2\t2\n3\t2\t0\n");
     mkdir("bias", 0777);
-    OK(gpuspk_tensor_save(tensor_of(GPUSPK_F32, 1, &(int64_t){2}, (double[]){0, 2}), "bias/b1.npy", NULL));
-    OK(gpuspk_tensor_save(tensor_of(GPUSPK_F64, 1, &(int64_t){1}, (double[]){1}), "bias/b2.npy", NULL));
-    EXPECT_RUN(1, "0 missing and 1 extra, first at row 3", "gpuspk dnn net inputs.tsv --bias bias --truth out.tsv --activations y.mtx");
+    OK(gpuspk_tensor_save(tensor_of(GPUSPK_F32, 1, &(int64_t){2}, (double[]){0, 2}), "bias/b1.npy",
+                          NULL));
+    OK(gpuspk_tensor_save(tensor_of(GPUSPK_F64, 1, &(int64_t){1}, (double[]){1}), "bias/b2.npy",
+                          NULL));
+    EXPECT_RUN(1, "0 missing and 1 extra, first at row 3",
+               "gpuspk dnn net inputs.tsv --bias bias --truth out.tsv --activations y.mtx");
     ck_assert_str_eq(file_text("y.mtx"), BANNER "3 1 2\n1 1 8\n3 1 2\n");
 }
 END_TEST
@@ -51,9 +58,11 @@ START_TEST(dnn_names_what_is_wrong) {
         {"net/n2-l3.tsv", "4\t4\t1\n", "layer 3 (net/n2-l3.tsv): the weights are 4 x 4"},
         {"net/n2-l10.tsv", "1\t1\t1\n", "no file for layer 3"},
         {"net/n2-l02.tsv", "1\t1\t1\n", "are both layer 2"},
-        {"inputs.tsv", "1\t1\t1\n\n1\t3\t1\n", "inputs.tsv: line 3: the column index \"3\" is not in the range 1 to 2"},
+        {"inputs.tsv", "1\t1\t1\n\n1\t3\t1\n",
+         "inputs.tsv: line 3: the column index \"3\" is not in the range 1 to 2"},
         {"net/n2-l1.tsv", "1\t1\t2\n2\t2", "n2-l1.tsv: line 2: \"2\t2\" has 2 fields"},
-        {"net/n2-l1.tsv", "1\t1\t6.25e-02\n2\t2\t6.2", "n2-l1.tsv: line 2: the file seems truncated"},
+        {"net/n2-l1.tsv", "1\t1\t6.25e-02\n2\t2\t6.2",
+         "n2-l1.tsv: line 2: the file seems truncated"},
         {"net/n2-l1.tsv", "x\t1\t2\n2\t2\t1\n", "line 1: the row index \"x\""},
         {"net/n2-l1.tsv", "col\trow\tvalue\n2\t2\t1\n", "order row, column, value"},
         {"net/n2-l1.tsv", "2;2;1,250\n", "\"1,250\" is ambiguous"}};
@@ -65,10 +74,11 @@ START_TEST(dnn_names_what_is_wrong) {
 END_TEST
 
 START_TEST(tables_as_people_save_them) {
-    static const char *const forms[] = {"\xEF\xBB\xBF" "1\t2\t0.5\r\n3\t1\t-2\r\n",
-                                        "Weights of 2024\n\nRow;Column;Value\n1;2;0,5\n;;\n3;1;-2;\n",
-                                        "\"1\",\"2\",\"0.5\"\r3, 1, -2",
-                                        "# note\n1.0e+00 2.0e+00 5.0e-01\n  3   1  -2 \n\n"};
+    static const char *const forms[] = {
+        "\xEF\xBB\xBF"
+        "1\t2\t0.5\r\n3\t1\t-2\r\n",
+        "Weights of 2024\n\nRow;Column;Value\n1;2;0,5\n;;\n3;1;-2;\n",
+        "\"1\",\"2\",\"0.5\"\r3, 1, -2", "# note\n1.0e+00 2.0e+00 5.0e-01\n  3   1  -2 \n\n"};
     write_text("in.tsv", forms[_i]);
     EXPECT_RUN(0, "3 x 2, f64, 2 entries", "gpuspk convert in.tsv out.mtx");
     ck_assert_str_eq(file_text("out.mtx"), BANNER "3 2 2\n1 2 0.5\n3 1 -2\n");
@@ -77,12 +87,16 @@ END_TEST
 
 START_TEST(convert_keeps_values_and_size) {
     write_text("a.mtx", BANNER "3 4 2\n1 2 0.1\n2 1 -7\n");
-    EXPECT_RUN(0, "", "gpuspk convert a.mtx b.npy.gz && gpuspk convert b.npy.gz c.tsv && gpuspk convert c.tsv d.mtx");
+    EXPECT_RUN(0, "",
+               "gpuspk convert a.mtx b.npy.gz && gpuspk convert b.npy.gz c.tsv && gpuspk convert "
+               "c.tsv d.mtx");
     ck_assert_str_eq(file_text("d.mtx"), BANNER "3 4 3\n1 2 0.1\n2 1 -7\n3 4 0\n");
     EXPECT_RUN(0, "\"dtype\": \"f32\"", "gpuspk convert a.mtx b.npy --dtype f32 --json");
     EXPECT_RUN(2, "gives no format", "gpuspk convert a.mtx b.txt");
     write_text("big.mtx", BANNER "300 300 0\n");
-    EXPECT_RUN(1, "d.mtx: cannot write it", "gpuspk convert big.mtx big.npy; ulimit -f 8; gpuspk convert big.npy d.mtx --backend omp");
+    EXPECT_RUN(
+        1, "d.mtx: cannot write it",
+        "gpuspk convert big.mtx big.npy; ulimit -f 8; gpuspk convert big.npy d.mtx --backend omp");
     ck_assert_str_eq(file_text("d.mtx"), BANNER "3 4 3\n1 2 0.1\n2 1 -7\n3 4 0\n");
 }
 END_TEST
@@ -97,7 +111,8 @@ END_TEST
 START_TEST(dnn_on_the_challenge_files) {
     NEED_DATA();
     EXPECT_RUN(0, "19 categories", "gpuspk dnn '%s' '%s' --truth '%s'", data_path("dnn/neuron1024"),
-               data_path(_i ? "dnn/sparse-images-1024_subset.mtx.gz" : "dnn/sparse-images-1024_subset.tsv.gz"),
+               data_path(_i ? "dnn/sparse-images-1024_subset.mtx.gz"
+                            : "dnn/sparse-images-1024_subset.tsv.gz"),
                data_path("dnn/neuron1024-l120-categories_subset.mtx"));
 }
 END_TEST

@@ -79,8 +79,8 @@ START_TEST(handles_outlive_their_context_and_do_not_mix) {
     gpuspk_tensor_destroy(tensor);
     OK(gpuspk_assign_scalar(GPUSPK_ADD, 3, view));
     ck_assert(values_of(view)[3] == 3);
-    REFUSED(gpuspk_assign(GPUSPK_SET, view, matrix_of(GPUSPK_F32, 2, 2, NULL)), GPUSPK_ERROR_ARGUMENT,
-            "src belongs to another context");
+    REFUSED(gpuspk_assign(GPUSPK_SET, view, matrix_of(GPUSPK_F32, 2, 2, NULL)),
+            GPUSPK_ERROR_ARGUMENT, "src belongs to another context");
     gpuspk_tensor_destroy(view);
     gpuspk_tensor_destroy(NULL);
     gpuspk_context_destroy(NULL);
@@ -97,8 +97,8 @@ START_TEST(pool_reuses_memory_and_keeps_the_limit) {
     ck_assert_int_eq(context_info().allocations, 1);
     tensor_of(GPUSPK_U8, 1, &(int64_t){900000}, NULL);
     ck_assert_int_le(context_info().memory_in_use + context_info().memory_cached, 1 << 20);
-    REFUSED(gpuspk_tensor_create(ctx, GPUSPK_U8, 1, &(int64_t){200000}, &tensor), GPUSPK_ERROR_MEMORY,
-            "memory_limit is 1048576 bytes, but at least 1100288");
+    REFUSED(gpuspk_tensor_create(ctx, GPUSPK_U8, 1, &(int64_t){200000}, &tensor),
+            GPUSPK_ERROR_MEMORY, "memory_limit is 1048576 bytes, but at least 1100288");
     release_owned();
     OK(gpuspk_context_trim(ctx));
     ck_assert_int_eq(context_info().memory_cached, 0);

@@ -11,7 +11,8 @@ static int64_t stored_values(gpuspk_tensor *dense, gpuspk_sparse *sparse, long d
     }
     const int64_t count = sparse_info_of(own_sparse(sparse)).entries;
     gpuspk_tensor *list = tensor_of(GPUSPK_F64, 1, &count, NULL);
-    OK(gpuspk_sparse_read(sparse, GPUSPK_COO, GPUSPK_I32, info_of(list).space, NULL, NULL, info_of(list).data));
+    OK(gpuspk_sparse_read(sparse, GPUSPK_COO, GPUSPK_I32, info_of(list).space, NULL, NULL,
+                          info_of(list).data));
     *values = values_of(list);
     return count;
 }
@@ -23,7 +24,8 @@ static void check_published_file(char **fields) {
     gpuspk_tensor *dense;
     gpuspk_sparse *sparse;
     const gpuspk_status status = gpuspk_load(ctx, data_path(name), NULL, &dense, &sparse);
-    if (strcmp(fields[1], "refuse") == 0 || (strcmp(fields[1], "either") == 0 && status != GPUSPK_OK)) {
+    if (strcmp(fields[1], "refuse") == 0 ||
+        (strcmp(fields[1], "either") == 0 && status != GPUSPK_OK)) {
         REFUSED(status, GPUSPK_ERROR_FORMAT, fields[0]);
         return;
     }
@@ -37,9 +39,13 @@ static void check_published_file(char **fields) {
         squares += values[i] * values[i];
     }
     const double norm = strtod(fields[6], NULL), tolerance = 1e-13 * (isfinite(norm) ? norm : 0);
-    EXPECT(*fields[2] == '-' || (rows == strtol(fields[2], NULL, 10) && cols == strtol(fields[3], NULL, 10)), "%s: wrong size", name);
-    EXPECT(count == strtol(fields[4], NULL, 10) && close_to(sum, strtod(fields[5], NULL), tolerance) &&
-               close_to(sqrtl(squares), norm, tolerance), "%s: wrong entries", name);
+    EXPECT(*fields[2] == '-' ||
+               (rows == strtol(fields[2], NULL, 10) && cols == strtol(fields[3], NULL, 10)),
+           "%s: wrong size", name);
+    EXPECT(count == strtol(fields[4], NULL, 10) &&
+               close_to(sum, strtod(fields[5], NULL), tolerance) &&
+               close_to(sqrtl(squares), norm, tolerance),
+           "%s: wrong entries", name);
     char *first_row = strstr(fields[7], "first row");
     if (first_row) {
         first_row += strcspn(first_row, "0123456789");
@@ -80,7 +86,8 @@ START_TEST(tensors_read_back_exactly) {
         ck_assert_mem_eq(about.shape, info_of(tensor).shape, sizeof about.shape);
         const long double *values = values_of(loaded);
         for (int64_t i = 0; i < about.elements; i++)
-            EXPECT(close_to(values[i], reference_convert(about.dtype, saved[i]), 0), "%Lg came back as %Lg", saved[i], values[i]);
+            EXPECT(close_to(values[i], reference_convert(about.dtype, saved[i]), 0),
+                   "%Lg came back as %Lg", saved[i], values[i]);
     }
 }
 END_TEST
@@ -135,7 +142,8 @@ START_TEST(foreign_types_are_widened) {
     for (int i = 0; i < GPUSPK_COUNT(cases); i++) {
         char header[100];
         gpuspk_tensor *tensor;
-        snprintf(header, sizeof header, "{'descr': '%s', 'fortran_order': False, 'shape': (1,)}\n", cases[i].type);
+        snprintf(header, sizeof header, "{'descr': '%s', 'fortran_order': False, 'shape': (1,)}\n",
+                 cases[i].type);
         write_npy(header, cases[i].bytes, strlen(cases[i].bytes));
         OK(gpuspk_tensor_load(ctx, "made.npy", NULL, &tensor));
         ck_assert_int_eq(info_of(own_tensor(tensor)).dtype, cases[i].dtype);
@@ -153,8 +161,10 @@ START_TEST(damaged_files_are_refused_by_name) {
         REFUSED(gpuspk_tensor_load(ctx, names[i], NULL, &loaded), GPUSPK_ERROR_FORMAT, "truncated");
     }
     write_npy("{'descr': '<f8', 'fortran_order': False, 'shape': (1000000, 1000000)}\n", "", 0);
-    REFUSED(gpuspk_tensor_load(ctx, "made.npy", NULL, &loaded), GPUSPK_ERROR_FORMAT, "promises 8000000000000");
-    REFUSED(gpuspk_tensor_load(ctx, "none.npy", NULL, &loaded), GPUSPK_ERROR_IO, "none.npy: cannot open");
+    REFUSED(gpuspk_tensor_load(ctx, "made.npy", NULL, &loaded), GPUSPK_ERROR_FORMAT,
+            "promises 8000000000000");
+    REFUSED(gpuspk_tensor_load(ctx, "none.npy", NULL, &loaded), GPUSPK_ERROR_IO,
+            "none.npy: cannot open");
     REFUSED(gpuspk_tensor_load(ctx, ".", NULL, &loaded), GPUSPK_ERROR_IO, "directory");
 }
 END_TEST

@@ -9,8 +9,8 @@ typedef struct {
     host_csr inputs;
 } model;
 
-/* Runs of about `sharing` outputs, dealt out at random, have the same inputs. Lengths vary from 0 to
- * `longest`, and weights of both signs keep the activations' size. */
+/* Runs of about `sharing` outputs, dealt out at random, have the same inputs. Lengths vary from 0
+ * to `longest`, and weights of both signs keep the activations' size. */
 static host_csr uneven_layer(int64_t inputs, int64_t outputs, int64_t sharing, int64_t longest) {
     const int64_t sets = max64(outputs / sharing, 1), length = min64(longest, inputs);
     host_csr patterns = random_layer(inputs, sets, length, 0, 0, &rng);
@@ -28,7 +28,8 @@ static host_csr uneven_layer(int64_t inputs, int64_t outputs, int64_t sharing, i
     return weights;
 }
 
-static reference_layer *append(model *m, host_csr weights, gpuspk_activation activation, double bias) {
+static reference_layer *append(model *m, host_csr weights, gpuspk_activation activation,
+                               double bias) {
     reference_layer *layer = &m->layers[m->count++];
     *layer = (reference_layer){weights, GPUSPK_LAYER_OPTIONS_INIT, NULL};
     layer->options.activation = activation;
@@ -38,7 +39,8 @@ static reference_layer *append(model *m, host_csr weights, gpuspk_activation act
 
 /* The challenge's activation jumps at 0 if a bias is positive, which rounding could tip; its
  * positive biases are tested on exact sums instead. */
-static void append_random(model *m, int64_t inputs, int64_t outputs, int64_t sharing, int64_t longest) {
+static void append_random(model *m, int64_t inputs, int64_t outputs, int64_t sharing,
+                          int64_t longest) {
     const gpuspk_activation activation = (gpuspk_activation)random_below(&rng, 3);
     reference_layer *layer = append(m, uneven_layer(inputs, outputs, sharing, longest), activation,
                                     activation == GPUSPK_ACTIVATION_CHALLENGE ? -0.1 : 0);
@@ -58,7 +60,8 @@ static host_csr random_inputs(int64_t rows, int64_t cols) {
         for (int32_t col = 0; col < cols && row % 5 != 3; col++)
             if (random_below(&rng, 3) == 0) {
                 inputs.indices[entries] = col;
-                inputs.values[entries++] = (float)(random_between(&rng, -1, 2) / (double)(1 + row % 7 * 4));
+                inputs.values[entries++] =
+                    (float)(random_between(&rng, -1, 2) / (double)(1 + row % 7 * 4));
             }
     return inputs;
 }
@@ -102,14 +105,16 @@ static long double *final_values(gpuspk_network *network, const model *m, gpuspk
     return dense_values_of(own_sparse(final));
 }
 
-static void check_live_rows(const gpuspk_tensor *live, const long double *final, int64_t rows, int64_t outputs) {
+static void check_live_rows(const gpuspk_tensor *live, const long double *final, int64_t rows,
+                            int64_t outputs) {
     const long double *listed = values_of(live);
     const int64_t count = info_of(live).elements;
     int64_t found = 0;
     for (int64_t row = 0; row < rows; row++)
         for (int64_t i = 0; i < outputs; i++)
             if (final[row * outputs + i] != 0) {
-                EXPECT(found < count && listed[found++] == row, "row %" PRId64 " is not listed", row);
+                EXPECT(found < count && listed[found++] == row, "row %" PRId64 " is not listed",
+                       row);
                 break;
             }
     ck_assert_int_eq(found, count);
@@ -123,8 +128,10 @@ static void check_network(gpuspk_network *network, const model *m, double tolera
     for (int64_t row = 0; row < rows; row++) {
         double *expected = reference_network(m->layers, m->count, &m->inputs, row);
         for (int64_t i = 0; i < outputs; i++)
-            EXPECT(close_to(ours[row * outputs + i], expected[i], tolerance * (1 + fabs(expected[i]))),
-                   "row %" PRId64 ", output %" PRId64 " is %Lg, not %g", row, i, ours[row * outputs + i], expected[i]);
+            EXPECT(
+                close_to(ours[row * outputs + i], expected[i], tolerance * (1 + fabs(expected[i]))),
+                "row %" PRId64 ", output %" PRId64 " is %Lg, not %g", row, i,
+                ours[row * outputs + i], expected[i]);
         free(expected);
     }
     check_live_rows(live, ours, rows, outputs);
@@ -132,13 +139,17 @@ static void check_network(gpuspk_network *network, const model *m, double tolera
     check_live_rows(own_tensor(live), ours, rows, outputs);
 
     const bool plain = rows * max64(outputs, m->inputs.cols) > 100000 || random_below(&rng, 2);
-    gpuspk_tensor *x = fenced(random_below(&rng, 4) ? GPUSPK_F32 : GPUSPK_F64, 2, (int64_t[]){rows, m->inputs.cols}, plain).view;
-    const fenced_tensor y = fenced(random_below(&rng, 4) ? GPUSPK_F32 : GPUSPK_F64, 2, (int64_t[]){rows, outputs}, plain);
+    gpuspk_tensor *x = fenced(random_below(&rng, 4) ? GPUSPK_F32 : GPUSPK_F64, 2,
+                              (int64_t[]){rows, m->inputs.cols}, plain)
+                           .view;
+    const fenced_tensor y = fenced(random_below(&rng, 4) ? GPUSPK_F32 : GPUSPK_F64, 2,
+                                   (int64_t[]){rows, outputs}, plain);
     OK(gpuspk_sparse_to_dense(uploaded_inputs(m), x));
     OK(gpuspk_network_forward(network, x, y.view));
     const long double *dense = values_of(y.view);
     for (int64_t i = 0; i < rows * outputs; i++)
-        EXPECT(close_to(dense[i], ours[i], 0), "forward gives %Lg at %" PRId64 ", infer %Lg", dense[i], i, ours[i]);
+        EXPECT(close_to(dense[i], ours[i], 0), "forward gives %Lg at %" PRId64 ", infer %Lg",
+               dense[i], i, ours[i]);
     check_fence(y);
 }
 
@@ -153,7 +164,8 @@ START_TEST(random_networks_match_the_reference) {
     seed(_i);
     for (int round = 0; round < 12; round++, release_owned()) {
         model m = {.inputs = random_inputs(awkward_length(300), awkward_length(1025))};
-        for (int64_t layers = 1 + random_below(&rng, 6), width = m.inputs.cols; layers > 0; layers--) {
+        for (int64_t layers = 1 + random_below(&rng, 6), width = m.inputs.cols; layers > 0;
+             layers--) {
             const int64_t outputs = awkward_length(1025);
             append_random(&m, width, outputs, random_below(&rng, 2) ? 1 : 40, awkward_length(70));
             width = outputs;
@@ -193,7 +205,8 @@ START_TEST(every_kernel_is_taken_and_right) {
     gpuspk_layer_report first = GPUSPK_LAYER_REPORT_INIT;
     OK(gpuspk_network_layer_info(network, 0, &first));
     if (!on_gpu() || strcmp(context_info().instruction_set, "sm_90") == 0)
-        ck_assert_str_eq(first.kernel, on_gpu() ? kernel_cases[_i].on_hopper : kernel_cases[_i].on_cpu);
+        ck_assert_str_eq(first.kernel,
+                         on_gpu() ? kernel_cases[_i].on_hopper : kernel_cases[_i].on_cpu);
     check_network(network, &m, 2e-5);
     gpuspk_network_destroy(network);
     free_model(&m);
@@ -243,10 +256,12 @@ START_TEST(activations_on_exact_sums) {
     const float expected[3][4] = {{0.5F, -2.5F, 40.5F, NAN}, {0.5F, 0, 40.5F, NAN}, {0, 0, 32, 0}};
     for (int activation = 0; activation < 3; activation++) {
         model m = {.inputs = allocate_csr(0, 2, false, 0)};
-        append(&m, random_layer(2, 16 - 15 * _i, 2, 1, 1, &rng), (gpuspk_activation)activation, 0.5);
+        append(&m, random_layer(2, 16 - 15 * _i, 2, 1, 1, &rng), (gpuspk_activation)activation,
+               0.5);
         gpuspk_network *network = build(&m, NULL);
         gpuspk_tensor *y = matrix_of(GPUSPK_F32, 4, 16 - 15 * _i, NULL);
-        OK(gpuspk_network_forward(network, matrix_of(GPUSPK_F32, 4, 2, (double[]){3, -3, -1, -2, 30, 10, NAN, 1}), y));
+        OK(gpuspk_network_forward(
+            network, matrix_of(GPUSPK_F32, 4, 2, (double[]){3, -3, -1, -2, 30, 10, NAN, 1}), y));
         const long double *values = values_of(sliced(y, 1, 0, 1, 1));
         for (int i = 0; i < 4; i++)
             ck_assert(close_to(values[i], expected[activation][i], 0));
@@ -272,7 +287,8 @@ START_TEST(batches_threads_and_limits_change_no_bit) {
     const long double *first = NULL;
     for (int round = 0, batches = 0; round < 4; round++, batches = 0) {
         restart_with((int64_t[]){1, 4, 2, 32}[round], round == 3 ? 4 << 20 : 0);
-        gpuspk_network_options options = {sizeof options, round == 2 ? 77 : 0, count_batches, &batches};
+        gpuspk_network_options options = {sizeof options, round == 2 ? 77 : 0, count_batches,
+                                          &batches};
         gpuspk_network *network = build(&m, &options);
         gpuspk_tensor *live;
         const long double *values = final_values(network, &m, &live);
@@ -281,7 +297,8 @@ START_TEST(batches_threads_and_limits_change_no_bit) {
             EXPECT(values[i] == first[i], "round %d differs at %d", round, i);
         ck_assert(round == 2 ? batches == 7 : (batches > 1) == (round == 3));
         batches = 999;
-        REFUSED(gpuspk_network_infer(network, uploaded_inputs(&m), &live, NULL), GPUSPK_ERROR_CANCELLED, "of 500");
+        REFUSED(gpuspk_network_infer(network, uploaded_inputs(&m), &live, NULL),
+                GPUSPK_ERROR_CANCELLED, "of 500");
         gpuspk_network_destroy(network);
     }
     free_model(&m);
@@ -292,7 +309,8 @@ START_TEST(a_repeat_allocates_nothing_and_may_work_in_place) {
     model m = {0};
     dying_network(&m, 16, 50, 2);
     gpuspk_network *network = build(&m, NULL);
-    gpuspk_tensor *x = matrix_of(GPUSPK_F32, 50, 256, NULL), *y = matrix_of(GPUSPK_F32, 50, 256, NULL);
+    gpuspk_tensor *x = matrix_of(GPUSPK_F32, 50, 256, NULL),
+                  *y = matrix_of(GPUSPK_F32, 50, 256, NULL);
     OK(gpuspk_sparse_to_dense(uploaded_inputs(&m), x));
     OK(gpuspk_network_forward(network, x, y));
     const int64_t allocations = context_info().allocations;
@@ -319,12 +337,17 @@ START_TEST(bad_layers_and_inputs_are_named) {
     gpuspk_tensor *x = matrix_of(GPUSPK_F32, 5, 2, NULL), *live;
     OK(gpuspk_network_create(ctx, NULL, &network));
     REFUSED(gpuspk_network_forward(network, x, x), GPUSPK_ERROR_ARGUMENT, "no layers");
-    REFUSED(gpuspk_network_add_layer(network, small_weights(2, 1, (double[]){1, 1e300}), NULL, NULL), GPUSPK_ERROR_ARGUMENT, "from input 1 to output 0");
-    REFUSED(gpuspk_network_add_layer(network, small_weights(2, 3, NULL), x, NULL), GPUSPK_ERROR_SHAPE, "[5, 2], but the layer has 3");
+    REFUSED(
+        gpuspk_network_add_layer(network, small_weights(2, 1, (double[]){1, 1e300}), NULL, NULL),
+        GPUSPK_ERROR_ARGUMENT, "from input 1 to output 0");
+    REFUSED(gpuspk_network_add_layer(network, small_weights(2, 3, NULL), x, NULL),
+            GPUSPK_ERROR_SHAPE, "[5, 2], but the layer has 3");
     OK(gpuspk_network_add_layer(network, small_weights(2, 3, NULL), NULL, NULL));
-    REFUSED(gpuspk_network_add_layer(network, small_weights(4, 1, NULL), NULL, NULL), GPUSPK_ERROR_SHAPE, "4 x 1 (inputs x outputs), but the layer before has 3");
+    REFUSED(gpuspk_network_add_layer(network, small_weights(4, 1, NULL), NULL, NULL),
+            GPUSPK_ERROR_SHAPE, "4 x 1 (inputs x outputs), but the layer before has 3");
     REFUSED(gpuspk_network_forward(network, x, x), GPUSPK_ERROR_SHAPE, "row of 3 outputs");
-    REFUSED(gpuspk_network_infer(network, small_weights(7, 3, NULL), &live, NULL), GPUSPK_ERROR_SHAPE, "7 x 3");
+    REFUSED(gpuspk_network_infer(network, small_weights(7, 3, NULL), &live, NULL),
+            GPUSPK_ERROR_SHAPE, "7 x 3");
     OK(gpuspk_network_info(network, &about));
     ck_assert(about.layers == 1 && about.inputs == 2 && about.outputs == 3);
     gpuspk_network_destroy(network);

@@ -17,12 +17,14 @@ static const void *address_in(gpuspk_space space, const gpuspk_tensor *vector) {
     if (space == about.space)
         return about.data;
     void *copy = test_memory(about.elements, 8);
-    OK(gpuspk_tensor_read(vector, GPUSPK_HOST, copy, about.elements * gpuspk_dtype_size(about.dtype)));
+    OK(gpuspk_tensor_read(vector, GPUSPK_HOST, copy,
+                          about.elements * gpuspk_dtype_size(about.dtype)));
     return copy;
 }
 
 /* Values are multiples of 1/4, some of them 0, so that every sum is exact. */
-static gpuspk_sparse *random_matrix(gpuspk_sparse_format format, bool sorted, int64_t longest, model *m) {
+static gpuspk_sparse *random_matrix(gpuspk_sparse_format format, bool sorted, int64_t longest,
+                                    model *m) {
     const bool by_columns = format == GPUSPK_CSC;
     const int64_t majors = by_columns ? m->cols : m->rows, minors = by_columns ? m->rows : m->cols;
     double *major = test_memory(majors * longest, 8), *minor = test_memory(majors * longest, 8);
@@ -42,16 +44,18 @@ static gpuspk_sparse *random_matrix(gpuspk_sparse_format format, bool sorted, in
             m->sums[at] += values[count++] = (double)(random_below(&rng, 17) - 8) / 4;
             m->stored[at]++;
         }
-    gpuspk_sparse_arrays arrays = {sizeof arrays, format, random_below(&rng, 2) ? context_info().space : GPUSPK_HOST,
-                                   m->rows, m->cols, .entries = count};
+    gpuspk_sparse_arrays arrays = {
+        sizeof arrays, format,  random_below(&rng, 2) ? context_info().space : GPUSPK_HOST,
+        m->rows,       m->cols, .entries = count};
     const gpuspk_dtype major_type = random_below(&rng, 2) ? GPUSPK_I32 : GPUSPK_I64;
     const gpuspk_dtype minor_type = random_below(&rng, 2) ? GPUSPK_I32 : GPUSPK_I64;
     *(by_columns ? &arrays.col_type : &arrays.row_type) = major_type;
     *(by_columns ? &arrays.row_type : &arrays.col_type) = minor_type;
-    *(by_columns ? &arrays.col_index : &arrays.row_index) =
-        address_in(arrays.space, format == GPUSPK_COO ? index_tensor(major_type, count, major)
-                                                      : index_tensor(major_type, majors + 1, offsets));
-    *(by_columns ? &arrays.row_index : &arrays.col_index) = address_in(arrays.space, index_tensor(minor_type, count, minor));
+    *(by_columns ? &arrays.col_index : &arrays.row_index) = address_in(
+        arrays.space, format == GPUSPK_COO ? index_tensor(major_type, count, major)
+                                           : index_tensor(major_type, majors + 1, offsets));
+    *(by_columns ? &arrays.row_index : &arrays.col_index) =
+        address_in(arrays.space, index_tensor(minor_type, count, minor));
     arrays.value_type = random_below(&rng, 2) ? GPUSPK_F32 : GPUSPK_F64;
     arrays.values = address_in(arrays.space, index_tensor(arrays.value_type, count, values));
     gpuspk_sparse *matrix;
@@ -60,13 +64,16 @@ static gpuspk_sparse *random_matrix(gpuspk_sparse_format format, bool sorted, in
 }
 
 /* Reads the matrix back and walks the model in the same order. */
-static void check_read(const gpuspk_sparse *matrix, gpuspk_sparse_format format, bool flipped, const model *m) {
+static void check_read(const gpuspk_sparse *matrix, gpuspk_sparse_format format, bool flipped,
+                       const model *m) {
     const gpuspk_sparse_report about = sparse_info_of(matrix);
     const bool down = (format == GPUSPK_CSC) != flipped;
     const int64_t majors = down ? m->cols : m->rows, minors = down ? m->rows : m->cols;
-    int64_t *major = test_memory(about.entries + majors + 1, 8), *minor = test_memory(about.entries, 8);
+    int64_t *major = test_memory(about.entries + majors + 1, 8),
+            *minor = test_memory(about.entries, 8);
     void *values = test_memory(about.entries, 8);
-    OK(gpuspk_sparse_read(matrix, format, GPUSPK_I64, GPUSPK_HOST, format == GPUSPK_CSC ? minor : major,
+    OK(gpuspk_sparse_read(matrix, format, GPUSPK_I64, GPUSPK_HOST,
+                          format == GPUSPK_CSC ? minor : major,
                           format == GPUSPK_CSC ? major : minor, values));
     int64_t entry = 0;
     for (int64_t i = 0; i < majors; i++) {
@@ -75,8 +82,10 @@ static void check_read(const gpuspk_sparse *matrix, gpuspk_sparse_format format,
             if (!m->stored[at])
                 continue;
             EXPECT(entry < about.entries, "entries are missing");
-            const double value = about.dtype == GPUSPK_F32 ? ((float *)values)[entry] : ((double *)values)[entry];
-            EXPECT(minor[entry] == j && value == m->sums[at] && (format != GPUSPK_COO || major[entry] == i),
+            const double value =
+                about.dtype == GPUSPK_F32 ? ((float *)values)[entry] : ((double *)values)[entry];
+            EXPECT(minor[entry] == j && value == m->sums[at] &&
+                       (format != GPUSPK_COO || major[entry] == i),
                    "entry %" PRId64 " is wrong in format %d", entry, format);
             entry++;
         }
@@ -109,7 +118,8 @@ START_TEST(every_format_in_and_out) {
     seed(_i);
     for (int round = 0; round < 20; round++, release_owned()) {
         model m = {.rows = awkward_length(300), .cols = awkward_length(300)};
-        check_conversions(random_matrix((gpuspk_sparse_format)(_i % 3), round % 2, awkward_length(40), &m), &m);
+        check_conversions(
+            random_matrix((gpuspk_sparse_format)(_i % 3), round % 2, awkward_length(40), &m), &m);
     }
 }
 END_TEST
@@ -143,13 +153,17 @@ START_TEST(bad_arrays_are_refused_with_the_position) {
     arrays.col_index = columns;
     REFUSED(gpuspk_sparse_create(ctx, &arrays, &matrix), GPUSPK_ERROR_ARGUMENT, "values is NULL");
     arrays.values = (float[]){1, 2, 3};
-    REFUSED(gpuspk_sparse_create(ctx, &arrays, &matrix), GPUSPK_ERROR_ARGUMENT, "row_index[2] is 1");
+    REFUSED(gpuspk_sparse_create(ctx, &arrays, &matrix), GPUSPK_ERROR_ARGUMENT,
+            "row_index[2] is 1");
     offsets[2] = offsets[3] = 2;
-    REFUSED(gpuspk_sparse_create(ctx, &arrays, &matrix), GPUSPK_ERROR_ARGUMENT, "row_index[3] is 2");
+    REFUSED(gpuspk_sparse_create(ctx, &arrays, &matrix), GPUSPK_ERROR_ARGUMENT,
+            "row_index[3] is 2");
     offsets[3] = 3;
-    REFUSED(gpuspk_sparse_create(ctx, &arrays, &matrix), GPUSPK_ERROR_ARGUMENT, "col_index[1] is 4, but the matrix has 4 columns");
+    REFUSED(gpuspk_sparse_create(ctx, &arrays, &matrix), GPUSPK_ERROR_ARGUMENT,
+            "col_index[1] is 4, but the matrix has 4 columns");
     columns[1] = 3;
-    REFUSED(gpuspk_sparse_create(ctx, &arrays, &matrix), GPUSPK_ERROR_ARGUMENT, "col_index[2] is -1");
+    REFUSED(gpuspk_sparse_create(ctx, &arrays, &matrix), GPUSPK_ERROR_ARGUMENT,
+            "col_index[2] is -1");
     arrays.cols = (int64_t)1 << 31;
     REFUSED(gpuspk_sparse_create(ctx, &arrays, &matrix), GPUSPK_ERROR_LIMIT, "3 x 2147483648");
     ck_assert_ptr_null(matrix);

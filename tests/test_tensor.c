@@ -25,7 +25,8 @@ START_TEST(reshape_keeps_the_order_or_is_refused) {
     int reshaped = 0;
     for (int round = 0; round < 40; round++, release_owned()) {
         const int64_t shape[] = {2, 1, 6, 4};
-        static const int64_t targets[][4] = {{48}, {2, 24}, {12, 4}, {2, 2, 3, 4}, {2, 6, 2, 2}, {3, 16}, {1, 8, 6, 1}};
+        static const int64_t targets[][4] = {{48},         {2, 24}, {12, 4},     {2, 2, 3, 4},
+                                             {2, 6, 2, 2}, {3, 16}, {1, 8, 6, 1}};
         gpuspk_tensor *tensor = fenced(GPUSPK_F32, 4, shape, round == 0).view, *view;
         const long double *before = randomize(tensor, false);
         for (int k = 0; k < GPUSPK_COUNT(targets); k++) {
@@ -55,9 +56,11 @@ START_TEST(wrap_borrows_and_releases_once) {
     gpuspk_tensor *wrapped, *view;
     int releases = 0;
     const gpuspk_space other = owner.space == GPUSPK_HOST ? GPUSPK_DEVICE : GPUSPK_HOST;
-    REFUSED(gpuspk_tensor_wrap(ctx, GPUSPK_F32, 0, NULL, NULL, other, owner.data, count_release, &releases, &wrapped),
+    REFUSED(gpuspk_tensor_wrap(ctx, GPUSPK_F32, 0, NULL, NULL, other, owner.data, count_release,
+                               &releases, &wrapped),
             GPUSPK_ERROR_ARGUMENT, "backend cannot");
-    REFUSED(gpuspk_tensor_wrap(ctx, GPUSPK_F32, 0, NULL, NULL, owner.space, (char *)owner.data + 1, NULL, NULL, &wrapped),
+    REFUSED(gpuspk_tensor_wrap(ctx, GPUSPK_F32, 0, NULL, NULL, owner.space, (char *)owner.data + 1,
+                               NULL, NULL, &wrapped),
             GPUSPK_ERROR_ARGUMENT, "not aligned");
     OK(gpuspk_tensor_wrap(ctx, GPUSPK_F32, 2, (int64_t[]){2, 2}, (int64_t[]){-5, 0}, owner.space,
                           (float *)owner.data + 10, count_release, &releases, &wrapped));
@@ -87,18 +90,26 @@ END_TEST
 START_TEST(silly_arguments_are_named) {
     gpuspk_tensor *matrix = matrix_of(GPUSPK_F32, 3, 4, NULL), *out = NULL;
     const int64_t huge[] = {INT64_MAX / 2, 3, 1, 1, 1};
-    REFUSED(gpuspk_tensor_create(NULL, GPUSPK_F32, 0, NULL, &out), GPUSPK_ERROR_ARGUMENT, "ctx is NULL");
-    REFUSED(gpuspk_tensor_create(ctx, GPUSPK_DTYPE_AUTO, 0, NULL, &out), GPUSPK_ERROR_ARGUMENT, "dtype 0");
+    REFUSED(gpuspk_tensor_create(NULL, GPUSPK_F32, 0, NULL, &out), GPUSPK_ERROR_ARGUMENT,
+            "ctx is NULL");
+    REFUSED(gpuspk_tensor_create(ctx, GPUSPK_DTYPE_AUTO, 0, NULL, &out), GPUSPK_ERROR_ARGUMENT,
+            "dtype 0");
     REFUSED(gpuspk_tensor_create(ctx, GPUSPK_F32, 5, huge, &out), GPUSPK_ERROR_LIMIT, "not 5");
     REFUSED(gpuspk_tensor_create(ctx, GPUSPK_F32, 2, huge, &out), GPUSPK_ERROR_LIMIT, "2^60");
-    REFUSED(gpuspk_tensor_create(ctx, GPUSPK_F32, 1, &(int64_t){-2}, &out), GPUSPK_ERROR_SHAPE, "[-2]");
-    REFUSED(gpuspk_tensor_create(ctx, GPUSPK_U8, 1, &(int64_t){(int64_t)1 << 50}, &out), GPUSPK_ERROR_MEMORY, "1125899906842624");
-    REFUSED(gpuspk_tensor_transpose(matrix, 0, 2, &out), GPUSPK_ERROR_SHAPE, "[3, 4] has no axis 2");
+    REFUSED(gpuspk_tensor_create(ctx, GPUSPK_F32, 1, &(int64_t){-2}, &out), GPUSPK_ERROR_SHAPE,
+            "[-2]");
+    REFUSED(gpuspk_tensor_create(ctx, GPUSPK_U8, 1, &(int64_t){(int64_t)1 << 50}, &out),
+            GPUSPK_ERROR_MEMORY, "1125899906842624");
+    REFUSED(gpuspk_tensor_transpose(matrix, 0, 2, &out), GPUSPK_ERROR_SHAPE,
+            "[3, 4] has no axis 2");
     REFUSED(gpuspk_tensor_slice(matrix, 0, 1, 4, 1, &out), GPUSPK_ERROR_SHAPE, "stop 4");
     REFUSED(gpuspk_tensor_slice(matrix, 0, 0, 1, 0, &out), GPUSPK_ERROR_ARGUMENT, "step is 0");
-    REFUSED(gpuspk_tensor_reshape(matrix, 1, &(int64_t){11}, &out), GPUSPK_ERROR_SHAPE, "[3, 4] and [11]");
-    REFUSED(gpuspk_tensor_write(matrix, GPUSPK_HOST, twelve, sizeof twelve), GPUSPK_ERROR_SHAPE, "takes 48");
-    REFUSED(gpuspk_tensor_read(matrix, GPUSPK_HOST, NULL, 48), GPUSPK_ERROR_ARGUMENT, "data is NULL");
+    REFUSED(gpuspk_tensor_reshape(matrix, 1, &(int64_t){11}, &out), GPUSPK_ERROR_SHAPE,
+            "[3, 4] and [11]");
+    REFUSED(gpuspk_tensor_write(matrix, GPUSPK_HOST, twelve, sizeof twelve), GPUSPK_ERROR_SHAPE,
+            "takes 48");
+    REFUSED(gpuspk_tensor_read(matrix, GPUSPK_HOST, NULL, 48), GPUSPK_ERROR_ARGUMENT,
+            "data is NULL");
     ck_assert_ptr_null(out);
 }
 END_TEST

@@ -1,6 +1,6 @@
-/* A network through cuSPARSE's SpMM on activations [neuron][row], with one fused kernel for bias and
- * clipping. Dead rows are dropped at the same depths as ours. A method is an algorithm and a batch
- * size; the small batches keep the activations in L2. */
+/* A network through cuSPARSE's SpMM on activations [neuron][row], with one fused kernel for bias
+ * and clipping. Dead rows are dropped at the same depths as ours. A method is an algorithm and a
+ * batch size; the small batches keep the activations in L2. */
 #include "common/activation.h"
 #include "peers/gpu.cuh"
 
@@ -25,7 +25,8 @@ struct peer {
     char name[64];
 };
 
-template <typename T> static T *own(peer *p, int64_t count, const T *from = NULL) {
+template <typename T>
+static T *own(peer *p, int64_t count, const T *from = NULL) {
     p->allocations.push_back(device_array(count, from));
     return (T *)p->allocations.back();
 }
@@ -35,7 +36,8 @@ static int64_t batch_rows(const peer *p, int method) {
     return min64(p->rows, max64(floats[method / 2] / p->neurons / ALIGNMENT, 1) * ALIGNMENT);
 }
 
-static void *open_peer(const reference_layer *layers, int64_t count, const host_csr *inputs, int threads) {
+static void *open_peer(const reference_layer *layers, int64_t count, const host_csr *inputs,
+                       int threads) {
     (void)threads;
     peer *p = new peer();
     p->layers = layers;
@@ -84,7 +86,8 @@ static const char *method_name(void *state, int method) {
 
 static __global__ void scatter(const int64_t *offsets, const int32_t *columns, const float *values,
                                int64_t pitch, float *y) {
-    for (int64_t i = offsets[blockIdx.x] + threadIdx.x; i < offsets[blockIdx.x + 1]; i += blockDim.x)
+    for (int64_t i = offsets[blockIdx.x] + threadIdx.x; i < offsets[blockIdx.x + 1];
+         i += blockDim.x)
         y[columns[i] * pitch + blockIdx.x] = values[i];
 }
 
@@ -114,19 +117,22 @@ static __global__ void keep_rows(const float *from, int64_t from_pitch, const in
 /* Multiplies the padding too, since cuSPARSE is fastest on a multiple of four columns. */
 static void run_layer(peer *p, int method, int64_t layer, int64_t pitch, bool flag) {
     const float one = 1, zero = 0;
-    const cusparseSpMMAlg_t algorithm = method % 2 ? CUSPARSE_SPMM_CSR_ALG3 : CUSPARSE_SPMM_CSR_ALG2;
+    const cusparseSpMMAlg_t algorithm =
+        method % 2 ? CUSPARSE_SPMM_CSR_ALG3 : CUSPARSE_SPMM_CSR_ALG2;
     const cusparseOperation_t plain = CUSPARSE_OPERATION_NON_TRANSPOSE;
     cusparseDnMatDescr_t y, z;
     size_t bytes;
     MUST(cusparseCreateDnMat(&y, p->neurons, pitch, pitch, p->y, CUDA_R_32F, CUSPARSE_ORDER_ROW));
     MUST(cusparseCreateDnMat(&z, p->neurons, pitch, pitch, p->z, CUDA_R_32F, CUSPARSE_ORDER_ROW));
     cusparseSpMatDescr_t w = p->weights[(size_t)layer];
-    MUST(cusparseSpMM_bufferSize(p->handle, plain, plain, &one, w, y, &zero, z, CUDA_R_32F, algorithm, &bytes));
+    MUST(cusparseSpMM_bufferSize(p->handle, plain, plain, &one, w, y, &zero, z, CUDA_R_32F,
+                                 algorithm, &bytes));
     if (bytes > p->workspace_bytes) {
         p->workspace = own<char>(p, (int64_t)bytes);
         p->workspace_bytes = bytes;
     }
-    MUST(cusparseSpMM(p->handle, plain, plain, &one, w, y, &zero, z, CUDA_R_32F, algorithm, p->workspace));
+    MUST(cusparseSpMM(p->handle, plain, plain, &one, w, y, &zero, z, CUDA_R_32F, algorithm,
+                      p->workspace));
     MUST(cusparseDestroyDnMat(y));
     MUST(cusparseDestroyDnMat(z));
     if (flag)
@@ -152,7 +158,8 @@ static void drop_dead_rows(peer *p, std::vector<int64_t> &rows) {
     if (kept.size() == alive.size() || kept.empty())
         return;
     const int64_t pitch = round_up((int64_t)kept.size(), ALIGNMENT), count = pitch * p->neurons;
-    MUST(cudaMemcpyAsync(p->kept, kept.data(), kept.size() * sizeof(int32_t), cudaMemcpyHostToDevice));
+    MUST(cudaMemcpyAsync(p->kept, kept.data(), kept.size() * sizeof(int32_t),
+                         cudaMemcpyHostToDevice));
     keep_rows<<<(unsigned)ceil_div(count, THREADS), THREADS>>>(
         p->y, round_up((int64_t)alive.size(), ALIGNMENT), p->kept, (unsigned)kept.size(),
         (unsigned)pitch, (unsigned)count, p->z);
@@ -168,8 +175,10 @@ static int64_t run(void *state, int method, int64_t *live_rows, int64_t *row_lay
         std::iota(rows.begin(), rows.end(), first);
         const int64_t pitch = round_up((int64_t)rows.size(), ALIGNMENT);
         MUST(cudaMemsetAsync(p->y, 0, (size_t)(pitch * p->neurons) * sizeof(float)));
-        scatter<<<(unsigned)rows.size(), 128>>>(p->offsets + first, p->columns, p->values, pitch, p->y);
-        for (int64_t done = 1, checkpoint = next_checkpoint(0); done <= layers && !rows.empty(); done++) {
+        scatter<<<(unsigned)rows.size(), 128>>>(p->offsets + first, p->columns, p->values, pitch,
+                                                p->y);
+        for (int64_t done = 1, checkpoint = next_checkpoint(0); done <= layers && !rows.empty();
+             done++) {
             const bool drops = row_layers || done == checkpoint || done == layers;
             if (row_layers)
                 *row_layers += (int64_t)rows.size();

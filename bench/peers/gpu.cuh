@@ -19,7 +19,8 @@ static inline void must(int status, const char *call) {
 }
 
 /* Device memory, filled from the host if `from` is not NULL. */
-template <typename T> static T *device_array(int64_t count, const T *from = NULL) {
+template <typename T>
+static T *device_array(int64_t count, const T *from = NULL) {
     T *array;
     MUST(cudaMalloc(&array, (size_t)max64(count, 1) * sizeof(T)));
     if (from)

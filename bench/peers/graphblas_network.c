@@ -32,20 +32,26 @@ static GrB_Matrix import(const host_csr *from, GxB_Format_Value format) {
     GrB_Matrix matrix;
     MUST(GrB_Matrix_import_FP32(&matrix, GrB_FP32, (GrB_Index)from->rows, (GrB_Index)from->cols,
                                 (const GrB_Index *)from->offsets, indices, from->values,
-                                (GrB_Index)(from->by_columns ? from->cols : from->rows) + 1, entries,
-                                entries, from->by_columns ? GrB_CSC_FORMAT : GrB_CSR_FORMAT));
+                                (GrB_Index)(from->by_columns ? from->cols : from->rows) + 1,
+                                entries, entries,
+                                from->by_columns ? GrB_CSC_FORMAT : GrB_CSR_FORMAT));
     MUST(GxB_Matrix_Option_set(matrix, GxB_FORMAT, format));
     MUST(GrB_Matrix_wait(matrix, GrB_MATERIALIZE));
     free(indices);
     return matrix;
 }
 
-static void *open_peer(const reference_layer *layers, int64_t count, const host_csr *inputs, int threads) {
+static void *open_peer(const reference_layer *layers, int64_t count, const host_csr *inputs,
+                       int threads) {
     (void)GrB_init(GrB_NONBLOCKING); /* refused after the first time */
     MUST(GxB_Global_Option_set(GxB_GLOBAL_NTHREADS, threads));
     peer *p = malloc(sizeof *p);
-    *p = (peer){layers, count, (GrB_Index)inputs->rows, (GrB_Index)inputs->cols,
-                import(inputs, GxB_BY_ROW), calloc((size_t)count, sizeof(GrB_Matrix)),
+    *p = (peer){layers,
+                count,
+                (GrB_Index)inputs->rows,
+                (GrB_Index)inputs->cols,
+                import(inputs, GxB_BY_ROW),
+                calloc((size_t)count, sizeof(GrB_Matrix)),
                 calloc((size_t)count, sizeof(GrB_Matrix))};
     for (int64_t i = 0; i < count; i++) {
         p->by_rows[i] = import(&layers[i].weights, GxB_BY_ROW);
@@ -70,8 +76,8 @@ static const struct {
     const char *name;
     GrB_Index batch;
 } methods[] = {{"GraphBLAS, full, batches of 496", 496},
-{"GraphBLAS, full, batches of 2000", 2000},
-{"GraphBLAS, full, batches of 112", 112},
+               {"GraphBLAS, full, batches of 2000", 2000},
+               {"GraphBLAS, full, batches of 112", 112},
                {"GraphBLAS, sparse", 0}};
 
 static const char *method_name(void *state, int method) {
@@ -96,11 +102,16 @@ static int64_t run_sparse(const peer *p, int64_t *live_rows, int64_t *row_layers
     for (int64_t i = 0; i < p->count; i++) {
         const gpuspk_layer_options *options = &p->layers[i].options;
         if (row_layers)
-            *row_layers += (int64_t)(i ? positive_rows(y, p->rows, (GrB_Index *)live_rows) : p->rows);
-        MUST(GrB_mxm(y, NULL, NULL, GrB_PLUS_TIMES_SEMIRING_FP32, i ? y : p->inputs, p->by_rows[i], NULL));
-        MUST(GrB_Matrix_select_FP32(y, NULL, NULL, GrB_VALUEGT_FP32, y, (float)-options->bias, NULL));
-        MUST(GrB_Matrix_apply_BinaryOp2nd_FP32(y, NULL, NULL, GrB_PLUS_FP32, y, (float)options->bias, NULL));
-        MUST(GrB_Matrix_apply_BinaryOp2nd_FP32(y, NULL, NULL, GrB_MIN_FP32, y, (float)options->cap, NULL));
+            *row_layers +=
+                (int64_t)(i ? positive_rows(y, p->rows, (GrB_Index *)live_rows) : p->rows);
+        MUST(GrB_mxm(y, NULL, NULL, GrB_PLUS_TIMES_SEMIRING_FP32, i ? y : p->inputs, p->by_rows[i],
+                     NULL));
+        MUST(GrB_Matrix_select_FP32(y, NULL, NULL, GrB_VALUEGT_FP32, y, (float)-options->bias,
+                                    NULL));
+        MUST(GrB_Matrix_apply_BinaryOp2nd_FP32(y, NULL, NULL, GrB_PLUS_FP32, y,
+                                               (float)options->bias, NULL));
+        MUST(GrB_Matrix_apply_BinaryOp2nd_FP32(y, NULL, NULL, GrB_MIN_FP32, y, (float)options->cap,
+                                               NULL));
     }
     const GrB_Index live = positive_rows(y, p->rows, (GrB_Index *)live_rows);
     GrB_Matrix_free(&y);
@@ -119,9 +130,11 @@ static GrB_Matrix full_matrix(GrB_Index rows, GrB_Index cols, float value) {
 static void run_full_layer(const peer *p, int64_t layer, GrB_Index rows, GrB_Matrix *y) {
     const gpuspk_layer_options *options = &p->layers[layer].options;
     GrB_Matrix z = full_matrix(rows, p->neurons, (float)options->bias);
-    MUST(GrB_mxm(z, NULL, GrB_PLUS_FP32, GrB_PLUS_TIMES_SEMIRING_FP32, *y, p->by_columns[layer], NULL));
+    MUST(GrB_mxm(z, NULL, GrB_PLUS_FP32, GrB_PLUS_TIMES_SEMIRING_FP32, *y, p->by_columns[layer],
+                 NULL));
     MUST(GrB_Matrix_apply_BinaryOp2nd_FP32(z, NULL, NULL, GrB_MAX_FP32, z, 0, NULL));
-    MUST(GrB_Matrix_apply_BinaryOp2nd_FP32(z, NULL, NULL, GrB_MIN_FP32, z, (float)options->cap, NULL));
+    MUST(GrB_Matrix_apply_BinaryOp2nd_FP32(z, NULL, NULL, GrB_MIN_FP32, z, (float)options->cap,
+                                           NULL));
     GrB_Matrix_free(y);
     *y = z;
 }
@@ -144,8 +157,9 @@ static GrB_Index drop_dead_rows(const peer *p, GrB_Index rows, GrB_Index *number
 static int64_t run_full(const peer *p, GrB_Index first, GrB_Index rows, GrB_Index *numbers,
                         int64_t *row_layers) {
     GrB_Matrix y = full_matrix(rows, p->neurons, 0);
-    MUST(GrB_Matrix_extract(y, NULL, GrB_PLUS_FP32, p->inputs, (GrB_Index[]){first, first + rows - 1},
-                            GxB_RANGE, GrB_ALL, p->neurons, NULL));
+    MUST(GrB_Matrix_extract(y, NULL, GrB_PLUS_FP32, p->inputs,
+                            (GrB_Index[]){first, first + rows - 1}, GxB_RANGE, GrB_ALL, p->neurons,
+                            NULL));
     for (GrB_Index i = 0; i < rows; i++)
         numbers[i] = first + i;
     for (int64_t done = 1, checkpoint = next_checkpoint(0); done <= p->count && rows > 0; done++) {

@@ -9,7 +9,8 @@ GPUSPK_BEGIN_C
 
 /* A challenge network, with its weights and inputs already in the peer's own form. */
 typedef struct {
-    void *(*open)(const reference_layer *layers, int64_t count, const host_csr *inputs, int threads);
+    void *(*open)(const reference_layer *layers, int64_t count, const host_csr *inputs,
+                  int threads);
     /* Ways to run it, of which the benchmark keeps the fastest. NULL past the last. */
     const char *(*method_name)(void *peer, int method);
     /* Lists the live rows and returns their number. If `row_layers` is not NULL, it drops dead rows

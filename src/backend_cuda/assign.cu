@@ -4,7 +4,8 @@
 #include <type_traits>
 
 #define DEFINE_CONVERSION(tag, name, type)                                                         \
-    template <typename From> static __device__ inline void convert(From x, type &y) {              \
+    template <typename From>                                                                       \
+    static __device__ inline void convert(From x, type &y) {                                       \
         if constexpr (std::is_same<From, type>::value)                                             \
             y = x;                                                                                 \
         else if constexpr (std::is_floating_point<From>::value)                                    \
@@ -15,7 +16,8 @@
 GPUSPK_EACH_DTYPE(DEFINE_CONVERSION)
 
 /* The Body of walk.cuh. A source with no address is the scalar. */
-template <typename To, typename From, gpuspk_assign_op OP> struct assignment {
+template <typename To, typename From, gpuspk_assign_op OP>
+struct assignment {
     static constexpr int COUNT = 2;
     static constexpr int PACK = 16 / (sizeof(To) > sizeof(From) ? sizeof(To) : sizeof(From));
     static constexpr int SIDE = sizeof(From) > 4 ? 32 : 64;
@@ -120,7 +122,8 @@ static gpuspk_status run(gpuspk_context *ctx, const gpuspk_assign_job *job) {
                   0, layout, body);
 }
 
-template <typename To> static gpuspk_status set(gpuspk_context *ctx, const gpuspk_assign_job *job) {
+template <typename To>
+static gpuspk_status set(gpuspk_context *ctx, const gpuspk_assign_job *job) {
 #define FROM_CASE(tag, name, type)                                                                 \
     if (job->src.dtype == (tag))                                                                   \
         return run<To, type, GPUSPK_SET>(ctx, job);

@@ -109,10 +109,18 @@ static gpuspk_status prepare_device(gpuspk_context *ctx) {
 }
 
 gpuspk_status gpuspk_cuda_open(gpuspk_context *ctx) {
-    static const gpuspk_backend_table backend = {
-        GPUSPK_BACKEND_CUDA, GPUSPK_DEVICE, "cuda", close_backend, enter, leave, synchronize,
-        order_after, &gpuspk_cuda_memory, &gpuspk_cuda_primitives, &gpuspk_cuda_assign,
-        &gpuspk_cuda_network};
+    static const gpuspk_backend_table backend = {GPUSPK_BACKEND_CUDA,
+                                                 GPUSPK_DEVICE,
+                                                 "cuda",
+                                                 close_backend,
+                                                 enter,
+                                                 leave,
+                                                 synchronize,
+                                                 order_after,
+                                                 &gpuspk_cuda_memory,
+                                                 &gpuspk_cuda_primitives,
+                                                 &gpuspk_cuda_assign,
+                                                 &gpuspk_cuda_network};
     gpuspk_gpu *gpu = NULL;
     TRY(gpuspk_host_resize(1, sizeof *gpu, &gpu));
     *gpu = {};

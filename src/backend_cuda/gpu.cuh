@@ -10,7 +10,6 @@
 enum { WARP = 32, GPUSPK_STAGING_SLOTS = 4 };
 #define ALL_LANES 0xffffffffU
 
-
 /* Pinned host memory through which uploads pass, so that they need not wait for the stream. */
 typedef struct {
     char *memory;
@@ -50,7 +49,8 @@ extern const gpuspk_network_table gpuspk_cuda_network;
 
 #define CUDA_TRY(call) TRY(gpuspk_cuda_status(call, #call))
 
-template <typename T> struct exactly {
+template <typename T>
+struct exactly {
     typedef T type;
 };
 

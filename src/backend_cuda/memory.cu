@@ -10,7 +10,8 @@ static gpuspk_status allocate(gpuspk_context *ctx, int64_t bytes, void **data) {
         cudaMallocFromPoolAsync(data, (size_t)bytes, gpu_of(ctx)->memory_pool, stream_of(ctx)),
         "an allocation");
     if (status == GPUSPK_ERROR_MEMORY)
-        return FAIL(status, "the %s has no room for %" PRId64 " bytes beside the %" PRId64 " in use",
+        return FAIL(status,
+                    "the %s has no room for %" PRId64 " bytes beside the %" PRId64 " in use",
                     ctx->device_name, bytes, ctx->pool.in_use);
     return status;
 }
@@ -62,7 +63,8 @@ static gpuspk_status check_pointer(gpuspk_context *ctx, gpuspk_space space, cons
     CUDA_TRY(cudaPointerGetAttributes(&attributes, data));
     const bool on_device = attributes.type == cudaMemoryTypeDevice;
     if (space == GPUSPK_HOST && on_device)
-        return FAIL(GPUSPK_ERROR_ARGUMENT, "%p is device memory, but its space is GPUSPK_HOST", data);
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "%p is device memory, but its space is GPUSPK_HOST",
+                    data);
     if (space == GPUSPK_DEVICE && attributes.type == cudaMemoryTypeUnregistered)
         return FAIL(GPUSPK_ERROR_ARGUMENT, "%p is not CUDA memory, but its space is GPUSPK_DEVICE",
                     data);

@@ -12,15 +12,17 @@ static gpuspk_status scan(gpuspk_context *ctx, int64_t *counts, int64_t count) {
     CUDA_TRY(cudaMemsetAsync(counts + count, 0, sizeof *counts, stream_of(ctx)));
     void *workspace = NULL;
     size_t bytes = 0;
-    CUDA_TRY(cub::DeviceScan::ExclusiveSum(workspace, bytes, counts, counts, count + 1, stream_of(ctx)));
+    CUDA_TRY(
+        cub::DeviceScan::ExclusiveSum(workspace, bytes, counts, counts, count + 1, stream_of(ctx)));
     TRY(gpuspk_scratch(ctx, (int64_t)bytes, 1, &workspace));
-    CUDA_TRY(cub::DeviceScan::ExclusiveSum(workspace, bytes, counts, counts, count + 1, stream_of(ctx)));
+    CUDA_TRY(
+        cub::DeviceScan::ExclusiveSum(workspace, bytes, counts, counts, count + 1, stream_of(ctx)));
     return GPUSPK_OK;
 }
 
 template <typename Payload>
-static gpuspk_status sort_pairs(gpuspk_context *ctx, uint64_t *keys, Payload *payload, int64_t count,
-                                int first_bit, int end_bit) {
+static gpuspk_status sort_pairs(gpuspk_context *ctx, uint64_t *keys, Payload *payload,
+                                int64_t count, int first_bit, int end_bit) {
     cub::DoubleBuffer<uint64_t> key_buffers(keys, NULL);
     cub::DoubleBuffer<Payload> payload_buffers(payload, NULL);
     TRY(SCRATCH(ctx, count, key_buffers.d_buffers[1]));
@@ -37,13 +39,14 @@ static gpuspk_status sort_pairs(gpuspk_context *ctx, uint64_t *keys, Payload *pa
         CUDA_TRY(cudaMemcpyAsync(keys, key_buffers.Current(), (size_t)count * sizeof *keys,
                                  cudaMemcpyDeviceToDevice, stream_of(ctx)));
     if (payload_buffers.Current() != payload)
-        CUDA_TRY(cudaMemcpyAsync(payload, payload_buffers.Current(), (size_t)count * sizeof *payload,
-                                 cudaMemcpyDeviceToDevice, stream_of(ctx)));
+        CUDA_TRY(cudaMemcpyAsync(payload, payload_buffers.Current(),
+                                 (size_t)count * sizeof *payload, cudaMemcpyDeviceToDevice,
+                                 stream_of(ctx)));
     return GPUSPK_OK;
 }
 
-static gpuspk_status sort(gpuspk_context *ctx, uint64_t *keys, gpuspk_indices payload, int64_t count,
-                          int first_bit, int end_bit) {
+static gpuspk_status sort(gpuspk_context *ctx, uint64_t *keys, gpuspk_indices payload,
+                          int64_t count, int first_bit, int end_bit) {
     if (payload.dtype == GPUSPK_I32)
         return sort_pairs(ctx, keys, (int32_t *)payload.data, count, first_bit, end_bit);
     return sort_pairs(ctx, keys, (int64_t *)payload.data, count, first_bit, end_bit);

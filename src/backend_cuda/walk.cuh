@@ -19,16 +19,19 @@ typedef long long offset_t;
 
 enum { WALK_THREADS = 256, WALK_DEPTH = 4, WALK_PACKS = 2 };
 
-template <int COUNT> struct walk_layout {
+template <int COUNT>
+struct walk_layout {
     offset_t shape[4];
     offset_t strides[COUNT][4];
 };
 
-template <int COUNT> struct offsets {
+template <int COUNT>
+struct offsets {
     offset_t of[COUNT];
 };
 
-template <typename T, int PACK> struct alignas(sizeof(T) * PACK) pack {
+template <typename T, int PACK>
+struct alignas(sizeof(T) * PACK) pack {
     T lane[PACK];
 };
 
@@ -49,7 +52,8 @@ template <int COUNT>
 static __device__ inline offsets<COUNT> locate(const walk_layout<COUNT> &layout, offset_t row,
                                                offset_t col) {
     offsets<COUNT> at;
-    const offset_t third = split_off(row, layout.shape[2]), second = split_off(row, layout.shape[1]);
+    const offset_t third = split_off(row, layout.shape[2]),
+                   second = split_off(row, layout.shape[1]);
 #pragma unroll
     for (int i = 0; i < COUNT; i++)
         at.of[i] = row * layout.strides[i][0] + second * layout.strides[i][1] +
@@ -59,7 +63,8 @@ static __device__ inline offsets<COUNT> locate(const walk_layout<COUNT> &layout,
 
 /* Any strides: one element to a thread, several times over. */
 template <typename Body>
-static __device__ inline void walk_elements(const walk_layout<Body::COUNT> &layout, const Body &body) {
+static __device__ inline void walk_elements(const walk_layout<Body::COUNT> &layout,
+                                            const Body &body) {
     const offset_t count = layout.shape[0] * layout.shape[1] * layout.shape[2] * layout.shape[3];
     const offset_t first = (offset_t)blockIdx.x * WALK_THREADS * WALK_DEPTH + threadIdx.x;
     typename Body::Element elements[WALK_DEPTH];

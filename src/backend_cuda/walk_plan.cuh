@@ -11,7 +11,8 @@ static inline bool takes_packs(const int64_t *shape, const gpuspk_operand *opera
     const int64_t inner = operand->strides[GPUSPK_INNER];
     if (!operand->data || inner == 0)
         return true;
-    bool aligned = (uintptr_t)operand->data % (uintptr_t)(pack * gpuspk_dtype_size(operand->dtype)) == 0;
+    bool aligned =
+        (uintptr_t)operand->data % (uintptr_t)(pack * gpuspk_dtype_size(operand->dtype)) == 0;
     for (int axis = 0; axis < GPUSPK_INNER; axis++)
         aligned &= shape[axis] == 1 || operand->strides[axis] % pack == 0;
     return aligned && inner == 1;

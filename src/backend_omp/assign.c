@@ -18,7 +18,8 @@ static void apply(const assignment *a, const block *where, gpuspk_patch from) {
     if (job->op == GPUSPK_SET)
         a->kernels->convert(where->rows, where->cols, job->dst.dtype, to, a->src.dtype, from);
     else
-        real_kernels(a->kernels, job->dst.dtype)->combine(job->op, where->rows, where->cols, to, from);
+        real_kernels(a->kernels, job->dst.dtype)
+            ->combine(job->op, where->rows, where->cols, to, from);
 }
 
 static void assign_blocks(const void *job, int64_t begin, int64_t end, int worker) {

@@ -24,8 +24,12 @@ static inline int64_t blocks_along(int64_t length, int64_t size) {
 }
 
 static inline block_grid cut_into_blocks(const int64_t *shape, int64_t rows, int64_t cols) {
-    block_grid grid = {shape, rows, cols, blocks_along(shape[GPUSPK_ACROSS], rows),
-                       blocks_along(shape[GPUSPK_INNER], cols), 0};
+    block_grid grid = {shape,
+                       rows,
+                       cols,
+                       blocks_along(shape[GPUSPK_ACROSS], rows),
+                       blocks_along(shape[GPUSPK_INNER], cols),
+                       0};
     grid.count = shape[0] * shape[1] * grid.down * grid.across;
     return grid;
 }

@@ -35,7 +35,8 @@ typedef struct {
 static gpuspk_layer_format format(const gpuspk_context *ctx, int64_t inputs, int64_t outputs,
                                   bool grouped) {
     (void)ctx, (void)outputs;
-    gpuspk_layer_format chosen = {"panel-groups", GPUSPK_CPU_GROUPS, GPUSPK_GROUP, 1, 1, 1, 1, 4, 1, 1, false};
+    gpuspk_layer_format chosen = {
+        "panel-groups", GPUSPK_CPU_GROUPS, GPUSPK_GROUP, 1, 1, 1, 1, 4, 1, 1, false};
     if (!grouped) {
         const bool narrow = inputs <= UINT16_MAX;
         chosen.kernel_name = narrow ? "panel-scattered" : "panel-scattered-wide";
@@ -47,7 +48,8 @@ static gpuspk_layer_format format(const gpuspk_context *ctx, int64_t inputs, int
     return chosen;
 }
 
-static schedule plan(const gpuspk_context *ctx, const gpuspk_packed_network *network, int64_t rows) {
+static schedule plan(const gpuspk_context *ctx, const gpuspk_packed_network *network,
+                     int64_t rows) {
     schedule s = {.kernels = kernels_of(ctx), .network = network, .stages = 1};
     s.width = s.kernels->panel_rows;
     s.panel_floats = (network->widest + 1) * s.width;
@@ -123,8 +125,10 @@ static void retire(const schedule *s, worker_state *state, uint32_t lanes, uint3
         if (batch->out.data)
             s->kernels->convert(
                 1, outputs, GPUSPK_F32,
-                (gpuspk_patch){batch->out.data + row * batch->out.row_stride, 0, batch->out.col_stride},
-                GPUSPK_F32, (gpuspk_patch){finished ? state->spare + lane * outputs : &zero, 0, finished});
+                (gpuspk_patch){batch->out.data + row * batch->out.row_stride, 0,
+                               batch->out.col_stride},
+                GPUSPK_F32,
+                (gpuspk_patch){finished ? state->spare + lane * outputs : &zero, 0, finished});
     }
 }
 
@@ -171,7 +175,8 @@ static void advance(const schedule *s, worker_state *state, int stage) {
         }
         if (layer >= network->zero_stays_from)
             retire(s, state, current->lanes & ~live, 0, false);
-        if (layer == s->first_layer[stage + 1] && (stage++, current->lanes != first_lanes(s->width)))
+        if (layer == s->first_layer[stage + 1] &&
+            (stage++, current->lanes != first_lanes(s->width)))
             regroup(s, state, stage);
     }
 }

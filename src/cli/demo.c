@@ -38,7 +38,8 @@ static gpuspk_network *generate_network(cli *c, const char *folder) {
 }
 
 static void demo_dnn(cli *c, const char *folder) {
-    cli_say(c, "dnn: %d pen drawings of %d x %d pixels through a RadiX-Net, as in the Graph Challenge",
+    cli_say(c,
+            "dnn: %d pen drawings of %d x %d pixels through a RadiX-Net, as in the Graph Challenge",
             INPUTS, SIDE, SIDE);
     if (folder) {
         char *layers = join_path(c, folder, "layers");
@@ -56,7 +57,8 @@ static void demo_dnn(cli *c, const char *folder) {
         char *path = join_path(c, folder, "categories.tsv");
         save_in(c, folder, "inputs.mtx.gz", inputs);
         save_row_list(c, found, path);
-        cli_say(c, "Run it again from its files:\n  gpuspk dnn %s/layers %s/inputs.mtx.gz --truth %s",
+        cli_say(c,
+                "Run it again from its files:\n  gpuspk dnn %s/layers %s/inputs.mtx.gz --truth %s",
                 folder, folder, path);
         free(path);
         free(found.rows);

@@ -19,8 +19,10 @@ static double challenge_bias(cli *c, const char *path, const gpuspk_sparse *weig
     for (int i = 0; i < GPUSPK_COUNT(biases); i++)
         if (width == 1024 << 2 * i)
             return biases[i];
-    cli_fail(c, "%s has %" PRId64 " inputs, and only the challenge's widths (1024, 4096, 16384, "
-                "65536) have a default bias; give --bias", path, width);
+    cli_fail(c,
+             "%s has %" PRId64 " inputs, and only the challenge's widths (1024, 4096, 16384, "
+             "65536) have a default bias; give --bias",
+             path, width);
 }
 
 static void add_layer(cli *c, gpuspk_network *network, int64_t number, const char *path,
@@ -44,13 +46,14 @@ static gpuspk_network *load_network(cli *c, const dnn_options *given) {
     options.bias = given->bias ? strtod(given->bias, &end) : NAN;
     const bool bias_folder = given->bias && (*end || end == given->bias || isnan(options.bias));
     const char *others[] = {c->operands[1], given->truth, given->activations, given->output};
-    file_list layers = list_numbered_files(c, c->operands[0], given->depth, others, GPUSPK_COUNT(others));
+    file_list layers =
+        list_numbered_files(c, c->operands[0], given->depth, others, GPUSPK_COUNT(others));
     file_list biases = {0};
     if (bias_folder) {
         biases = list_numbered_files(c, given->bias, given->depth, others, GPUSPK_COUNT(others));
         if (biases.count != layers.count)
-            cli_fail(c, "%s has %" PRId64 " biases for %" PRId64 " layers", given->bias, biases.count,
-                     layers.count);
+            cli_fail(c, "%s has %" PRId64 " biases for %" PRId64 " layers", given->bias,
+                     biases.count, layers.count);
         options.bias = 0;
     }
     gpuspk_network_options progress = {sizeof progress, 0, cli_progress_callback, c};
@@ -77,13 +80,15 @@ gpuspk_tensor *run_challenge(cli *c, gpuspk_network *network, const gpuspk_spars
     const double seconds = cli_seconds() - start;
     const int64_t rows = sparse_info(c, inputs).rows, categories = tensor_info(c, live).elements;
     const double rate = (double)rows * (double)about.weights / seconds;
-    cli_say(c, "%" PRId64 " inputs through %" PRId64 " layers with %" PRId64 " weights: %" PRId64
-               " categories", rows, about.layers, about.weights, categories);
+    cli_say(c,
+            "%" PRId64 " inputs through %" PRId64 " layers with %" PRId64 " weights: %" PRId64
+            " categories",
+            rows, about.layers, about.weights, categories);
     cli_say(c, "%.3g s on %s (%s): %.3g edges/s", seconds, cli_backend(c).backend_name,
             cli_backend(c).device_name, rate);
-    cli_report(c, "{sI sI sI sI sf sf}", "inputs", (json_int_t)rows, "layers", (json_int_t)about.layers,
-               "weights", (json_int_t)about.weights, "categories", (json_int_t)categories, "seconds",
-               seconds, "edges_per_second", rate);
+    cli_report(c, "{sI sI sI sI sf sf}", "inputs", (json_int_t)rows, "layers",
+               (json_int_t)about.layers, "weights", (json_int_t)about.weights, "categories",
+               (json_int_t)categories, "seconds", seconds, "edges_per_second", rate);
     return live;
 }
 
@@ -101,8 +106,10 @@ static void compare(cli *c, row_list found, row_list truth, const char *path) {
     }
     cli_report(c, "{sb}", "matches_truth", first < 0);
     if (first >= 0)
-        cli_fail(c, "the categories differ from %s: %" PRId64 " missing and %" PRId64
-                    " extra, first at row %" PRId64, path, missing, extra, first + 1);
+        cli_fail(c,
+                 "the categories differ from %s: %" PRId64 " missing and %" PRId64
+                 " extra, first at row %" PRId64,
+                 path, missing, extra, first + 1);
     cli_say(c, "The categories match %s.", path);
 }
 
@@ -110,20 +117,23 @@ static dnn_options parse(cli *c) {
     dnn_options given = {.depth = -1, .cap = 32};
     const cli_option options[] = {
         {"depth", "L", "use only the first L layers", .count = &given.depth},
-        {"bias", "NUMBER|DIR", "one bias, or a folder with a vector per layer", .text = &given.bias},
+        {"bias", "NUMBER|DIR", "one bias, or a folder with a vector per layer",
+         .text = &given.bias},
         {"cap", "C", "the largest activation (default: 32)", .number = &given.cap},
         {"truth", "FILE", "fail unless the categories are these", .text = &given.truth},
         {"activations", "FILE", "save the last layer's activations", .text = &given.activations},
-        {"output", "FILE", "save the categories: one row number, from 1, per line", .text = &given.output},
+        {"output", "FILE", "save the categories: one row number, from 1, per line",
+         .text = &given.output},
         {0}};
-    cli_parse(c, &(cli_syntax){
-                     "LAYER_DIR INPUTS", 2, 2,
-                     "Runs the rows of INPUTS through a network with the Graph Challenge's\n"
-                     "activation, and finds the categories: the rows that do not end as all zeros.\n"
-                     "Layers are inputs x outputs, ordered by the last number in their names.\n"
-                     "Files are " MATRIX_FORMATS ", gzipped or not.",
-                     "gpuspk dnn neuron1024 sparse-images-1024.tsv --depth 120 -o categories.tsv",
-                     options, false});
+    cli_parse(c,
+              &(cli_syntax){
+                  "LAYER_DIR INPUTS", 2, 2,
+                  "Runs the rows of INPUTS through a network with the Graph Challenge's\n"
+                  "activation, and finds the categories: the rows that do not end as all zeros.\n"
+                  "Layers are inputs x outputs, ordered by the last number in their names.\n"
+                  "Files are " MATRIX_FORMATS ", gzipped or not.",
+                  "gpuspk dnn neuron1024 sparse-images-1024.tsv --depth 120 -o categories.tsv",
+                  options, false});
     if (c->dtype == GPUSPK_F64)
         cli_misuse(c, "networks run in f32 only");
     if (given.depth == 0 || !(given.cap > 0))

@@ -18,9 +18,9 @@ static json_t *describe(cli *c, gpuspk_backend backend, const char *name) {
         cli_say(c, "%-5s %" PRId64 " threads, %s, %.1f GiB", name, about.threads,
                 about.instruction_set, gibibytes);
     json_t *description =
-        json_pack("{sb ss ss sI sI}", "available", 1, "device", about.device_name, "instruction_set",
-                  about.instruction_set, "threads", (json_int_t)about.threads, "memory_bytes",
-                  (json_int_t)about.memory_total);
+        json_pack("{sb ss ss sI sI}", "available", 1, "device", about.device_name,
+                  "instruction_set", about.instruction_set, "threads", (json_int_t)about.threads,
+                  "memory_bytes", (json_int_t)about.memory_total);
     gpuspk_context_destroy(ctx);
     return description;
 }
@@ -33,7 +33,8 @@ void command_info(cli *c) {
     cli_say(c, "gpuspk %s", gpuspk_version());
     json_t *cuda = describe(c, GPUSPK_BACKEND_CUDA, "cuda");
     json_t *omp = describe(c, GPUSPK_BACKEND_OMP, "omp");
-    cli_report(c, "{ss s{so so}}", "version", gpuspk_version(), "backends", "cuda", cuda, "omp", omp);
+    cli_report(c, "{ss s{so so}}", "version", gpuspk_version(), "backends", "cuda", cuda, "omp",
+               omp);
     cli_start(c);
     cli_say(c, "Commands will use %s.", cli_backend(c).backend_name);
 }

@@ -49,7 +49,8 @@ struct gpuspk_context {
     char fallback_reason[GPUSPK_MESSAGE_BYTES], fault[GPUSPK_MESSAGE_BYTES];
 };
 
-/* A zeroed temporary of `bytes` bytes that starts with a gpuspk_object. `dispose` ends in free(). */
+/* A zeroed temporary of `bytes` bytes that starts with a gpuspk_object. `dispose` ends in free().
+ */
 gpuspk_status gpuspk_object_new(gpuspk_context *ctx, size_t bytes, void (*dispose)(void *),
                                 void *object_out);
 

@@ -63,8 +63,8 @@ static gpuspk_status create(const gpuspk_context_options *options, gpuspk_contex
         .references = 1,
         .pool.limit = chosen.memory_limit,
         .device = chosen.device,
-        .threads = (int)(chosen.threads ? chosen.threads
-                                        : min64(gpuspk_default_threads(), MOST_THREADS)),
+        .threads =
+            (int)(chosen.threads ? chosen.threads : min64(gpuspk_default_threads(), MOST_THREADS)),
         .stream = chosen.stream,
         .path = "",
     };

@@ -38,7 +38,8 @@ static gpuspk_status save_view(gpuspk_context *ctx, gpuspk_view view, const dest
                     SHAPE_TEXT(&view));
     while (view.ndim < 2)
         view = gpuspk_view_with_axis(view, view.ndim);
-    gpuspk_mtx_content content = {view.shape[0], view.shape[1],
+    gpuspk_mtx_content content = {view.shape[0],
+                                  view.shape[1],
                                   {.count = gpuspk_view_elements(&view),
                                    .value_type = is_real(view.dtype) ? view.dtype : GPUSPK_I64,
                                    .threads = ctx->threads}};
@@ -51,7 +52,8 @@ static gpuspk_status save_sparse(const gpuspk_sparse *matrix, const destination 
     gpuspk_context *ctx = matrix->object.ctx;
     if (gpuspk_has_extension(to->path, ".npy")) {
         gpuspk_view dense;
-        TRY(gpuspk_view_scratch(ctx, matrix->dtype, 2, (int64_t[]){matrix->rows, matrix->cols}, &dense));
+        TRY(gpuspk_view_scratch(ctx, matrix->dtype, 2, (int64_t[]){matrix->rows, matrix->cols},
+                                &dense));
         TRY(gpuspk_sparse_to_view(matrix, &dense));
         return save_view(ctx, dense, to);
     }
@@ -61,22 +63,27 @@ static gpuspk_status save_sparse(const gpuspk_sparse *matrix, const destination 
     TRY(HOST_SCRATCH(ctx, matrix->entries, rows));
     expand_offsets(&(step_expand_offsets){csr.offsets, matrix->rows, {rows, GPUSPK_I32}}, 0,
                    matrix->entries);
-    const gpuspk_mtx_content content = {
-        matrix->rows, matrix->cols,
-        {matrix->entries, {{rows, GPUSPK_I32}, {(void *)csr.columns, GPUSPK_I32}}, csr.values,
-         matrix->dtype, ' ', ctx->threads}};
+    const gpuspk_mtx_content content = {matrix->rows,
+                                        matrix->cols,
+                                        {matrix->entries,
+                                         {{rows, GPUSPK_I32}, {(void *)csr.columns, GPUSPK_I32}},
+                                         csr.values,
+                                         matrix->dtype,
+                                         ' ',
+                                         ctx->threads}};
     return write_to(to, gpuspk_write_mtx, &content);
 }
 
-static gpuspk_status save(const gpuspk_tensor *tensor, const gpuspk_sparse *matrix, const char *path,
-                          const gpuspk_save_options *options) {
+static gpuspk_status save(const gpuspk_tensor *tensor, const gpuspk_sparse *matrix,
+                          const char *path, const gpuspk_save_options *options) {
     if (!tensor && !matrix)
         return FAIL(GPUSPK_ERROR_ARGUMENT, "the handle to save is NULL");
     REQUIRE(path);
     destination to = {path, GPUSPK_SAVE_OPTIONS_INIT};
     IMPORT(to.options, options);
     if (!gpuspk_has_extension(path, ".npy") && !gpuspk_has_extension(path, ".mtx"))
-        return FAIL(GPUSPK_ERROR_ARGUMENT, "%s: the name must end in .npy or .mtx, or those and .gz", path);
+        return FAIL(GPUSPK_ERROR_ARGUMENT,
+                    "%s: the name must end in .npy or .mtx, or those and .gz", path);
     const gpuspk_status status =
         tensor ? save_view(tensor->object.ctx, tensor->view, &to) : save_sparse(matrix, &to);
     if (status != GPUSPK_OK)

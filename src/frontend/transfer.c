@@ -8,13 +8,15 @@ gpuspk_status gpuspk_check_pointer(gpuspk_context *ctx, gpuspk_space space, cons
     if (space != GPUSPK_HOST && space != GPUSPK_DEVICE)
         return FAIL(GPUSPK_ERROR_ARGUMENT, "space is %d, not GPUSPK_HOST or GPUSPK_DEVICE", space);
     if (space == GPUSPK_DEVICE && ctx->backend->space != GPUSPK_DEVICE)
-        return FAIL(GPUSPK_ERROR_ARGUMENT, "%s is in GPUSPK_DEVICE, which the %s backend cannot use",
-                    name, ctx->backend->name);
+        return FAIL(GPUSPK_ERROR_ARGUMENT,
+                    "%s is in GPUSPK_DEVICE, which the %s backend cannot use", name,
+                    ctx->backend->name);
     if (!data)
         return FAIL(GPUSPK_ERROR_ARGUMENT, "%s is NULL", name);
     if ((uintptr_t)data % (uintptr_t)alignment != 0)
-        return FAIL(GPUSPK_ERROR_ARGUMENT, "%s (%p) is not aligned to its %" PRId64 "-byte elements",
-                    name, data, alignment);
+        return FAIL(GPUSPK_ERROR_ARGUMENT,
+                    "%s (%p) is not aligned to its %" PRId64 "-byte elements", name, data,
+                    alignment);
     const gpuspk_status status = ctx->backend->memory->check_pointer(ctx, space, data);
     if (status != GPUSPK_OK)
         gpuspk_prefix_error("%s", name);

@@ -18,7 +18,8 @@ static gpuspk_status choose(gpuspk_span word, const char *what, const char *cons
     for (*choice = 0; choices[*choice]; ++*choice)
         if (gpuspk_span_is(word, choices[*choice]))
             return GPUSPK_OK;
-    return FAIL(GPUSPK_ERROR_FORMAT, "the banner has the unknown %s \"%.*s\"", what, SPAN_TEXT(word));
+    return FAIL(GPUSPK_ERROR_FORMAT, "the banner has the unknown %s \"%.*s\"", what,
+                SPAN_TEXT(word));
 }
 
 /* Takes the words of the next line that has any and, if `skip_comments`, is not a comment. */
@@ -37,14 +38,16 @@ static gpuspk_status parse_banner(gpuspk_text *text, mtx_header *header) {
     if (count == 0 ||
         !(gpuspk_span_is(words[0], "%%matrixmarket") || gpuspk_span_is(words[0], "%matrixmarket")))
         return FAIL(GPUSPK_ERROR_FORMAT, "%s",
-                    count ? "it is not an .npy file, and has no %%MatrixMarket banner" : "it is empty");
+                    count ? "it is not an .npy file, and has no %%MatrixMarket banner"
+                          : "it is empty");
     if (count != 5)
         return FAIL(GPUSPK_ERROR_FORMAT, "the banner has %d words, not 5", count);
     int object, format, field;
     TRY(choose(words[1], "object", (const char *[]){"matrix", "vector", NULL}, &object));
     TRY(choose(words[2], "format", (const char *[]){"array", "coordinate", NULL}, &format));
     TRY(choose(words[3], "field",
-               (const char *[]){"complex", "pattern", "real", "double", "integer", "unsigned-integer", NULL},
+               (const char *[]){"complex", "pattern", "real", "double", "integer",
+                                "unsigned-integer", NULL},
                &field));
     TRY(choose(words[4], "symmetry",
                (const char *[]){"general", "symmetric", "skew-symmetric", "hermitian", NULL},
@@ -70,16 +73,18 @@ static gpuspk_status parse_sizes(gpuspk_text *text, locale_t c_locale, mtx_heade
     for (int i = 0; i < count; i++)
         if (!gpuspk_parse_integer(words[i], c_locale, &sizes[i]) || sizes[i] < 0 ||
             (i < axes && sizes[i] > INT32_MAX))
-            return FAIL(GPUSPK_ERROR_FORMAT, "the size \"%.*s\" is not a whole number from 0 to 2^%d",
+            return FAIL(GPUSPK_ERROR_FORMAT,
+                        "the size \"%.*s\" is not a whole number from 0 to 2^%d",
                         SPAN_TEXT(words[i]), i < axes ? 31 : 62);
     const int64_t rows = header->rows = sizes[0];
     header->cols = header->vector ? 1 : sizes[1];
     if (header->symmetry != GENERAL && rows != header->cols)
         return FAIL(GPUSPK_ERROR_FORMAT, "a %" PRId64 " x %" PRId64 " matrix cannot be symmetric",
                     rows, header->cols);
-    header->stored = header->sparse                ? sizes[axes]
-                     : header->symmetry == GENERAL ? rows * header->cols
-                     : rows * (header->symmetry == SKEW_SYMMETRIC ? rows - 1 : rows + 1) / 2;
+    header->stored = header->sparse ? sizes[axes]
+                     : header->symmetry == GENERAL
+                         ? rows * header->cols
+                         : rows * (header->symmetry == SKEW_SYMMETRIC ? rows - 1 : rows + 1) / 2;
     return GPUSPK_OK;
 }
 

@@ -17,10 +17,10 @@ static const struct stored_type {
     const char *code;
     int size;
     gpuspk_dtype dtype;
-} stored_types[] = {{"f4", 4, GPUSPK_F32}, {"f8", 8, GPUSPK_F64}, {"u1", 1, GPUSPK_U8},
-                    {"i2", 2, GPUSPK_I16}, {"i4", 4, GPUSPK_I32}, {"i8", 8, GPUSPK_I64},
-                    {"b1", 1, GPUSPK_U8},  {"i1", 1, GPUSPK_I16}, {"u2", 2, GPUSPK_I32},
-                    {"u4", 4, GPUSPK_I64}, {"u8", 8, GPUSPK_I64}, {"f2", 2, GPUSPK_F32},
+} stored_types[] = {{"f4", 4, GPUSPK_F32},  {"f8", 8, GPUSPK_F64}, {"u1", 1, GPUSPK_U8},
+                    {"i2", 2, GPUSPK_I16},  {"i4", 4, GPUSPK_I32}, {"i8", 8, GPUSPK_I64},
+                    {"b1", 1, GPUSPK_U8},   {"i1", 1, GPUSPK_I16}, {"u2", 2, GPUSPK_I32},
+                    {"u4", 4, GPUSPK_I64},  {"u8", 8, GPUSPK_I64}, {"f2", 2, GPUSPK_F32},
                     {"f16", 16, GPUSPK_F64}};
 
 bool gpuspk_is_npy(const char *bytes, int64_t size) {
@@ -122,7 +122,8 @@ static double foreign_element(const struct stored_type *type, const void *data, 
 }
 
 /* Converts the types that tensors do not have. u64 becomes f64 if it does not fit i64. */
-static gpuspk_status widen(const struct stored_type *type, int64_t count, gpuspk_host_array *array) {
+static gpuspk_status widen(const struct stored_type *type, int64_t count,
+                           gpuspk_host_array *array) {
     if (strcmp(type->code, "u8") == 0)
         for (int64_t i = 0; i < count; i++)
             if (((const int64_t *)array->data)[i] < 0)
@@ -153,11 +154,12 @@ gpuspk_status gpuspk_parse_npy(char *bytes, int64_t size, gpuspk_host_array *arr
         promised *= (double)array->shape[axis];
     if (promised > (double)(size - data_at))
         return FAIL(GPUSPK_ERROR_FORMAT,
-                    "it is truncated: its header promises %.0f bytes of data, but %" PRId64 " follow",
+                    "it is truncated: its header promises %.0f bytes of data, but %" PRId64
+                    " follow",
                     promised, size - data_at);
     const int64_t count = (int64_t)promised / type->size;
-    char *data = data_at % type->size ? memmove(bytes, bytes + data_at, (size_t)promised)
-                                      : bytes + data_at;
+    char *data =
+        data_at % type->size ? memmove(bytes, bytes + data_at, (size_t)promised) : bytes + data_at;
     if (swapped)
         swap_bytes(data, count, type->size);
     array->dtype = type->dtype;

@@ -25,7 +25,8 @@ typedef struct {
 
 static bool holds_entry(gpuspk_span line, char separator) {
     const char *at = line.begin;
-    while (at < line.end && (*at == ' ' || *at == '\t' || *at == '"' || (separator && *at == separator)))
+    while (at < line.end &&
+           (*at == ' ' || *at == '\t' || *at == '"' || (separator && *at == separator)))
         at++;
     return at < line.end && *at != '%' && *at != '#';
 }
@@ -55,14 +56,16 @@ static gpuspk_status parse_line(const parsing *p, gpuspk_span line, int64_t entr
     const int wanted = syntax->indices + syntax->has_value;
     const int found = gpuspk_split_fields(line, syntax->separator, fields, 3);
     if (found != wanted)
-        return FAIL(GPUSPK_ERROR_FORMAT, "\"%.*s\" has %d field%s, not %d%s", SPAN_TEXT(line), found,
-                    found == 1 ? "" : "s", wanted, found < wanted ? "; is the file truncated?" : "");
+        return FAIL(GPUSPK_ERROR_FORMAT, "\"%.*s\" has %d field%s, not %d%s", SPAN_TEXT(line),
+                    found, found == 1 ? "" : "s", wanted,
+                    found < wanted ? "; is the file truncated?" : "");
     for (int i = 0; i < syntax->indices; i++) {
         int64_t index;
         if (!gpuspk_parse_integer(fields[i], p->c_locale, &index) || index < 1 ||
             index > syntax->bounds[i])
-            return FAIL(GPUSPK_ERROR_FORMAT, "the %s index \"%.*s\" is not in the range 1 to %" PRId64,
-                        index_names[i], SPAN_TEXT(fields[i]), syntax->bounds[i]);
+            return FAIL(GPUSPK_ERROR_FORMAT,
+                        "the %s index \"%.*s\" is not in the range 1 to %" PRId64, index_names[i],
+                        SPAN_TEXT(fields[i]), syntax->bounds[i]);
         p->entries->indices[i][entry] = (int32_t)(index - 1);
     }
     if (!syntax->has_value)
@@ -72,7 +75,8 @@ static gpuspk_status parse_line(const parsing *p, gpuspk_span line, int64_t entr
         return FAIL(GPUSPK_ERROR_FORMAT, "the comma in \"%.*s\" is ambiguous; use a decimal point",
                     SPAN_TEXT(value));
     if (!gpuspk_parse_number(value, p->c_locale, syntax->decimal_comma, &p->entries->values[entry]))
-        return FAIL(GPUSPK_ERROR_FORMAT, "\"%.*s\" is not a number that fits f64", SPAN_TEXT(value));
+        return FAIL(GPUSPK_ERROR_FORMAT, "\"%.*s\" is not a number that fits f64",
+                    SPAN_TEXT(value));
     return GPUSPK_OK;
 }
 
@@ -94,7 +98,8 @@ static void cut_into_parts(gpuspk_span whole, int count, text_part *parts) {
     const char *begin = whole.begin;
     for (int i = 0; i < count; i++) {
         const char *aim = whole.begin + (whole.end - whole.begin) / count * (i + 1);
-        gpuspk_text after = {{i + 1 < count ? (aim > begin ? aim : begin) : whole.end, whole.end}, 0};
+        gpuspk_text after = {{i + 1 < count ? (aim > begin ? aim : begin) : whole.end, whole.end},
+                             0};
         gpuspk_span line;
         gpuspk_next_line(&after, &line);
         parts[i] = (text_part){.text.rest = {begin, after.rest.begin}};
@@ -103,7 +108,8 @@ static void cut_into_parts(gpuspk_span whole, int count, text_part *parts) {
 }
 
 static gpuspk_status parse_parts(parsing *p, const gpuspk_text *text) {
-    const int count = workers_for(p->syntax->threads, text->rest.end - text->rest.begin, PART_BYTES);
+    const int count =
+        workers_for(p->syntax->threads, text->rest.end - text->rest.begin, PART_BYTES);
     gpuspk_entries *entries = p->entries;
     TRY(gpuspk_host_resize(count, sizeof *p->parts, &p->parts));
     cut_into_parts(text->rest, count, p->parts);

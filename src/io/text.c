@@ -66,7 +66,8 @@ int gpuspk_split_fields(gpuspk_span line, char separator, gpuspk_span *fields, i
 
 bool gpuspk_span_is(gpuspk_span span, const char *word) {
     for (; span.begin < span.end && *word; span.begin++, word++)
-        if ((*span.begin >= 'A' && *span.begin <= 'Z' ? *span.begin + ('a' - 'A') : *span.begin) != *word)
+        if ((*span.begin >= 'A' && *span.begin <= 'Z' ? *span.begin + ('a' - 'A') : *span.begin) !=
+            *word)
             return false;
     return span.begin == span.end && !*word;
 }

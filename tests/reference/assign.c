@@ -17,7 +17,8 @@ long double reference_convert(gpuspk_dtype dtype, long double x) {
     }
 }
 
-long double reference_assign(gpuspk_assign_op op, gpuspk_dtype dtype, long double old, long double x) {
+long double reference_assign(gpuspk_assign_op op, gpuspk_dtype dtype, long double old,
+                             long double x) {
     const double a = (double)reference_convert(dtype, old), b = (double)reference_convert(dtype, x);
     switch (op) {
     case GPUSPK_SET: return x;

@@ -18,6 +18,7 @@ double *reference_network(const reference_layer *layers, int64_t count, const ho
 long double reference_convert(gpuspk_dtype dtype, long double x);
 
 /* old op x, rounded to `dtype` if there is arithmetic to do. */
-long double reference_assign(gpuspk_assign_op op, gpuspk_dtype dtype, long double old, long double x);
+long double reference_assign(gpuspk_assign_op op, gpuspk_dtype dtype, long double old,
+                             long double x);
 
 #endif

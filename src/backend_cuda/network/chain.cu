@@ -1,5 +1,6 @@
 /* Many narrow layers in one kernel. A block keeps 16 rows in shared memory, as [neuron][row], and
- * takes them through the layers from one half of it to the other; only weights come from outside. */
+ * takes them through the layers from one half of it to the other; only weights come from outside.
+ */
 #include "backend_cuda/network/groups.cuh"
 #include "backend_cuda/network/scattered.cuh"
 
@@ -17,7 +18,8 @@ static __device__ inline void prefetch_layer(const gpuspk_packed_layer &layer, i
     enum { LINE = 128 };
     for (int64_t line = blockIdx.x + (int64_t)threadIdx.x * busy_blocks; line * LINE < layer.bytes;
          line += (int64_t)blockDim.x * busy_blocks)
-        asm volatile("prefetch.global.L2 [%0];" ::"l"((const char *)layer.first_step + line * LINE));
+        asm volatile(
+            "prefetch.global.L2 [%0];" ::"l"((const char *)layer.first_step + line * LINE));
 }
 
 template <int THREADS>
@@ -35,7 +37,7 @@ static __device__ inline void load_tile(const pass &p, int first, int rows, int 
 #pragma unroll
     for (int i = 0; i < 4; i++)
         row[i] = source_row(p, first + min(4 * chunk + i, rows - 1));
-#pragma unroll (4096 / THREADS)
+#pragma unroll(4096 / THREADS)
     for (int neuron = (int)threadIdx.x / CHUNKS; neuron < neurons; neuron += THREADS / CHUNKS) {
         const int64_t at = neuron * p.in.neuron_stride;
         tile[neuron * CHUNKS + chunk] = {__ldg(row[0] + at), __ldg(row[1] + at), __ldg(row[2] + at),
@@ -51,7 +53,8 @@ static __device__ inline unsigned find_live(const float4 *tile, int neurons) {
 #pragma unroll 4
     for (int i = (int)threadIdx.x; i < neurons * CHUNKS; i += THREADS) {
         const float4 x = tile[i];
-        live |= (x.x != 0 ? 1U : 0) | (x.y != 0 ? 2U : 0) | (x.z != 0 ? 4U : 0) | (x.w != 0 ? 8U : 0);
+        live |=
+            (x.x != 0 ? 1U : 0) | (x.y != 0 ? 2U : 0) | (x.z != 0 ? 4U : 0) | (x.w != 0 ? 8U : 0);
     }
     live <<= 4 * (threadIdx.x % CHUNKS);
     for (int distance = WARP / 2; distance > 0; distance /= 2)
@@ -103,7 +106,8 @@ static __device__ inline void open_layer(const gpuspk_packed_layer &layer, group
     open_groups(layer, (int)threadIdx.x / WARP, cursor);
 }
 
-static __device__ inline void open_layer(const gpuspk_packed_layer &layer, scattered_cursor &cursor) {
+static __device__ inline void open_layer(const gpuspk_packed_layer &layer,
+                                         scattered_cursor &cursor) {
     cursor = open_scattered(layer, (int)threadIdx.x / WARP);
 }
 
@@ -148,7 +152,8 @@ static __global__ void __launch_bounds__(THREADS, 1)
             const int to = c.half * CHUNKS - from;
             if (i + LAYERS_AHEAD < fetched)
                 prefetch_layer(c.layers[i + LAYERS_AHEAD], busy_blocks);
-            run_layer(c.layers[i], c.layers[i + 1 < c.count ? i + 1 : 0], halves + from, halves + to, cursor);
+            run_layer(c.layers[i], c.layers[i + 1 < c.count ? i + 1 : 0], halves + from,
+                      halves + to, cursor);
             clear_neuron(halves + to, c.layers[i].outputs);
             __syncthreads();
             from = to;
@@ -170,6 +175,8 @@ gpuspk_status gpuspk_cuda_chain_pass(gpuspk_context *ctx, const pass *p,
     c.half = (int)(shared_bytes / 2 / (int64_t)sizeof(float[CHAIN_ROWS]));
     const int64_t blocks = min64(ceil_div(p->rows, CHAIN_ROWS), gpu_of(ctx)->multiprocessors);
     if (layers[0].kernel == CHAIN_GROUPS)
-        return launch(ctx, run_chain<GROUP_THREADS, group_cursor>, (unsigned)blocks, GROUP_THREADS, shared_bytes, *p, c);
-    return launch(ctx, run_chain<SCATTERED_THREADS, scattered_cursor>, (unsigned)blocks, SCATTERED_THREADS, shared_bytes, *p, c);
+        return launch(ctx, run_chain<GROUP_THREADS, group_cursor>, (unsigned)blocks, GROUP_THREADS,
+                      shared_bytes, *p, c);
+    return launch(ctx, run_chain<SCATTERED_THREADS, scattered_cursor>, (unsigned)blocks,
+                  SCATTERED_THREADS, shared_bytes, *p, c);
 }

@@ -12,19 +12,43 @@ static gpuspk_layer_format format(const gpuspk_context *ctx, int64_t inputs, int
     const int64_t room = gpu_of(ctx)->shared_bytes - RESERVED_SHARED_BYTES;
     const bool chains = chain_shared_bytes(max64(inputs, outputs)) <= room;
     if (grouped && chains)
-        return {"chain-groups", CHAIN_GROUPS, GPUSPK_GROUP, SLICE_GROUPS, STEP_RUN, STEP_RUN, 1, 2, 1, 1, false};
+        return {"chain-groups",
+                CHAIN_GROUPS,
+                GPUSPK_GROUP,
+                SLICE_GROUPS,
+                STEP_RUN,
+                STEP_RUN,
+                1,
+                2,
+                1,
+                1,
+                false};
     if (grouped)
-        return {"panel-groups", PANEL_GROUPS, GPUSPK_GROUP, SLICE_GROUPS, STEP_RUN, STEP_RUN, STEP_RUN, 4, 1, 1, false};
+        return {"panel-groups",
+                PANEL_GROUPS,
+                GPUSPK_GROUP,
+                SLICE_GROUPS,
+                STEP_RUN,
+                STEP_RUN,
+                STEP_RUN,
+                4,
+                1,
+                1,
+                false};
     if (chains)
         return {"chain-scattered", CHAIN_SCATTERED, 1, WARP, STEP_RUN, STEP_RUN, 4, 2, 2, 4, true};
     static const struct {
         const char *name;
         int rows, banks, bank_stride;
-    } tiles[] = {{"tile-16", 16, 2, 4}, {"tile-8", 8, 4, 2},  {"tile-4", 4, 8, 1},
-                 {"tile-3", 3, 32, 1},  {"tile-2", 2, 16, 1}};
+    } tiles[] = {{"tile-16", 16, 2, 4},
+                 {"tile-8", 8, 4, 2},
+                 {"tile-4", 4, 8, 1},
+                 {"tile-3", 3, 32, 1},
+                 {"tile-2", 2, 16, 1}};
     for (const auto &tile : tiles)
         if (tile_shared_bytes(inputs, tile.rows) <= room && inputs <= UINT16_MAX)
-            return {tile.name, TILE_SCATTERED + tile.rows, 1, WARP, STEP_RUN, STEP_RUN, 4, 2, tile.banks, tile.bank_stride, false};
+            return {tile.name,  TILE_SCATTERED + tile.rows, 1,    WARP, STEP_RUN, STEP_RUN, 4, 2,
+                    tile.banks, tile.bank_stride,           false};
     return {"panel-scattered", PANEL_SCATTERED, 1, 1, 4, 1, 1, 4, 1, 1, false};
 }
 
@@ -133,7 +157,8 @@ static gpuspk_status run_pass(run_state *run, int64_t first, int64_t end) {
     const gpuspk_packed_network *network = run->network;
     const gpuspk_packed_layer *layer = &network->layers[first];
     const bool last = end == network->count;
-    const bool due = is_chain(layer) || end <= EAGER_LAYERS || end % LAYERS_PER_DROP == 0;
+    const bool due = is_chain(layer) || (end >= next_checkpoint(0) && end <= EAGER_LAYERS) ||
+                     end % LAYERS_PER_DROP == 0;
     const bool drops = last || (due && end >= network->zero_stays_from);
     const bool panels = is_panel(layer) || (!last && is_panel(&network->layers[end]));
     pass p = run->next;
@@ -162,7 +187,8 @@ static gpuspk_status clear_results(const run_state *run, int64_t outputs) {
     if (!batch->out.data || outputs == 0)
         return GPUSPK_OK;
     gpuspk_assign_job zeros = {{1, 1, batch->rows, outputs}, GPUSPK_SET, {}, {}, 0};
-    zeros.dst = {batch->out.data, {0, 0, batch->out.row_stride, batch->out.col_stride}, GPUSPK_F32, false};
+    zeros.dst = {
+        batch->out.data, {0, 0, batch->out.row_stride, batch->out.col_stride}, GPUSPK_F32, false};
     zeros.src.dtype = GPUSPK_F32;
     return gpuspk_cuda_assign.assign(run->ctx, &zeros);
 }

@@ -14,23 +14,27 @@ typedef struct {
     float4 weights[STEP_RUN];
 } group_run;
 
-/* Volatile, or the compiler moves the load down to its first use. */
-static __device__ inline uint4 load_early(const uint4 *from) {
-    uint4 x;
-    asm volatile("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(x.x), "=r"(x.y), "=r"(x.z), "=r"(x.w) : "l"(from) : "memory");
-    return x;
-}
-
-static __device__ inline void load_group_run(const gpuspk_packed_layer &layer, int step, group_run &into) {
+static __device__ inline void load_group_run(const gpuspk_packed_layer &layer, int step,
+                                             group_run &into) {
     static_assert(SLICE_GROUPS == STEP_RUN, "a run's indices start at the number of its step");
     const int lane = (int)threadIdx.x % WARP;
-    const uint4 *weights = (const uint4 *)layer.weights + (step * WARP + lane);
-    into.inputs = load_early((const uint4 *)layer.indices + (step + lane / 4));
+    const float4 *weights = (const float4 *)layer.weights + (step * WARP + lane);
+    into.inputs = __ldca((const uint4 *)layer.indices + (step + lane / 4));
 #pragma unroll
-    for (int i = 0; i < STEP_RUN; i++) {
-        const uint4 x = load_early(weights + i * WARP);
-        into.weights[i] = {__uint_as_float(x.x), __uint_as_float(x.y), __uint_as_float(x.z), __uint_as_float(x.w)};
-    }
+    for (int i = 0; i < STEP_RUN; i++)
+        into.weights[i] = __ldca(weights + i * WARP);
+    __syncwarp(); /* keeps the compiler from moving the loads down to their first use */
+}
+
+/* Always 0, since neither indices nor finite weights have all bits set. Adding it to a load's
+ * address makes the load wait for `run`. Loads share the counters that say when they are done, so a
+ * run that is first used after newer loads were issued would otherwise wait for those as well. */
+static __device__ inline int after(const group_run &run) {
+    unsigned all = run.inputs.x;
+#pragma unroll
+    for (const float4 &weights : run.weights)
+        all &= __float_as_uint(weights.x);
+    return all == ~0U;
 }
 
 /* A slice's steps, with the first run loaded ahead of time. */
@@ -39,7 +43,8 @@ typedef struct {
     group_run next;
 } group_cursor;
 
-static __device__ inline void open_groups(const gpuspk_packed_layer &layer, int slice, group_cursor &cursor) {
+static __device__ inline void open_groups(const gpuspk_packed_layer &layer, int slice,
+                                          group_cursor &cursor) {
     find_steps(layer, slice, cursor.step, cursor.end);
     if (cursor.step < cursor.end)
         load_group_run(layer, cursor.step, cursor.next);
@@ -108,12 +113,13 @@ static __device__ inline void run_groups(const gpuspk_packed_layer &layer,
         /* Two sets of registers take turns. The last load of a slice is the next one's first. */
         group_run other;
         for (; step + STEP_RUN < end; step += 2 * STEP_RUN) {
-            load_group_run(layer, step + STEP_RUN, other);
+            load_group_run(layer, step + STEP_RUN + after(cursor.next), other);
             add_run(sums, tile, cursor.next);
-            if (step + 2 * STEP_RUN < end)
-                load_group_run(layer, step + 2 * STEP_RUN, cursor.next);
-            else if (cursor.step < cursor.end)
-                load_group_run(later, cursor.step, cursor.next);
+            const bool more = step + 2 * STEP_RUN < end;
+            const int arrived = after(other);
+            if (more || cursor.step < cursor.end)
+                load_group_run(more ? layer : later,
+                               (more ? step + 2 * STEP_RUN : cursor.step) + arrived, cursor.next);
             add_run(sums, tile, other);
         }
         if (step < end)
@@ -125,7 +131,8 @@ static __device__ inline void run_groups(const gpuspk_packed_layer &layer,
 #pragma unroll
             for (int i = 0; i < 4; i++)
                 if (target[i] >= 0)
-                    store_output(rule.value, out + target[i] * CHUNKS, sums[i], element_in(biases, i), layer.cap);
+                    store_output(rule.value, out + target[i] * CHUNKS, sums[i],
+                                 element_in(biases, i), layer.cap);
         });
     }
 }

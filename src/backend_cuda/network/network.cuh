@@ -1,8 +1,8 @@
 /* Networks on the GPU: what the driver and the three families of kernels share.
  *
- * Live rows sit at consecutive positions of an activation buffer. A pass reads each of them from its
- * old position in one buffer, and writes it to its new position in the other. The number of live
- * rows is known only on the device, so every kernel strides over as much work as it finds. */
+ * Live rows sit at consecutive positions of an activation buffer. A pass reads each of them from
+ * its old position in one buffer, and writes it to its new position in the other. The number of
+ * live rows is known only on the device, so every kernel strides over as much work as it finds. */
 #ifndef GPUSPK_BACKEND_CUDA_NETWORK_CUH
 #define GPUSPK_BACKEND_CUDA_NETWORK_CUH
 
@@ -11,11 +11,11 @@
 #include <type_traits>
 
 enum {
-    CHAIN_GROUPS,    /* chain.cu: many layers on a tile of rows that stays in shared memory */
+    CHAIN_GROUPS, /* chain.cu: many layers on a tile of rows that stays in shared memory */
     CHAIN_SCATTERED,
-    PANEL_GROUPS,    /* panel.cu: one layer, with its inputs in global memory */
+    PANEL_GROUPS, /* panel.cu: one layer, with its inputs in global memory */
     PANEL_SCATTERED,
-    TILE_SCATTERED   /* tile.cu: one layer on a few rows in shared memory; add the number of rows */
+    TILE_SCATTERED /* tile.cu: one layer on a few rows in shared memory; add the number of rows */
 };
 
 enum { CHAIN_ROWS = 16, CHAIN_LAYERS = 32, PANEL_ROWS = 128 };
@@ -37,14 +37,14 @@ static __device__ inline float *row_at(const activations &a, int position) {
 }
 
 typedef struct {
-    int rows;            /* the most that can be live */
-    const int *count;    /* of live rows; NULL: all */
-    const int *sources;  /* each one's old position; NULL: the same */
-    activations in;      /* if in.data is NULL, the batch's sparse rows: */
+    int rows;           /* the most that can be live */
+    const int *count;   /* of live rows; NULL: all */
+    const int *sources; /* each one's old position; NULL: the same */
+    activations in;     /* if in.data is NULL, the batch's sparse rows: */
     const int64_t *offsets;
     const int32_t *columns;
     const float *values;
-    activations out;     /* data is NULL if only the flags are wanted */
+    activations out; /* data is NULL if only the flags are wanted */
     /* NULL, or zero on entry and set at each new position whose row is not all zero. The other
      * rows will then be dropped, and need not be stored. */
     uint8_t *flags;
@@ -61,7 +61,8 @@ static __device__ inline const float *source_row(const pass &p, int position) {
 
 /* A slice's steps; none past the last slice. A step of a whole warp takes over 128 bytes, so their
  * numbers fit the low word. Nothing is computed from them here, so that nothing waits for them. */
-static __device__ inline void find_steps(const gpuspk_packed_layer &layer, int slice, int &step, int &end) {
+static __device__ inline void find_steps(const gpuspk_packed_layer &layer, int slice, int &step,
+                                         int &end) {
     step = end = 0;
     if (slice < layer.slices) {
         step = __ldg((const int *)(layer.first_step + slice));
@@ -86,13 +87,15 @@ static __device__ inline void add_product(float4 &sum, float weight, const float
     sum.w = fmaf(weight, x.w, sum.w);
 }
 
-static __device__ inline float4 activate_four(gpuspk_rule rule, const float4 &sum, float bias, float cap) {
+static __device__ inline float4 activate_four(gpuspk_rule rule, const float4 &sum, float bias,
+                                              float cap) {
     return make_float4(activate(rule, sum.x, bias, cap), activate(rule, sum.y, bias, cap),
                        activate(rule, sum.z, bias, cap), activate(rule, sum.w, bias, cap));
 }
 
 /* Calls body(rule) in one branch per rule, so that the rule is a constant inside it. */
-template <typename Body> static __device__ __forceinline__ void with_rule(gpuspk_rule rule, Body body) {
+template <typename Body>
+static __device__ __forceinline__ void with_rule(gpuspk_rule rule, Body body) {
 #define RULE_CASE(RULE)                                                                            \
     case RULE: body(std::integral_constant<gpuspk_rule, RULE>()); break;
     switch (rule) { GPUSPK_EACH_RULE(RULE_CASE) }
@@ -100,8 +103,8 @@ template <typename Body> static __device__ __forceinline__ void with_rule(gpuspk
 }
 
 /* Scatters the sparse rows from `first` on into a zeroed tile, a team of threads to a row. */
-static __device__ inline void scatter_rows(const pass &p, int first, int rows, int team, float *tile,
-                                           int row_stride, int neuron_stride) {
+static __device__ inline void scatter_rows(const pass &p, int first, int rows, int team,
+                                           float *tile, int row_stride, int neuron_stride) {
     enum { AT_ONCE = 8 };
     const int row = (int)threadIdx.x / team;
     if (row >= rows)

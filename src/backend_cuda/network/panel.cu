@@ -8,46 +8,62 @@ enum { WARPS = SLICE_GROUPS, THREADS = WARPS * WARP, LANE_ROWS = PANEL_ROWS / WA
 /* Steps whose weights and inputs a warp stages in shared memory at a time. */
 enum { STAGED_STEPS = 32 };
 
-/* A lane's rows are 32 positions apart. Those past the live ones repeat the last. */
-typedef struct {
-    const float *in[LANE_ROWS];
+/* A lane's four rows. Where rows keep their positions they are neighbours, and move as one vector.
+ * Where they are gathered they are 32 apart, and those past the live ones repeat the last. */
+template <bool GATHER>
+struct lane_rows {
+    static constexpr int APART = GATHER ? WARP : 1;
+    const float *in[GATHER ? LANE_ROWS : 1];
     float *out;
-    int first, count;
+    int first;
     unsigned live;
-} lane_rows;
+};
 
-static __device__ inline lane_rows open_rows(const pass &p, int panel, int count) {
-    lane_rows rows;
-    rows.first = panel * PANEL_ROWS + (int)threadIdx.x % WARP;
-    rows.count = count;
+template <bool GATHER>
+static __device__ inline lane_rows<GATHER> open_rows(const pass &p, int panel, int count) {
+    lane_rows<GATHER> rows;
+    rows.first = panel * PANEL_ROWS + (int)threadIdx.x % WARP * (GATHER ? 1 : LANE_ROWS);
     rows.live = 0;
     rows.out = p.out.data ? row_at(p.out, rows.first) : NULL;
+    if constexpr (GATHER) {
 #pragma unroll
-    for (int i = 0; i < LANE_ROWS; i++)
-        rows.in[i] = source_row(p, min(rows.first + i * WARP, count - 1));
+        for (int i = 0; i < LANE_ROWS; i++)
+            rows.in[i] = source_row(p, min(rows.first + i * WARP, count - 1));
+    } else {
+        rows.in[0] = row_at(p.in, rows.first);
+    }
     return rows;
 }
 
-static __device__ inline float4 load_input(const lane_rows &rows, int input) {
+template <bool GATHER>
+static __device__ inline float4 load_input(const lane_rows<GATHER> &rows, int input) {
     const int64_t at = (int64_t)input * PANEL_ROWS;
-    return {__ldg(rows.in[0] + at), __ldg(rows.in[1] + at), __ldg(rows.in[2] + at),
-            __ldg(rows.in[3] + at)};
+    if constexpr (GATHER)
+        return {__ldg(rows.in[0] + at), __ldg(rows.in[1] + at), __ldg(rows.in[2] + at),
+                __ldg(rows.in[3] + at)};
+    else
+        return __ldg((const float4 *)(rows.in[0] + at));
 }
 
-static __device__ inline void store_output(lane_rows &rows, int output, float4 x) {
+template <bool GATHER>
+static __device__ inline void store_output(lane_rows<GATHER> &rows, int output, float4 x) {
+    const int64_t at = (int64_t)output * PANEL_ROWS;
 #pragma unroll
     for (int i = 0; i < LANE_ROWS; i++) {
         rows.live |= element_in(x, i) != 0 ? 1U << i : 0;
-        if (rows.out)
-            rows.out[(int64_t)output * PANEL_ROWS + i * WARP] = element_in(x, i);
+        if (GATHER && rows.out)
+            __stwb(rows.out + at + i * WARP, element_in(x, i));
     }
+    if (!GATHER && rows.out)
+        __stwb((float4 *)(rows.out + at), x);
 }
 
-static __device__ inline void close_rows(const pass &p, const lane_rows &rows) {
+template <bool GATHER>
+static __device__ inline void close_rows(const pass &p, const lane_rows<GATHER> &rows, int count) {
 #pragma unroll
     for (int i = 0; i < LANE_ROWS; i++) {
-        const int position = rows.first + i * WARP;
-        if (p.flags && rows.live >> i & 1 && position < rows.count)
+        const int position = rows.first + i * rows.APART;
+        if (p.flags && rows.live >> i & 1 && position < count)
             p.flags[position] = 1;
     }
 }
@@ -63,8 +79,9 @@ static __device__ inline void stage(const gpuspk_packed_layer &layer, int64_t fi
     const int64_t run = first / STEP_RUN * SLICE_GROUPS + group;
     __syncwarp();
     if (lane < steps)
-        staged.inputs[lane] = __ldg((const int *)layer.indices +
-                                    (run + lane / STEP_RUN * SLICE_GROUPS) * STEP_RUN + lane % STEP_RUN);
+        staged.inputs[lane] =
+            __ldg((const int *)layer.indices + (run + lane / STEP_RUN * SLICE_GROUPS) * STEP_RUN +
+                  lane % STEP_RUN);
 #pragma unroll
     for (int i = 0; i < STAGED_STEPS / STEP_RUN; i++)
         if (i * STEP_RUN < steps)
@@ -73,23 +90,25 @@ static __device__ inline void stage(const gpuspk_packed_layer &layer, int64_t fi
     __syncwarp();
 }
 
-template <gpuspk_rule RULE>
+template <gpuspk_rule RULE, bool GATHER>
 static __global__ void __launch_bounds__(THREADS, 2)
     run_groups(const __grid_constant__ pass p, const __grid_constant__ gpuspk_packed_layer layer) {
     __shared__ staged_steps all_staged[WARPS];
     staged_steps &staged = all_staged[threadIdx.x / WARP];
     const int count = live_count(p), slice = (int)blockIdx.x;
     const int panels = (count + PANEL_ROWS - 1) / PANEL_ROWS;
-    const int share = (panels + (int)gridDim.y - 1) / (int)gridDim.y, first_panel = (int)blockIdx.y * share;
+    const int share = (panels + (int)gridDim.y - 1) / (int)gridDim.y,
+              first_panel = (int)blockIdx.y * share;
     if (first_panel >= panels)
         return;
     const int64_t begin = layer.first_step[slice], end = layer.first_step[slice + 1];
-    const int64_t place = ((int64_t)slice * WARPS + threadIdx.x / WARP) * GPUSPK_GROUP +
-                          threadIdx.x % GPUSPK_GROUP;
+    const int64_t place =
+        ((int64_t)slice * WARPS + threadIdx.x / WARP) * GPUSPK_GROUP + threadIdx.x % GPUSPK_GROUP;
     const int own_target = layer.targets[place];
     const float own_bias = layer.biases[place];
     for (int panel = first_panel; panel < min(first_panel + share, panels); panel++) {
-        lane_rows rows = open_rows(p, p.backwards ? panels - 1 - panel : panel, count);
+        lane_rows<GATHER> rows =
+            open_rows<GATHER>(p, p.backwards ? panels - 1 - panel : panel, count);
         float4 sums[GPUSPK_GROUP] = {};
         for (int64_t first = begin; first < end; first += STAGED_STEPS) {
             const int steps = (int)min64(end - first, STAGED_STEPS);
@@ -104,7 +123,9 @@ static __global__ void __launch_bounds__(THREADS, 2)
                 for (int i = 0; i < STEP_RUN; i++)
 #pragma unroll
                     for (int output = 0; output < GPUSPK_GROUP; output++)
-                        add_product(sums[output], element_in(staged.weights[step + i][output / 4], output % 4), x[i]);
+                        add_product(sums[output],
+                                    element_in(staged.weights[step + i][output / 4], output % 4),
+                                    x[i]);
             }
         }
 #pragma unroll
@@ -116,20 +137,22 @@ static __global__ void __launch_bounds__(THREADS, 2)
         }
         if (slice == 0 && threadIdx.x < WARP)
             store_output(rows, layer.outputs, {});
-        close_rows(p, rows);
+        close_rows(p, rows, count);
     }
 }
 
 static __global__ void __launch_bounds__(THREADS)
-    run_scattered(const __grid_constant__ pass p, const __grid_constant__ gpuspk_packed_layer layer) {
+    run_scattered(const __grid_constant__ pass p,
+                  const __grid_constant__ gpuspk_packed_layer layer) {
     const int count = live_count(p);
     const int64_t unit = (int64_t)blockIdx.x * WARPS + threadIdx.x / WARP;
     for (int panel = (int)blockIdx.y; panel * PANEL_ROWS < count; panel += (int)gridDim.y) {
-        lane_rows rows = open_rows(p, panel, count);
+        lane_rows<true> rows = open_rows<true>(p, panel, count);
         if (unit < layer.slices) {
             float4 sum = {};
 #pragma unroll 2
-            for (int64_t run = layer.first_step[unit] / 4; run < layer.first_step[unit + 1] / 4; run++) {
+            for (int64_t run = layer.first_step[unit] / 4; run < layer.first_step[unit + 1] / 4;
+                 run++) {
                 const int4 inputs = __ldg((const int4 *)layer.indices + run);
                 const float4 weights = __ldg((const float4 *)layer.weights + run);
                 add_product(sum, weights.x, load_input(rows, inputs.x));
@@ -142,7 +165,7 @@ static __global__ void __launch_bounds__(THREADS)
         }
         if (unit == 0)
             store_output(rows, layer.outputs, {});
-        close_rows(p, rows);
+        close_rows(p, rows, count);
     }
 }
 
@@ -151,12 +174,13 @@ gpuspk_status gpuspk_cuda_panel_pass(gpuspk_context *ctx, const pass *p,
     const int64_t panels = ceil_div(p->rows, PANEL_ROWS);
     if (layer->kernel == PANEL_SCATTERED)
         return launch(ctx, run_scattered,
-                      dim3(blocks_for(layer->slices, WARPS), (unsigned)min64(panels, 64)), THREADS, 0,
-                      *p, *layer);
+                      dim3(blocks_for(layer->slices, WARPS), (unsigned)min64(panels, 64)), THREADS,
+                      0, *p, *layer);
     /* Enough blocks to fill the device a few times over; more would only find no rows. */
     const int64_t depth = ceil_div(16 * (int64_t)gpu_of(ctx)->multiprocessors, layer->slices);
-#define RULE_KERNEL(RULE) run_groups<RULE>,
-    void (*const kernels[])(pass, gpuspk_packed_layer) = {GPUSPK_EACH_RULE(RULE_KERNEL)};
-    return launch(ctx, kernels[layer->rule], dim3((unsigned)layer->slices, (unsigned)min64(panels, depth)), THREADS,
-                  0, *p, *layer);
+#define RULE_KERNEL(RULE) {run_groups<RULE, false>, run_groups<RULE, true>},
+    void (*const kernels[][2])(pass, gpuspk_packed_layer) = {GPUSPK_EACH_RULE(RULE_KERNEL)};
+    return launch(ctx, kernels[layer->rule][p->sources != NULL],
+                  dim3((unsigned)layer->slices, (unsigned)min64(panels, depth)), THREADS, 0, *p,
+                  *layer);
 }

@@ -13,7 +13,8 @@ static __device__ inline void sweep(bool along_rows, int rows, int neurons, Visi
 #pragma unroll 8
     for (int i = 0; i < WINDOW_ROWS; i++) {
         const int row = along_rows ? (int)threadIdx.x % WINDOW_ROWS : i;
-        const int neuron = along_rows ? i * WARPS + (int)threadIdx.x / WINDOW_ROWS : (int)threadIdx.x;
+        const int neuron =
+            along_rows ? i * WARPS + (int)threadIdx.x / WINDOW_ROWS : (int)threadIdx.x;
         if (row < rows && neuron < neurons)
             visit(row, neuron);
     }
@@ -68,11 +69,13 @@ static __global__ void __launch_bounds__(THREADS)
     __shared__ window staged;
     const int first = (int)blockIdx.x * WINDOW_ROWS, rows = min(p.rows - first, WINDOW_ROWS);
     const int own = (int)threadIdx.x / TEAM;
-    const int64_t begin = (int64_t)blockIdx.y * stretch, end = min64(begin + stretch, neurons + (int64_t)1);
+    const int64_t begin = (int64_t)blockIdx.y * stretch,
+                  end = min64(begin + stretch, neurons + (int64_t)1);
     int64_t entry = own < rows ? first_entry_from(p, first + own, begin) + threadIdx.x % TEAM : 0;
     const int64_t last = own < rows ? p.offsets[first + own + 1] : 0;
     float *to = row_at(p.out, first);
-    sweep(false, WINDOW_ROWS, WINDOW_NEURONS, [&](int row, int neuron) { staged[row][neuron] = 0; });
+    sweep(false, WINDOW_ROWS, WINDOW_NEURONS,
+          [&](int row, int neuron) { staged[row][neuron] = 0; });
     for (int64_t start = begin; start < end; start += WINDOW_NEURONS) {
         __syncthreads();
         for (; entry < last && p.columns[entry] < start + WINDOW_NEURONS; entry += TEAM)
@@ -105,7 +108,8 @@ enum { LIST_THREADS = 1024, FLAGS_AT_ONCE = 16 };
 
 /* One block: each thread takes 16 flags, and a scan of their counts places its live rows. */
 static __global__ void __launch_bounds__(LIST_THREADS)
-    list_live(const __grid_constant__ pass p, const int *__restrict__ old_numbers, live_list list, float *live) {
+    list_live(const __grid_constant__ pass p, const int *__restrict__ old_numbers, live_list list,
+              float *live) {
     __shared__ int warp_totals[WARP];
     const int count = live_count(p), lane = (int)threadIdx.x % WARP, warp = (int)threadIdx.x / WARP;
     int listed = 0;

@@ -1,20 +1,23 @@
 /* A slice of 32 scattered outputs on a tile of rows in shared memory, one output to a lane.
  *
  * Every multiply-add needs its own four bytes of the tile, so shared memory's bandwidth bounds this
- * at a quarter of the arithmetic peak. A tile of 4, 8 or 16 rows is [neuron][row], read in chunks of
- * four rows; neighbouring lanes start at different chunks, and the packer's order takes care of the
- * remaining bank conflicts. A tile of 2 rows is [neuron][row] too, and one of 3 is [row][neuron]. */
+ * at a quarter of the arithmetic peak. A tile of 4, 8 or 16 rows is [neuron][row], read in chunks
+ * of four rows; neighbouring lanes start at different chunks, and the packer's order takes care of
+ * the remaining bank conflicts. A tile of 2 rows is [neuron][row] too, and one of 3 is
+ * [row][neuron]. */
 #ifndef GPUSPK_BACKEND_CUDA_NETWORK_SCATTERED_CUH
 #define GPUSPK_BACKEND_CUDA_NETWORK_SCATTERED_CUH
 
 #include "backend_cuda/network/network.cuh"
 
-template <int ROWS> struct row_sums {
+template <int ROWS>
+struct row_sums {
     static constexpr int CHUNKS = (ROWS + 3) / 4;
     float4 chunk[CHUNKS]; /* chunk[j] holds the rows from 4 * (j ^ first_chunk<ROWS>()) on */
 };
 
-template <int ROWS> static __device__ inline unsigned first_chunk(void) {
+template <int ROWS>
+static __device__ inline unsigned first_chunk(void) {
     return threadIdx.x % row_sums<ROWS>::CHUNKS;
 }
 
@@ -56,7 +59,8 @@ typedef struct {
     scattered_run next;
 } scattered_cursor;
 
-static __device__ inline scattered_cursor open_scattered(const gpuspk_packed_layer &layer, int slice) {
+static __device__ inline scattered_cursor open_scattered(const gpuspk_packed_layer &layer,
+                                                         int slice) {
     scattered_cursor cursor = {};
     find_steps(layer, slice, cursor.step, cursor.end);
     if (cursor.step < cursor.end)

@@ -20,8 +20,10 @@ static __device__ inline void load_tile(const pass &p, int first, int rows, int 
     for (int row = (int)threadIdx.x % TOGETHER; row < ROWS; row += TOGETHER) {
         const float *source = source_row(p, first + min(row, rows - 1));
 #pragma unroll 8
-        for (int neuron = (int)threadIdx.x / TOGETHER; neuron < neurons; neuron += THREADS / TOGETHER)
-            tile[row * row_stride + neuron * neuron_stride] = __ldcs(source + neuron * p.in.neuron_stride);
+        for (int neuron = (int)threadIdx.x / TOGETHER; neuron < neurons;
+             neuron += THREADS / TOGETHER)
+            tile[row * row_stride + neuron * neuron_stride] =
+                __ldcs(source + neuron * p.in.neuron_stride);
     }
     if (threadIdx.x < ROWS)
         tile[(int)threadIdx.x * row_stride + neurons * neuron_stride] = 0;
@@ -38,7 +40,9 @@ static __global__ void __launch_bounds__(THREADS, 1)
         const int rows = min(count - first, ROWS);
         load_tile<ROWS>(p, first, rows, layer.inputs, plane, tile);
         if (threadIdx.x < ROWS) {
-            float *row = p.out.data && (int)threadIdx.x < rows ? row_at(p.out, first + (int)threadIdx.x) : NULL;
+            float *row = p.out.data && (int)threadIdx.x < rows
+                             ? row_at(p.out, first + (int)threadIdx.x)
+                             : NULL;
             out_rows[threadIdx.x] = row;
             if (row && p.out.panel_stride && blockIdx.y == 0)
                 row[layer.outputs * p.out.neuron_stride] = 0;
@@ -46,17 +50,18 @@ static __global__ void __launch_bounds__(THREADS, 1)
         __syncthreads();
         unsigned live = 0;
         const int slice = (int)(threadIdx.x / WARP * gridDim.y + blockIdx.y);
-        run_scattered<ROWS>(
-            layer, tile, plane, slice, WARPS * (int)gridDim.y, open_scattered(layer, slice), [&](int target, const row_sums<ROWS> &sums) {
+        run_scattered<ROWS>(layer, tile, plane, slice, WARPS * (int)gridDim.y,
+                            open_scattered(layer, slice),
+                            [&](int target, const row_sums<ROWS> &sums) {
 #pragma unroll
-                for (int i = 0; i < ROWS; i++) {
-                    const unsigned row = i ^ 4 * first_chunk<ROWS>();
-                    const float x = element_in(sums.chunk[i / 4], i % 4);
-                    live |= (x != 0 ? 1U : 0) << row;
-                    if (out_rows[row])
-                        __stcs(out_rows[row] + target * p.out.neuron_stride, x);
-                }
-            });
+                                for (int i = 0; i < ROWS; i++) {
+                                    const unsigned row = i ^ 4 * first_chunk<ROWS>();
+                                    const float x = element_in(sums.chunk[i / 4], i % 4);
+                                    live |= (x != 0 ? 1U : 0) << row;
+                                    if (out_rows[row])
+                                        __stcs(out_rows[row] + target * p.out.neuron_stride, x);
+                                }
+                            });
         for (int distance = WARP / 2; distance > 0; distance /= 2)
             live |= __shfl_xor_sync(ALL_LANES, live, distance);
         const int lane = (int)threadIdx.x % WARP;

@@ -33,9 +33,9 @@ typedef void (*row_converter)(int64_t count, void *to, int64_t to_stride, const 
 GPUSPK_EACH_DTYPE(DEFINE_CONVERTERS)
 
 #define CONVERTERS_TO(tag, name, type)                                                             \
-    [tag] = {[GPUSPK_F32] = f32_to_##name, [GPUSPK_F64] = f64_to_##name,                           \
-             [GPUSPK_U8] = u8_to_##name,   [GPUSPK_I16] = i16_to_##name,                           \
-             [GPUSPK_I32] = i32_to_##name, [GPUSPK_I64] = i64_to_##name},
+    [tag] = {                                                                                      \
+        [GPUSPK_F32] = f32_to_##name, [GPUSPK_F64] = f64_to_##name, [GPUSPK_U8] = u8_to_##name,    \
+        [GPUSPK_I16] = i16_to_##name, [GPUSPK_I32] = i32_to_##name, [GPUSPK_I64] = i64_to_##name},
 static const row_converter converters[][GPUSPK_I64 + 1] = {GPUSPK_EACH_DTYPE(CONVERTERS_TO)};
 
 void ISA_NAME(convert)(int64_t rows, int64_t cols, gpuspk_dtype to_type, gpuspk_patch to,

@@ -46,8 +46,8 @@ ALWAYS_INLINE void finish(gpuspk_rule rule, finisher *f, int64_t first, int coun
     }
 }
 
-ALWAYS_INLINE void run_groups(gpuspk_rule rule, const gpuspk_packed_layer *layer,
-                              const neuron *in, finisher *f) {
+ALWAYS_INLINE void run_groups(gpuspk_rule rule, const gpuspk_packed_layer *layer, const neuron *in,
+                              finisher *f) {
     const int32_t *indices = layer->indices;
     for (int64_t group = 0; group < layer->slices; group++) {
         const int64_t begin = layer->first_step[group], end = layer->first_step[group + 1];
@@ -68,8 +68,8 @@ ALWAYS_INLINE void run_groups(gpuspk_rule rule, const gpuspk_packed_layer *layer
     }
 }
 
-ALWAYS_INLINE void run_scattered(gpuspk_rule rule, bool wide,
-                                 const gpuspk_packed_layer *layer, const neuron *in, finisher *f) {
+ALWAYS_INLINE void run_scattered(gpuspk_rule rule, bool wide, const gpuspk_packed_layer *layer,
+                                 const neuron *in, finisher *f) {
     for (int64_t slice = 0; slice < layer->slices; slice++) {
         neuron sums[GPUSPK_CPU_LANES];
         UNROLL for (int i = 0; i < GPUSPK_CPU_LANES; i++) sums[i] = (neuron){0};

@@ -70,9 +70,11 @@ static void check_numbers(cli *c, const char *folder, file_list list, int64_t wa
     for (int64_t i = 0; i < min64(wanted, list.count); i++) {
         const numbered_file *file = &list.files[i];
         if (file->number != first + i)
-            cli_fail(c, "%s has no file for layer %" PRId64 "; the next one is %s", folder, first + i, file->path);
+            cli_fail(c, "%s has no file for layer %" PRId64 "; the next one is %s", folder,
+                     first + i, file->path);
         if (i + 1 < list.count && file[1].number == file->number)
-            cli_fail(c, "%s and %s are both layer %" PRId64, file->path, file[1].path, file->number);
+            cli_fail(c, "%s and %s are both layer %" PRId64, file->path, file[1].path,
+                     file->number);
     }
     if (wanted > list.count)
         cli_fail(c, "%s has only %" PRId64 " layers, not %" PRId64, folder, list.count, wanted);
@@ -86,7 +88,8 @@ file_list list_numbered_files(cli *c, const char *folder, int64_t wanted, const 
         cli_fail(c, "%s: cannot open the folder: %s", folder, strerror(errno));
     file_list list = {0, cli_allocate(c, count, sizeof *list.files)};
     for (int i = 0; i < count; i++) {
-        const numbered_file file = {join_path(c, folder, entries[i]->d_name), last_number(entries[i]->d_name)};
+        const numbered_file file = {join_path(c, folder, entries[i]->d_name),
+                                    last_number(entries[i]->d_name)};
         const bool other = is_among(file.path, others, other_count);
         if (!other && file.number < 0)
             cli_warn(c, "%s has no number in its name, and is left out", file.path);

@@ -14,9 +14,9 @@ typedef struct {
     numbered_file *files;
 } file_list;
 
-/* The matrix files of a folder, ordered by the last number in their names. The numbers must run from
- * 0 or 1 with no gap or repeat. If `wanted` is positive, it lists just so many. The files named in
- * `others`, where NULL names none, are the command's other files and are passed over. */
+/* The matrix files of a folder, ordered by the last number in their names. The numbers must run
+ * from 0 or 1 with no gap or repeat. If `wanted` is positive, it lists just so many. The files
+ * named in `others`, where NULL names none, are the command's other files and are passed over. */
 file_list list_numbered_files(cli *c, const char *folder, int64_t wanted, const char *const *others,
                               int other_count);
 void free_file_list(file_list list);

@@ -40,7 +40,8 @@ gpuspk_tensor *as_dense(cli *c, matrix m) {
         return dense;
     }
     const gpuspk_sparse_report about = sparse_info(c, m.sparse);
-    cli_check(c, gpuspk_tensor_create(c->ctx, about.dtype, 2, (int64_t[]){about.rows, about.cols}, &dense));
+    cli_check(c, gpuspk_tensor_create(c->ctx, about.dtype, 2, (int64_t[]){about.rows, about.cols},
+                                      &dense));
     cli_check(c, gpuspk_sparse_to_dense(m.sparse, dense));
     return dense;
 }
@@ -102,8 +103,9 @@ void save_matrix(cli *c, matrix m, const char *path) {
         save_table(c, m.sparse, path);
     } else {
         const gpuspk_save_options options = cli_begin_saving(c);
-        cli_end_saving(c, NULL, m.dense ? gpuspk_tensor_save(m.dense, path, &options)
-                                        : gpuspk_sparse_save(m.sparse, path, &options));
+        cli_end_saving(c, NULL,
+                       m.dense ? gpuspk_tensor_save(m.dense, path, &options)
+                               : gpuspk_sparse_save(m.sparse, path, &options));
     }
 }
 
@@ -113,14 +115,17 @@ void report_matrix(cli *c, matrix m, const char *path) {
         about = tensor_info(c, m.dense);
     } else {
         const gpuspk_sparse_report sparse = sparse_info(c, m.sparse);
-        about = (gpuspk_tensor_report){.dtype = sparse.dtype, .ndim = 2, .elements = sparse.entries,
+        about = (gpuspk_tensor_report){.dtype = sparse.dtype,
+                                       .ndim = 2,
+                                       .elements = sparse.entries,
                                        .shape = {sparse.rows, sparse.cols}};
     }
     json_t *shape = json_array();
     char text[128] = "1";
     for (int axis = 0; axis < about.ndim; axis++) {
         const size_t length = axis ? strlen(text) : 0;
-        snprintf(text + length, sizeof text - length, "%s%" PRId64, axis ? " x " : "", about.shape[axis]);
+        snprintf(text + length, sizeof text - length, "%s%" PRId64, axis ? " x " : "",
+                 about.shape[axis]);
         json_array_append_new(shape, json_integer(about.shape[axis]));
     }
     cli_say(c, "%s: %s, %s, %" PRId64 " entries", path, text, gpuspk_dtype_name(about.dtype),

@@ -23,7 +23,9 @@ static gpuspk_status check_header(const gpuspk_span *fields, int count, int64_t 
             for (int k = 0; k < 3; k++)
                 if (place != field && gpuspk_span_is(fields[field], names[place][k]))
                     return FAIL(GPUSPK_ERROR_FORMAT,
-                                "line %" PRId64 ": the columns must be in the order row, column, value", line);
+                                "line %" PRId64
+                                ": the columns must be in the order row, column, value",
+                                line);
     return GPUSPK_OK;
 }
 
@@ -65,7 +67,8 @@ static gpuspk_status check_ending(gpuspk_text text, char separator) {
         memcmp(last[2].begin, above[2].begin, (size_t)length) == 0)
         return FAIL(GPUSPK_ERROR_FORMAT,
                     "line %" PRId64 ": the file seems truncated in the number \"%.*s\"; if it is "
-                    "whole, end it with a line break", text.line, SPAN_TEXT(last[2]));
+                    "whole, end it with a line break",
+                    text.line, SPAN_TEXT(last[2]));
     return GPUSPK_OK;
 }
 
@@ -128,16 +131,21 @@ void save_table(cli *c, const gpuspk_sparse *sparse, const char *path) {
     int32_t *rows = cli_allocate(c, about.entries + 1, sizeof *rows);
     int32_t *cols = cli_allocate(c, about.entries + 1, sizeof *cols);
     void *values = cli_allocate(c, about.entries + 1, (size_t)gpuspk_dtype_size(about.dtype));
-    cli_check(c, gpuspk_sparse_read(sparse, GPUSPK_COO, GPUSPK_I32, GPUSPK_HOST, rows, cols, values));
+    cli_check(c,
+              gpuspk_sparse_read(sparse, GPUSPK_COO, GPUSPK_I32, GPUSPK_HOST, rows, cols, values));
     int64_t count = about.entries, width = 0;
     for (int64_t i = 0; i < count; i++)
         width = max64(width, cols[i] + 1);
-    if (about.rows > 0 && about.cols > 0 && (width < about.cols || rows[count - 1] + 1 < about.rows)) {
+    if (about.rows > 0 && about.cols > 0 &&
+        (width < about.cols || rows[count - 1] + 1 < about.rows)) {
         rows[count] = (int32_t)(about.rows - 1); /* a zero in the corner keeps the size */
         cols[count++] = (int32_t)(about.cols - 1);
     }
-    save_entries(c, (gpuspk_entry_list){count, {{rows, GPUSPK_I32}, {cols, GPUSPK_I32}}, values,
-                                        .value_type = about.dtype}, path);
+    save_entries(
+        c,
+        (gpuspk_entry_list){
+            count, {{rows, GPUSPK_I32}, {cols, GPUSPK_I32}}, values, .value_type = about.dtype},
+        path);
     free(rows);
     free(cols);
     free(values);
@@ -146,7 +154,8 @@ void save_table(cli *c, const gpuspk_sparse *sparse, const char *path) {
 row_list row_list_of(cli *c, const gpuspk_tensor *rows) {
     row_list list = {tensor_info(c, rows).elements, NULL};
     list.rows = cli_allocate(c, list.count, sizeof *list.rows);
-    cli_check(c, gpuspk_tensor_read(rows, GPUSPK_HOST, list.rows, list.count * (int64_t)sizeof *list.rows));
+    cli_check(c, gpuspk_tensor_read(rows, GPUSPK_HOST, list.rows,
+                                    list.count * (int64_t)sizeof *list.rows));
     return list;
 }
 
@@ -161,10 +170,12 @@ row_list load_row_list(cli *c, const char *path) {
         gpuspk_sparse *sparse = load_sparse(c, path, GPUSPK_F32, 0);
         list.count = sparse_info(c, sparse).entries;
         list.rows = cli_allocate(c, list.count, sizeof *list.rows);
-        cli_check(c, gpuspk_sparse_read(sparse, GPUSPK_COO, GPUSPK_I64, GPUSPK_HOST, list.rows, NULL, NULL));
+        cli_check(c, gpuspk_sparse_read(sparse, GPUSPK_COO, GPUSPK_I64, GPUSPK_HOST, list.rows,
+                                        NULL, NULL));
         gpuspk_sparse_destroy(sparse);
     } else {
-        gpuspk_entries entries = read_entries(c, path, (gpuspk_entry_syntax){1, .bounds = {INT32_MAX}});
+        gpuspk_entries entries =
+            read_entries(c, path, (gpuspk_entry_syntax){1, .bounds = {INT32_MAX}});
         list = (row_list){entries.count, cli_allocate(c, entries.count, sizeof *list.rows)};
         for (int64_t i = 0; i < entries.count; i++)
             list.rows[i] = entries.indices[0][i];

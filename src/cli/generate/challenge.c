@@ -24,7 +24,8 @@ gpuspk_status challenge_layers(gpuspk_context *ctx, const char *folder,
                                host_csr layers[CHALLENGE_LAYERS]) {
     const int64_t count = (int64_t)CHALLENGE_LAYERS * WEIGHTS;
     int32_t *indices = zeroed(count, sizeof *indices);
-    const gpuspk_status status = read_integers(ctx, folder, "neuron1024-l120-indices.npy.gz", indices, count);
+    const gpuspk_status status =
+        read_integers(ctx, folder, "neuron1024-l120-indices.npy.gz", indices, count);
     for (int layer = 0; layer < CHALLENGE_LAYERS && status == GPUSPK_OK; layer++) {
         layers[layer] = allocate_csr(NEURONS, NEURONS, true, WEIGHTS);
         for (int i = 0; i < WEIGHTS; i++) {
@@ -53,14 +54,16 @@ gpuspk_status challenge_inputs(gpuspk_context *ctx, const char *folder, int64_t 
                                host_csr *inputs) {
     enum { ROW_BYTES = NEURONS / 8, ALL_BYTES = CHALLENGE_INPUTS * ROW_BYTES };
     int32_t *bytes = zeroed(ALL_BYTES, sizeof *bytes);
-    const gpuspk_status status = read_integers(ctx, folder, "sparse-images-1024-bits.npy.gz", bytes, ALL_BYTES);
+    const gpuspk_status status =
+        read_integers(ctx, folder, "sparse-images-1024-bits.npy.gz", bytes, ALL_BYTES);
     if (status == GPUSPK_OK) {
         int64_t pixels = 0;
         for (int64_t i = 0; i < count * ROW_BYTES; i++)
             pixels += __builtin_popcount((unsigned)bytes[i] & 255);
         *inputs = allocate_csr(count, (int64_t)NEURONS * zoom * zoom, false, pixels * zoom * zoom);
         for (int64_t row = 0; row < count; row++)
-            inputs->offsets[row + 1] = enlarge(bytes + row * ROW_BYTES, zoom, inputs, inputs->offsets[row]);
+            inputs->offsets[row + 1] =
+                enlarge(bytes + row * ROW_BYTES, zoom, inputs, inputs->offsets[row]);
     }
     free(bytes);
     return status;

@@ -15,8 +15,12 @@ void *zeroed(int64_t count, size_t size) {
 }
 
 host_csr allocate_csr(int64_t rows, int64_t cols, bool by_columns, int64_t entries) {
-    return (host_csr){rows, cols, by_columns, zeroed((by_columns ? cols : rows) + 1, sizeof(int64_t)),
-                      zeroed(entries, sizeof(int32_t)), zeroed(entries, sizeof(float))};
+    return (host_csr){rows,
+                      cols,
+                      by_columns,
+                      zeroed((by_columns ? cols : rows) + 1, sizeof(int64_t)),
+                      zeroed(entries, sizeof(int32_t)),
+                      zeroed(entries, sizeof(float))};
 }
 
 int64_t csr_entries(const host_csr *matrix) {
@@ -70,7 +74,8 @@ host_csr radix_layer(int64_t neurons, int64_t layer, uint64_t seed) {
     const int64_t classes = neurons / GROUP, round = max64(bits_for(classes), 1);
     int32_t *input_at = identity(neurons);
     if (layer >= round)
-        shuffle_front(input_at, neurons, neurons, &(random_source){seed << 32 | (uint64_t)(layer / round)});
+        shuffle_front(input_at, neurons, neurons,
+                      &(random_source){seed << 32 | (uint64_t)(layer / round)});
     host_csr weights = allocate_csr(neurons, neurons, true, neurons * FAN_IN);
     for (int64_t output = 0; output < neurons; output++) {
         int32_t *inputs = weights.indices + output * FAN_IN;
@@ -82,7 +87,8 @@ host_csr radix_layer(int64_t neurons, int64_t layer, uint64_t seed) {
             continue;
         }
         for (int i = 0; i < FAN_IN; i++)
-            inputs[i] = input_at[(output + ((int64_t)(i % 2) << layer % round)) % classes + i / 2 * classes];
+            inputs[i] = input_at[(output + ((int64_t)(i % 2) << layer % round)) % classes +
+                                 i / 2 * classes];
         qsort(inputs, FAN_IN, sizeof *inputs, ascending);
     }
     free(input_at);
@@ -119,7 +125,8 @@ static void draw(bool *ink, int side, random_source *source) {
         y = fmin(fmax(y + sin(heading), margin), side - margin);
         for (int col = (int)(x - radius); col <= (int)(x + radius); col++)
             for (int row = (int)(y - radius); row <= (int)(y + radius); row++)
-                ink[col * side + row] |= (col - x) * (col - x) + (row - y) * (row - y) < radius * radius;
+                ink[col * side + row] |=
+                    (col - x) * (col - x) + (row - y) * (row - y) < radius * radius;
     }
 }
 

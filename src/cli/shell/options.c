@@ -17,7 +17,10 @@ int cli_choice(cli *c, const char *option, const char *value, const char *const 
         if (strcasecmp(value, choices[i]) == 0)
             return i;
         snprintf(list + strlen(list), sizeof list - strlen(list), "%s%s",
-                 i == 0 ? "" : choices[i + 1] ? ", " : " or ", choices[i]);
+                 i == 0           ? ""
+                 : choices[i + 1] ? ", "
+                                  : " or ",
+                 choices[i]);
     }
     cli_misuse(c, "%s is \"%s\", not %s", option, value, list);
 }
@@ -59,13 +62,15 @@ static void read_options(cli *c, const cli_option *options) {
     struct option known[MOST_OPTIONS + 1] = {{0}};
     int output = -1;
     for (int i = 0; options[i].name; i++) {
-        known[i] = (struct option){options[i].name, options[i].flag ? no_argument : required_argument,
-                                   NULL, FIRST_CODE + i};
+        known[i] =
+            (struct option){options[i].name, options[i].flag ? no_argument : required_argument,
+                            NULL, FIRST_CODE + i};
         if (is_output(&options[i]))
             output = i;
     }
     opterr = 0;
-    for (int code; (code = getopt_long(c->argc, c->argv, output < 0 ? ":h" : ":ho:", known, NULL)) != -1;) {
+    for (int code;
+         (code = getopt_long(c->argc, c->argv, output < 0 ? ":h" : ":ho:", known, NULL)) != -1;) {
         if (code == ':')
             cli_misuse(c, "%s needs a value", c->argv[optind - 1]);
         if (code == '?' && optopt > 0 && optopt < FIRST_CODE)
@@ -105,8 +110,9 @@ typedef struct {
 static void apply_common(cli *c, const common_values *given) {
     if (given->backend)
         c->context_options.backend =
-            (gpuspk_backend)(GPUSPK_BACKEND_AUTO + cli_choice(c, "--backend", given->backend,
-                                                              (const char *[]){"auto", "cuda", "omp", NULL}));
+            (gpuspk_backend)(GPUSPK_BACKEND_AUTO +
+                             cli_choice(c, "--backend", given->backend,
+                                        (const char *[]){"auto", "cuda", "omp", NULL}));
     if (given->dtype)
         c->dtype = cli_choice(c, "--dtype", given->dtype, (const char *[]){"f32", "f64", NULL})
                        ? GPUSPK_F64
@@ -120,10 +126,13 @@ void cli_parse(cli *c, const cli_syntax *syntax) {
     common_values given = {.device = -1};
     c->context_options = (gpuspk_context_options)GPUSPK_CONTEXT_OPTIONS_INIT;
     const cli_option common[] = {
-        {"backend", "NAME", "auto, cuda or omp (default: GPUSPK_BACKEND, else auto)", .text = &given.backend},
+        {"backend", "NAME", "auto, cuda or omp (default: GPUSPK_BACKEND, else auto)",
+         .text = &given.backend},
         {"device", "N", "the CUDA device's number", .count = &given.device},
-        {"threads", "N", "CPU threads (default: OpenMP's setting)", .count = &c->context_options.threads},
-        {"memory-limit", "SIZE", "most backend memory to hold, such as 4G", .text = &given.memory_limit},
+        {"threads", "N", "CPU threads (default: OpenMP's setting)",
+         .count = &c->context_options.threads},
+        {"memory-limit", "SIZE", "most backend memory to hold, such as 4G",
+         .text = &given.memory_limit},
         {"dtype", "TYPE", "f32 or f64, where both exist", .text = &given.dtype},
         {"json", NULL, "print one JSON object", .flag = &c->json},
         {"quiet", NULL, "print only warnings and errors", .flag = &c->quiet},

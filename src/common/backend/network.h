@@ -12,8 +12,8 @@ enum { GPUSPK_MOST_BATCH_ROWS = 1 << 24 };
 /* How a backend wants a layer packed.
  *
  * A unit is one output, or a group of outputs. A slice is `lanes` units that advance together, one
- * input each per step. Steps are numbered through the whole layer. For the unit in lane l at step s,
- * packed_position(s, l, ...) with index_run locates its input, and with weight_run its weight
+ * input each per step. Steps are numbered through the whole layer. For the unit in lane l at step
+ * s, packed_position(s, l, ...) with index_run locates its input, and with weight_run its weight
  * (times GPUSPK_GROUP, for the weights of a group). A unit that is shorter than its slice is padded
  * with weights of 0 on input number `inputs`, which the backend keeps at 0. */
 typedef struct {

@@ -85,8 +85,8 @@ static gpuspk_status fetch_biases(gpuspk_context *ctx, const gpuspk_tensor *bias
     for (int32_t output = 0; output < layer->outputs; output++) {
         biases[output] = (float)(common + given[count == 1 ? 0 : output]);
         if (!isfinite(biases[output]))
-            return FAIL(GPUSPK_ERROR_ARGUMENT, "the bias of output %d (from 0) is %g in f32", output,
-                        (double)biases[output]);
+            return FAIL(GPUSPK_ERROR_ARGUMENT, "the bias of output %d (from 0) is %g in f32",
+                        output, (double)biases[output]);
     }
     layer->biases = biases;
     return GPUSPK_OK;

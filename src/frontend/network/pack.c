@@ -1,7 +1,6 @@
 /* Writing a layer in the format of common/backend/network.h. */
 #include "frontend/network/pack.h"
 
-
 enum { ARRAY_ALIGNMENT = 256 };
 
 typedef struct {
@@ -77,8 +76,9 @@ static void write_lane(const packing *p, int64_t slice, int lane,
             ((uint16_t *)out->indices)[at] = (uint16_t)input;
         else
             ((int32_t *)out->indices)[at] = input;
-        float *weights = out->weights +
-                         packed_position(step, lane, format->lanes, format->weight_run) * format->unit;
+        float *weights =
+            out->weights +
+            packed_position(step, lane, format->lanes, format->weight_run) * format->unit;
         for (int place = 0; place < format->unit && taken >= 0 && own_weights[place]; place++)
             weights[place] = own_weights[place][taken];
     }
@@ -95,7 +95,8 @@ static gpuspk_status write_slices(gpuspk_context *ctx, const packing *p, const p
         for (int lane = 0; lane < p->format.lanes; lane++) {
             const int32_t output = member(p, slice, lane, 0);
             schedule.lengths[lane] = output < 0 ? 0 : fan_in(p->layer, output);
-            schedule.sources[lane] = p->layer->sources + (output < 0 ? 0 : p->layer->offsets[output]);
+            schedule.sources[lane] =
+                p->layer->sources + (output < 0 ? 0 : p->layer->offsets[output]);
         }
         gpuspk_schedule_slice(&p->format, &schedule);
         for (int lane = 0; lane < p->format.lanes; lane++)

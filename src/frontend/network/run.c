@@ -69,7 +69,8 @@ static gpuspk_status forward_batch(const gpuspk_network *network, const gpuspk_v
         TRY(gpuspk_view_as(ctx, x, GPUSPK_F32, &in));
     if (y->dtype != GPUSPK_F32)
         TRY(gpuspk_view_scratch(ctx, GPUSPK_F32, 2, y->shape, &out));
-    const gpuspk_network_batch batch = {.rows = x->shape[0], .in = rows_of(&in), .out = rows_of(&out)};
+    const gpuspk_network_batch batch = {
+        .rows = x->shape[0], .in = rows_of(&in), .out = rows_of(&out)};
     TRY(ctx->backend->network->run(ctx, &network->packed, &batch));
     return y->dtype == GPUSPK_F32 ? GPUSPK_OK : gpuspk_view_assign(ctx, GPUSPK_SET, &out, y);
 }
@@ -94,8 +95,8 @@ static gpuspk_status forward(gpuspk_network *network, const gpuspk_tensor *x, gp
     if (gpuspk_views_meet(&in, &out))
         TRY(gpuspk_view_copy(ctx, &in, GPUSPK_F32, &in));
     const int64_t rows = in.shape[0];
-    const int64_t converted = (in.dtype == GPUSPK_F32 ? 0 : in.shape[1]) +
-                              (out.dtype == GPUSPK_F32 ? 0 : out.shape[1]);
+    const int64_t converted =
+        (in.dtype == GPUSPK_F32 ? 0 : in.shape[1]) + (out.dtype == GPUSPK_F32 ? 0 : out.shape[1]);
     const int64_t size = batch_size(network, rows, converted * (int64_t)sizeof(float));
     for (int64_t first = 0; first < rows; first += size) {
         const gpuspk_object *mark = ctx->temporaries;

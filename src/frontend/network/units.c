@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A grouped multiply-add is at least this much cheaper, which is how much padding it can pay for. */
+/* A grouped multiply-add is at least this much cheaper, which is how much padding it can pay for.
+ */
 enum { GROUPED_ADVANTAGE = 2 };
 
 static uint64_t hash_inputs(const gpuspk_host_layer *layer, int32_t output) {
@@ -140,7 +141,8 @@ static int64_t odd_inputs(const gpuspk_host_layer *layer, int32_t output) {
 }
 
 /* With two banks, two lanes never collide if one has as many odd inputs as the other has even ones.
- * Whole slices of one length are sorted by their odd inputs, so partners come from the two ends. */
+ * Whole slices of one length are sorted by their odd inputs, so partners come from the two ends.
+ * Among equals even outputs come first, so that partners mostly store to different banks too. */
 static void pair_opposites(const gpuspk_layer_format *format, const ranked_unit *sorted,
                            int64_t count, ranked_unit *paired) {
     memcpy(paired, sorted, (size_t)count * sizeof *sorted);
@@ -170,7 +172,8 @@ gpuspk_status gpuspk_order_units(gpuspk_context *ctx, const gpuspk_host_layer *l
     for (int64_t i = 0; i < units->count; i++) {
         const int32_t output = units->members[(int64_t)ranked[i].unit * units->size];
         ranked[i].length = ceil_div(fan_in(layer, output), format->quantum);
-        ranked[i].rank = i + (format->pair_lanes ? odd_inputs(layer, output) << 31 : 0);
+        ranked[i].rank =
+            i + (format->pair_lanes ? (2 * odd_inputs(layer, output) + output % 2) << 31 : 0);
     }
     qsort(ranked, (size_t)units->count, sizeof *ranked, longest_first);
     if (format->pair_lanes) {

@@ -14,11 +14,19 @@ typedef struct {
 } index_array;
 
 static index_array array_of(const gpuspk_sparse_arrays *arrays, bool of_rows) {
-    index_array array = {"col_index", "columns", {(void *)arrays->col_index, arrays->col_type},
-                         arrays->cols, arrays->format == GPUSPK_CSC, 0};
+    index_array array = {"col_index",
+                         "columns",
+                         {(void *)arrays->col_index, arrays->col_type},
+                         arrays->cols,
+                         arrays->format == GPUSPK_CSC,
+                         0};
     if (of_rows)
-        array = (index_array){"row_index", "rows", {(void *)arrays->row_index, arrays->row_type},
-                              arrays->rows, arrays->format == GPUSPK_CSR, 0};
+        array = (index_array){"row_index",
+                              "rows",
+                              {(void *)arrays->row_index, arrays->row_type},
+                              arrays->rows,
+                              arrays->format == GPUSPK_CSR,
+                              0};
     array.length = array.compressed ? array.bound + 1 : arrays->entries;
     return array;
 }

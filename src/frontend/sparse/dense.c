@@ -9,8 +9,9 @@ gpuspk_status gpuspk_sparse_from_view(gpuspk_context *ctx, const gpuspk_view *de
     TRY(gpuspk_check_sparse_size(rows, cols));
     gpuspk_view real;
     TRY(gpuspk_view_as(ctx, dense, is_real(dense->dtype) ? dense->dtype : GPUSPK_F64, &real));
-    const dense_pieces cut = {real.data,       real.dtype,      cols,
-                              real.strides[0], real.strides[1], max64(ceil_div(cols, GPUSPK_PIECE), 1)};
+    const dense_pieces cut = {
+        real.data,       real.dtype,      cols,
+        real.strides[0], real.strides[1], max64(ceil_div(cols, GPUSPK_PIECE), 1)};
     const int64_t pieces = rows * cut.pieces;
     int64_t *starts, entries;
     TRY(SCRATCH(ctx, pieces + 1, starts));

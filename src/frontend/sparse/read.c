@@ -28,7 +28,8 @@ static gpuspk_status list_arrays(const gpuspk_sparse *matrix, gpuspk_sparse_form
         matrix = transposed;
     }
     outputs[major].view = gpuspk_vector_view(matrix->offsets->data, GPUSPK_I64, matrix->rows + 1);
-    outputs[1 - major].view = gpuspk_vector_view(matrix->columns->data, GPUSPK_I32, matrix->entries);
+    outputs[1 - major].view =
+        gpuspk_vector_view(matrix->columns->data, GPUSPK_I32, matrix->entries);
     outputs[2].view = gpuspk_vector_view(matrix->values->data, matrix->dtype, matrix->entries);
     if (format == GPUSPK_COO && outputs[0].data) {
         gpuspk_indices rows;

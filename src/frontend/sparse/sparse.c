@@ -8,7 +8,8 @@ ASSERT_NO_TAIL_PADDING(gpuspk_sparse_report, entries);
 
 gpuspk_status gpuspk_check_sparse_size(int64_t rows, int64_t cols) {
     if (rows < 0 || cols < 0)
-        return FAIL(GPUSPK_ERROR_SHAPE, "the size %" PRId64 " x %" PRId64 " is negative", rows, cols);
+        return FAIL(GPUSPK_ERROR_SHAPE, "the size %" PRId64 " x %" PRId64 " is negative", rows,
+                    cols);
     if (rows > INT32_MAX || cols > INT32_MAX)
         return FAIL(GPUSPK_ERROR_LIMIT,
                     "a sparse matrix has fewer than 2^31 rows and columns, not %" PRId64

@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Checks the format of all code and lints it. It needs a build, by default ./build, that was
+# configured with -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DGPUSPK_TESTS=ON -DGPUSPK_BENCH=ON.
+# shellcheck source=scripts/setup.sh
+source "$(dirname "$0")/setup.sh"
+
+need_packages clang-format clang-tidy libomp-dev shellcheck jq
+build_folder=${1:-build}
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+git ls-files -z '*.c' '*.h' '*.cu' '*.cuh' | xargs -0 clang-format --dry-run --Werror
+git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck -x
+
+# Each C file once: the CPU kernels as they are compiled for AVX2 and f32.
+jq 'map(select((.file | endswith(".c")) and
+               (.command | test("ISA=(baseline|avx512)|BITS=64") | not))) | unique_by(.file)' \
+    "$build_folder/compile_commands.json" >"$scratch/compile_commands.json"
+jq -r '.[].file' "$scratch/compile_commands.json" |
+    xargs -d '\n' -P "$(nproc)" -n 4 clang-tidy --quiet -p "$scratch" \
+        --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
+
+nvcc=$(sed -n 's/^GPUSPK_NVCC:FILEPATH=\(\/.*\)/\1/p' "$build_folder/CMakeCache.txt")
+[[ -n $nvcc ]] || exit 0
+# clang 14 is older than the CUDA headers, and needs help to read them.
+cuda=$(dirname "$(dirname "$(realpath "$nvcc")")")
+touch "$scratch/texture_fetch_functions.h"
+git ls-files -z '*.cu' | xargs -0 -P "$(nproc)" -I {} clang-tidy --quiet {} -- \
+    -x cuda --cuda-host-only --cuda-gpu-arch=sm_80 --cuda-path="$cuda" -nocudalib -std=c++17 \
+    -Wno-unknown-cuda-version -fno-caret-diagnostics -isystem "$cuda/include/cccl" \
+    -isystem "$scratch" -D__CLANG_CUDA_TEXTURE_INTRINSICS_H__ -D__grid_constant__= \
+    -Xclang -fcuda-allow-variadic-functions -DCUB_WRAPPED_NAMESPACE=gpuspk_cub \
+    -Iinclude -Isrc -Ibench -Itests -I"$build_folder/generated"

@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds gpuspk and runs its tests. Arguments go to CMake.
+# shellcheck source=scripts/setup.sh
+source "$(dirname "$0")/setup.sh"
+
+need_packages check libsubunit-dev
+[[ -z ${GPUSPK_TEST_DATA:-} ]] || GPUSPK_TEST_DATA=$(realpath "$GPUSPK_TEST_DATA")
+build build -DGPUSPK_TESTS=ON "$@"
+(cd build && ctest --verbose)
+
+# Where that build has CUDA, one without it must install and link too.
+if [[ -d build/CMakeFiles/gpuspk_cuda.dir ]]; then
+    build build/without-cuda -DGPUSPK_CUDA=OFF
+    GPUSPK_BACKEND=omp tests/install.sh "$PWD/build/without-cuda"
+fi
