@@ -17,7 +17,7 @@ jq 'map(select((.file | endswith(".c")) and
                (.command | test("ISA=(baseline|avx512)|BITS=64") | not))) | unique_by(.file)' \
     "$build_folder/compile_commands.json" >"$scratch/compile_commands.json"
 jq -r '.[].file' "$scratch/compile_commands.json" |
-    xargs -d '\n' -P "$(nproc)" -n 4 clang-tidy --quiet -p "$scratch" \
+    xargs -d '\n' -P "$(nproc)" -n 1 clang-tidy --quiet -p "$scratch" \
         --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
 
 nvcc=$(sed -n 's/^GPUSPK_NVCC:FILEPATH=\(\/.*\)/\1/p' "$build_folder/CMakeCache.txt")

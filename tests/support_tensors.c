@@ -133,8 +133,8 @@ static void fill_with(gpuspk_tensor *tensor, long double value) {
 
 fenced_tensor fenced(gpuspk_dtype dtype, int ndim, const int64_t *shape, bool plain) {
     enum { MARGIN = 64 };
-    int64_t stored[4], steps[4], margins[4], elements = 1;
-    int partners[4];
+    int64_t stored[4] = {0}, steps[4] = {0}, margins[4] = {0}, elements = 1;
+    int partners[4] = {0};
     for (int axis = 0; axis < ndim; axis++) {
         steps[axis] = plain ? 1 : (int64_t[]){1, 1, 1, 1, 1, -1, 2, -2}[random_below(&rng, 8)];
         margins[axis] = plain ? 0 : random_below(&rng, 2);

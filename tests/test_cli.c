@@ -75,8 +75,7 @@ END_TEST
 
 START_TEST(tables_as_people_save_them) {
     static const char *const forms[] = {
-        "\xEF\xBB\xBF"
-        "1\t2\t0.5\r\n3\t1\t-2\r\n",
+        "\357\273\2771\t2\t0.5\r\n3\t1\t-2\r\n",
         "Weights of 2024\n\nRow;Column;Value\n1;2;0,5\n;;\n3;1;-2;\n",
         "\"1\",\"2\",\"0.5\"\r3, 1, -2", "# note\n1.0e+00 2.0e+00 5.0e-01\n  3   1  -2 \n\n"};
     write_text("in.tsv", forms[_i]);

@@ -22,7 +22,7 @@ gpuspk_status gpuspk_parse_mtx(const char *bytes, int64_t size, int threads,
                                gpuspk_host_array *array);
 
 /* A gpuspk_writer_fn for a dense gpuspk_host_array in C order. */
-gpuspk_status gpuspk_write_npy(gpuspk_output *output, const void *array);
+gpuspk_status gpuspk_write_npy(gpuspk_output *output, const void *content);
 
 /* Entries with no indices are a dense matrix, column by column. */
 typedef struct {

@@ -44,6 +44,8 @@ static void count_part(const void *job, int64_t begin, int64_t end, int worker) 
 
 /* 1,234 may be a thousand times more than it seems. */
 static bool may_group_thousands(gpuspk_span field) {
+    if (field.end - field.begin < 5)
+        return false;
     field.begin += *field.begin == '-';
     const int64_t length = field.end - field.begin;
     return length >= 5 && length <= 7 && field.end[-4] == ',' && *field.begin != '0';
@@ -52,7 +54,7 @@ static bool may_group_thousands(gpuspk_span field) {
 static gpuspk_status parse_line(const parsing *p, gpuspk_span line, int64_t entry) {
     static const char *const index_names[] = {"row", "column"};
     const gpuspk_entry_syntax *syntax = p->syntax;
-    gpuspk_span fields[3];
+    gpuspk_span fields[3] = {{0}};
     const int wanted = syntax->indices + syntax->has_value;
     const int found = gpuspk_split_fields(line, syntax->separator, fields, 3);
     if (found != wanted)

@@ -11,11 +11,11 @@ typedef struct {
 } neuron;
 
 typedef struct {
+    vec cap;
+    vec_mask seen[2]; /* the OR of all results */
     const int32_t *targets;
     const float *biases;
-    vec cap;
     neuron *out;
-    vec_mask seen[2]; /* the OR of all results */
 } finisher;
 
 /* As activate(), on a vector. */
@@ -89,7 +89,7 @@ ALWAYS_INLINE void run_scattered(gpuspk_rule rule, bool wide, const gpuspk_packe
 
 ALWAYS_INLINE uint32_t run_layer(gpuspk_rule rule, const gpuspk_packed_layer *layer,
                                  const neuron *in, neuron *out) {
-    finisher f = {layer->targets, layer->biases, splat(layer->cap), out, {{0}, {0}}};
+    finisher f = {splat(layer->cap), {{0}, {0}}, layer->targets, layer->biases, out};
     if (layer->kernel == GPUSPK_CPU_GROUPS)
         run_groups(rule, layer, in, &f);
     else if (layer->kernel == GPUSPK_CPU_SCATTERED)

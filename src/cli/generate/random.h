@@ -17,7 +17,8 @@ static inline uint64_t random_bits(random_source *source) {
 
 /* From 0 to bound - 1. */
 static inline int64_t random_below(random_source *source, int64_t bound) {
-    return (int64_t)(random_bits(source) % (uint64_t)bound);
+    const uint64_t bits = random_bits(source);
+    return bound > 1 ? (int64_t)(bits % (uint64_t)bound) : 0;
 }
 
 static inline double random_between(random_source *source, double low, double high) {

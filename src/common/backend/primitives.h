@@ -13,7 +13,7 @@ typedef struct {
                           int64_t count, int first_bit, int end_bit);
     /* Each runs one step over `count` items, which may be 0. */
 #define GPUSPK_STEP_SLOT(name)                                                                     \
-    gpuspk_status (*name)(gpuspk_context *, int64_t count, const step_##name *);
+    gpuspk_status (*(name))(gpuspk_context *, int64_t count, const step_##name *);
     GPUSPK_EACH_STEP(GPUSPK_STEP_SLOT)
 #undef GPUSPK_STEP_SLOT
 } gpuspk_primitive_table;

@@ -40,12 +40,11 @@ static int32_t take_input(lane_queue *queue, int64_t steps_left, uint32_t *used,
         level++;
     if (queue->waiting == 0 || (level > 0 && queue->waiting < steps_left))
         return -1;
-    int best = -1;
-    for (uint32_t open = queue->banks_waiting & ~used[level]; open; open &= open - 1) {
-        const int bank = __builtin_ctz(open);
-        if (best < 0 || bank_load[bank] > bank_load[best])
-            best = bank;
-    }
+    uint32_t open = queue->banks_waiting & ~used[level];
+    int best = __builtin_ctz(open);
+    while ((open &= open - 1) != 0)
+        if (bank_load[__builtin_ctz(open)] > bank_load[best])
+            best = __builtin_ctz(open);
     const int32_t taken = queue->first[best];
     queue->first[best] = queue->next[taken];
     if (queue->first[best] < 0)
