@@ -8,6 +8,7 @@ target_include_directories(gpuspk_bench PRIVATE . ../tests)
 target_link_libraries(gpuspk_bench PRIVATE gpuspk_shell gpuspk_generate OpenMP::OpenMP_C)
 set_target_properties(gpuspk_bench PROPERTIES
     OUTPUT_NAME gpuspk-bench RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_compile_definitions(gpuspk_bench PRIVATE BENCH_SOURCE_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 set_source_files_properties(ceilings.c PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 
 find_library(GRAPHBLAS_LIBRARY graphblas)
@@ -20,6 +21,13 @@ if(GPUSPK_BENCH_GRAPHBLAS AND GRAPHBLAS_LIBRARY AND GRAPHBLAS_INCLUDE)
     target_compile_definitions(gpuspk_bench PRIVATE HAVE_GRAPHBLAS)
 endif()
 
+find_library(OPENBLAS_LIBRARY openblas)
+if(OPENBLAS_LIBRARY)
+    target_sources(gpuspk_bench PRIVATE peers/openblas_dense.c)
+    target_link_libraries(gpuspk_bench PRIVATE ${OPENBLAS_LIBRARY})
+    target_compile_definitions(gpuspk_bench PRIVATE HAVE_OPENBLAS)
+endif()
+
 if(GPUSPK_HAS_CUDA)
     file(GLOB sources CONFIGURE_DEPENDS peers/*.cu)
     add_library(gpuspk_bench_cuda OBJECT ${sources})
@@ -28,5 +36,5 @@ if(GPUSPK_HAS_CUDA)
     target_link_libraries(gpuspk_bench PRIVATE $<TARGET_OBJECTS:gpuspk_bench_cuda>
         CUDA::cusparse CUDA::cublas CUDA::cusolver)
     target_compile_definitions(gpuspk_bench PRIVATE HAVE_CUDA)
-    set_target_properties(gpuspk_bench PROPERTIES LINKER_LANGUAGE C)
+    set_target_properties(gpuspk_bench PROPERTIES LINKER_LANGUAGE C CUDA_ARCHITECTURES OFF)
 endif()

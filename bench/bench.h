@@ -4,6 +4,8 @@
 
 #include "cli/shell/shell.h"
 
+void bench_assign(cli *c);
+void bench_dense(cli *c);
 void bench_network(cli *c);
 
 bool on_gpu(cli *c);
@@ -22,6 +24,10 @@ typedef struct {
 } result;
 
 void report_result(cli *c, const result *r);
+
+/* Numbers between -1 and 1, which the caller frees, and an n x n tensor of them. */
+float *random_floats(int64_t count);
+gpuspk_tensor *square_matrix(cli *c, int64_t n, const float *values);
 
 /* What this hardware reaches in this run: f32 multiply-adds, and bytes read plus written by a copy,
  * per second. */

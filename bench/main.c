@@ -1,7 +1,11 @@
 #include "bench.h"
 
 int main(int argc, char **argv) {
-    static const cli_command commands[] = {{"network", "sparse networks", bench_network}, {0}};
+    static const cli_command commands[] = {
+        {"assign", "assignment, expressions and reductions", bench_assign},
+        {"dense", "the matrix product and LU", bench_dense},
+        {"network", "sparse networks", bench_network},
+        {0}};
     return cli_main("gpuspk-bench",
                     "Checks each result, then times it beside a peer and the hardware's floor.",
                     commands, argc, argv);

@@ -8,6 +8,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     set(flags_avx512 ${flags_avx2} -mavx512f -mavx512vl -mavx512bw -mavx512dq
         -mprefer-vector-width=512)
     target_compile_definitions(gpuspk PRIVATE GPUSPK_X86_KERNELS)
+    list(PREPEND GPUSPK_LINK_ITEMS mvec)
 endif()
 
 file(GLOB kernels_32 CONFIGURE_DEPENDS src/backend_omp/kernels/*.c)

@@ -17,11 +17,14 @@ if(GPUSPK_HAS_CUDA)
     enable_language(CUDA)
     find_package(CUDAToolkit 11.8 REQUIRED)
     if(NOT chosen_architectures)
-        # Machine code for Ampere and Hopper, and PTX for all others from Volta on that nvcc knows.
+        # Machine code for Ampere and Hopper, and PTX for the oldest from Volta on that nvcc knows.
         execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-arch OUTPUT_VARIABLE known)
         string(REGEX MATCH "compute_(7[0-9])" oldest "${known}")
-        set(CMAKE_CUDA_ARCHITECTURES "${CMAKE_MATCH_1}-virtual;80-real;90-real"
-            CACHE STRING "CUDA architectures" FORCE)
+        set(CMAKE_CUDA_ARCHITECTURES "${CMAKE_MATCH_1}-virtual;80-real;90-real")
+        if(PROJECT_IS_TOP_LEVEL)
+            set(CMAKE_CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}"
+                CACHE STRING "CUDA architectures" FORCE)
+        endif()
     endif()
 
     function(gpuspk_own_cuda target)
@@ -36,8 +39,17 @@ if(GPUSPK_HAS_CUDA)
     file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS src/backend_cuda/*.cu)
     add_library(gpuspk_cuda OBJECT ${cuda_sources})
     gpuspk_own_cuda(gpuspk_cuda)
+    target_compile_definitions(gpuspk_cuda PRIVATE
+        GPUSPK_CUDA_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
+
+    # NVRTC gets walk.cuh as text.
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/backend_cuda/walk.cuh)
+    file(READ src/backend_cuda/walk.cuh walk_source)
+    file(CONFIGURE OUTPUT generated/walk_source.inc CONTENT "R\"walk(@walk_source@)walk\"\n" @ONLY)
+    target_include_directories(gpuspk_cuda PRIVATE ${PROJECT_BINARY_DIR}/generated)
+
     target_sources(gpuspk PRIVATE $<TARGET_OBJECTS:gpuspk_cuda>)
-    set_target_properties(gpuspk PROPERTIES LINKER_LANGUAGE C)
+    set_target_properties(gpuspk PROPERTIES LINKER_LANGUAGE C CUDA_ARCHITECTURES OFF)
     get_target_property(cudart CUDA::cudart_static IMPORTED_LOCATION)
     list(PREPEND GPUSPK_LINK_ITEMS ${cudart} stdc++ rt)
 else()

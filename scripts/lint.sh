@@ -30,4 +30,4 @@ git ls-files -z '*.cu' | xargs -0 -P "$(nproc)" -I {} clang-tidy --quiet {} -- \
     -Wno-unknown-cuda-version -fno-caret-diagnostics -isystem "$cuda/include/cccl" \
     -isystem "$scratch" -D__CLANG_CUDA_TEXTURE_INTRINSICS_H__ -D__grid_constant__= \
     -Xclang -fcuda-allow-variadic-functions -DCUB_WRAPPED_NAMESPACE=gpuspk_cub \
-    -Iinclude -Isrc -Ibench -Itests -I"$build_folder/generated"
+    -DGPUSPK_CUDA_LIBRARIES='""' -Iinclude -Isrc -Ibench -Itests -I"$build_folder/generated"

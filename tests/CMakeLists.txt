@@ -6,7 +6,8 @@ list(TRANSFORM CHECK_LIBRARIES REPLACE "^(check.*|subunit)$" ":lib\\1.a")
 file(GLOB sources CONFIGURE_DEPENDS *.c reference/*.c)
 add_executable(gpuspk_tests ${sources})
 gpuspk_own_code(gpuspk_tests)
-target_link_libraries(gpuspk_tests PRIVATE gpuspk_generate PkgConfig::JANSSON ${CHECK_LIBRARIES})
+target_link_libraries(gpuspk_tests PRIVATE gpuspk_generate OpenMP::OpenMP_C PkgConfig::JANSSON
+    ${CHECK_LIBRARIES})
 set_target_properties(gpuspk_tests PROPERTIES
     OUTPUT_NAME gpuspk-tests RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_dependencies(gpuspk_tests gpuspk_cli)

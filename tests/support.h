@@ -12,7 +12,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define EACH_SUITE(X) X(context) X(tensor) X(assign) X(sparse) X(io) X(network) X(cli)
+#define EACH_SUITE(X)                                                                              \
+    X(context)                                                                                     \
+    X(tensor) X(assign) X(expr) X(reduce) X(dense) X(sparse) X(io) X(network) X(cli)               \
+        X(cli_algebra)
 #define DECLARE_SUITE(name) void add_##name##_tests(TCase *tests);
 EACH_SUITE(DECLARE_SUITE)
 

@@ -21,6 +21,15 @@ typedef struct {
 
 extern const network_peer cusparse_network, graphblas_network;
 
+/* On n x n matrices in backend memory. */
+typedef struct {
+    const char *name;
+    void (*square)(int n, const float *a, float *product);
+    void (*factorise)(int n, const float *a, float *factors);
+} dense_peer;
+
+extern const dense_peer cublas_dense, openblas_dense;
+
 /* Enqueues a kernel of nothing but multiply-adds, and returns how many. */
 double gpu_multiply_adds(void);
 void gpu_copy(void *to, const void *from, int64_t bytes);

@@ -33,7 +33,9 @@ typedef enum gpuspk_status {
     GPUSPK_ERROR_IO = 6,          /* a file cannot be opened, read or written */
     GPUSPK_ERROR_FORMAT = 7,      /* a file's content is damaged or of an unsupported kind */
     GPUSPK_ERROR_LIMIT = 8,       /* input past a documented limit */
-    GPUSPK_ERROR_CANCELLED = 9    /* a progress callback asked to stop */
+    GPUSPK_ERROR_CANCELLED = 9,   /* a progress callback asked to stop */
+    GPUSPK_ERROR_SYNTAX = 10,     /* a mistake in an expression */
+    GPUSPK_ERROR_SINGULAR = 11    /* a pivot of exactly zero */
 } gpuspk_status;
 
 typedef enum gpuspk_dtype {

@@ -5,8 +5,11 @@
 #include "assign.h"
 #include "base.h"
 #include "context.h"
+#include "dense.h"
+#include "expr.h"
 #include "io.h"
 #include "network.h"
+#include "reduce.h"
 #include "sparse.h"
 #include "tensor.h"
 

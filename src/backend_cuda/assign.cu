@@ -153,4 +153,4 @@ static gpuspk_status assign(gpuspk_context *ctx, const gpuspk_assign_job *job) {
     return GPUSPK_OK;
 }
 
-const gpuspk_assign_table gpuspk_cuda_assign = {assign};
+const gpuspk_assign_table gpuspk_cuda_assign = {assign, gpuspk_cuda_evaluate, gpuspk_cuda_reduce};

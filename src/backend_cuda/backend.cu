@@ -3,7 +3,6 @@
  * Calls push the device's primary context and pop it again. Unlike cudaSetDevice(), that restores
  * the caller's state exactly and creates no context on a device that nobody uses. */
 #include "backend_cuda/gpu.cuh"
-#include "common/library.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,12 +17,12 @@ gpuspk_status gpuspk_cuda_status(cudaError_t error, const char *what) {
 }
 
 static void enter(gpuspk_context *ctx) {
-    (void)gpu_of(ctx)->push_context(gpu_of(ctx)->primary); /* a failure shows in the work */
+    (void)gpu_of(ctx)->cuCtxPushCurrent(gpu_of(ctx)->primary); /* a failure shows in the work */
 }
 
 static void leave(gpuspk_context *ctx) {
     CUcontext popped;
-    (void)gpu_of(ctx)->pop_context(&popped);
+    (void)gpu_of(ctx)->cuCtxPopCurrent(&popped);
 }
 
 static gpuspk_status synchronize(gpuspk_context *ctx) {
@@ -43,6 +42,7 @@ static void close_backend(gpuspk_context *ctx) {
     if (gpu->primary) {
         enter(ctx);
         (void)cudaStreamSynchronize(stream_of(ctx));
+        gpuspk_cuda_close_dense(gpu);
         for (cudaEvent_t event : gpu->staging.drained)
             if (event)
                 (void)cudaEventDestroy(event);
@@ -59,13 +59,13 @@ static void close_backend(gpuspk_context *ctx) {
 
 static gpuspk_status select_device(gpuspk_context *ctx) {
     gpuspk_gpu *gpu = gpu_of(ctx);
-    CUresult (*get_device)(CUdevice *, int);
-    CUresult (*retain_primary)(CUcontext *, CUdevice);
-    const gpuspk_symbol symbols[] = {{"cuDeviceGet", &get_device},
-                                     {"cuDevicePrimaryCtxRetain", &retain_primary},
-                                     {"cuCtxPushCurrent_v2", &gpu->push_context},
-                                     {"cuCtxPopCurrent_v2", &gpu->pop_context}};
-    TRY(gpuspk_library_open("libcuda.so.1", "the NVIDIA driver", symbols, GPUSPK_COUNT(symbols)));
+    const gpuspk_symbol symbols[] = {
+        SYMBOL(gpu, cuDeviceGet),      SYMBOL(gpu, cuDevicePrimaryCtxRetain),
+        SYMBOL(gpu, cuCtxPushCurrent), SYMBOL(gpu, cuCtxPopCurrent),
+        SYMBOL(gpu, cuModuleLoadData), SYMBOL(gpu, cuModuleGetFunction),
+        SYMBOL(gpu, cuModuleUnload),   SYMBOL(gpu, cuLaunchKernel)};
+    TRY(gpuspk_library_open(NULL, "libcuda.so.1", "the NVIDIA driver", symbols,
+                            GPUSPK_COUNT(symbols)));
     int count = 0;
     CUDA_TRY(cudaGetDeviceCount(&count));
     if (ctx->device < 0)
@@ -75,10 +75,12 @@ static gpuspk_status select_device(gpuspk_context *ctx) {
                     ctx->device, count);
     CUdevice device;
     CUcontext primary;
-    CUresult result = get_device(&device, ctx->device);
+    CUresult result = gpu->cuDeviceGet(&device, ctx->device);
     if (result == CUDA_SUCCESS)
-        result = retain_primary(&primary, device);
-    CUDA_TRY((cudaError_t)result); /* the runtime numbers its errors as the driver does */
+        result = gpu->cuDevicePrimaryCtxRetain(&primary, device);
+    TRY(gpuspk_cuda_status(
+        (cudaError_t)result,
+        "opening the device")); /* the runtime numbers its errors as the driver does */
     gpu->primary = primary;
     return GPUSPK_OK;
 }
@@ -94,7 +96,6 @@ static gpuspk_status prepare_device(gpuspk_context *ctx) {
     gpu->multiprocessors = properties.multiProcessorCount;
     gpu->capability = 10 * properties.major + properties.minor;
     gpu->shared_bytes = (int)properties.sharedMemPerBlockOptin;
-    gpu->l2_bytes = properties.l2CacheSize;
     ctx->memory_total = (int64_t)properties.totalGlobalMem;
     snprintf(ctx->device_name, sizeof ctx->device_name, "%s", properties.name);
     snprintf(ctx->instruction_set, sizeof ctx->instruction_set, "sm_%d", gpu->capability);
@@ -120,10 +121,10 @@ gpuspk_status gpuspk_cuda_open(gpuspk_context *ctx) {
                                                  &gpuspk_cuda_memory,
                                                  &gpuspk_cuda_primitives,
                                                  &gpuspk_cuda_assign,
+                                                 &gpuspk_cuda_dense,
                                                  &gpuspk_cuda_network};
     gpuspk_gpu *gpu = NULL;
-    TRY(gpuspk_host_resize(1, sizeof *gpu, &gpu));
-    *gpu = {};
+    TRY(make_state(&gpu));
     ctx->state = gpu;
     ctx->backend = &backend;
     gpuspk_status status = select_device(ctx);

@@ -3,6 +3,7 @@
 #define GPUSPK_BACKEND_CUDA_GPU_CUH
 
 #include "common/backend.h"
+#include "common/library.h"
 
 #include <cuda.h>
 #include <cuda_runtime.h>
@@ -18,16 +19,29 @@ typedef struct {
     int64_t used; /* of the present slot */
 } gpuspk_staging;
 
+/* A member that points to a library's function of the same name, and its line in a table of
+ * symbols. */
+#define FUNCTION(name) decltype(&::name) name
+#define SYMBOL(owner, name)                                                                        \
+    { NUMBER_TEXT(name), &(owner)->name }
+
 typedef struct {
     CUcontext primary;
-    CUresult (*push_context)(CUcontext);
-    CUresult (*pop_context)(CUcontext *);
+    FUNCTION(cuDeviceGet);
+    FUNCTION(cuDevicePrimaryCtxRetain);
+    FUNCTION(cuCtxPushCurrent);
+    FUNCTION(cuCtxPopCurrent);
+    FUNCTION(cuModuleLoadData);
+    FUNCTION(cuModuleGetFunction);
+    FUNCTION(cuModuleUnload);
+    FUNCTION(cuLaunchKernel);
+    struct gpuspk_cublas *blas; /* these two are made at first use */
+    struct gpuspk_cusolver *solver;
     cudaMemPool_t memory_pool;
     cudaEvent_t handover;
     gpuspk_staging staging;
     int multiprocessors, capability;
     int shared_bytes; /* the most that a block can have */
-    int64_t l2_bytes;
 } gpuspk_gpu;
 
 static inline gpuspk_gpu *gpu_of(const gpuspk_context *ctx) {
@@ -44,10 +58,26 @@ gpuspk_status gpuspk_cuda_status(cudaError_t error, const char *what);
 extern const gpuspk_memory_table gpuspk_cuda_memory;
 extern const gpuspk_primitive_table gpuspk_cuda_primitives;
 extern const gpuspk_assign_table gpuspk_cuda_assign;
+extern const gpuspk_dense_table gpuspk_cuda_dense;
 extern const gpuspk_network_table gpuspk_cuda_network;
+
+gpuspk_status gpuspk_cuda_evaluate(gpuspk_context *ctx, gpuspk_expr_plan *plan,
+                                   const gpuspk_expr_job *job);
+gpuspk_status gpuspk_cuda_reduce(gpuspk_context *ctx, const gpuspk_reduce_job *job);
+void gpuspk_cuda_close_dense(gpuspk_gpu *gpu);
 }
 
 #define CUDA_TRY(call) TRY(gpuspk_cuda_status(call, #call))
+
+/* Points to a zeroed struct from malloc(), unless it points to one already. */
+template <typename State>
+static gpuspk_status make_state(State **state) {
+    if (!*state) {
+        TRY(gpuspk_host_resize(1, sizeof **state, state));
+        **state = {};
+    }
+    return GPUSPK_OK;
+}
 
 template <typename T>
 struct exactly {

@@ -66,4 +66,4 @@ static gpuspk_status assign(gpuspk_context *ctx, const gpuspk_assign_job *job) {
     return GPUSPK_OK;
 }
 
-const gpuspk_assign_table gpuspk_omp_assign = {assign};
+const gpuspk_assign_table gpuspk_omp_assign = {assign, gpuspk_omp_evaluate, gpuspk_omp_reduce};

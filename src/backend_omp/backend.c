@@ -83,6 +83,7 @@ static const gpuspk_backend_table backend = {
     .memory = &memory,
     .primitives = &gpuspk_omp_primitives,
     .assign = &gpuspk_omp_assign,
+    .dense = &gpuspk_omp_dense,
     .network = &gpuspk_omp_network,
 };
 

@@ -7,8 +7,21 @@
 #include "common/backend.h"
 #include "common/parallel.h"
 
+/* OpenBLAS's routines for one real type. */
+typedef struct {
+    void (*gemm)(const char *, const char *, const int *, const int *, const int *, const void *,
+                 const void *, const int *, const void *, const int *, const void *, void *,
+                 const int *);
+    void (*gemv)(const char *, const int *, const int *, const void *, const void *, const int *,
+                 const void *, const int *, const void *, void *, const int *);
+    void (*getrf)(const int *, const int *, void *, const int *, int *, int *);
+    void (*getrs)(const char *, const int *, const int *, const void *, const int *, const int *,
+                  void *, const int *, int *, size_t);
+} gpuspk_blas;
+
 typedef struct {
     const gpuspk_cpu_kernels *kernels;
+    gpuspk_blas blas[2]; /* f32 and f64, filled at first use */
 } gpuspk_cpu;
 
 static inline const gpuspk_cpu_kernels *kernels_of(const gpuspk_context *ctx) {
@@ -17,8 +30,12 @@ static inline const gpuspk_cpu_kernels *kernels_of(const gpuspk_context *ctx) {
 
 extern const gpuspk_primitive_table gpuspk_omp_primitives;
 extern const gpuspk_assign_table gpuspk_omp_assign;
+extern const gpuspk_dense_table gpuspk_omp_dense;
 extern const gpuspk_network_table gpuspk_omp_network;
 
+gpuspk_status gpuspk_omp_evaluate(gpuspk_context *ctx, gpuspk_expr_plan *plan,
+                                  const gpuspk_expr_job *job);
+gpuspk_status gpuspk_omp_reduce(gpuspk_context *ctx, const gpuspk_reduce_job *job);
 gpuspk_status gpuspk_omp_sort(gpuspk_context *ctx, uint64_t *keys, gpuspk_indices payload,
                               int64_t count, int first_bit, int end_bit);
 

@@ -5,6 +5,9 @@ int main(int argc, char **argv) {
         {"info", "show the backends and the hardware", command_info},
         {"demo", "run an example on generated data", command_demo},
         {"dnn", "run a Graph Challenge sparse network", command_dnn},
+        {"eval", "evaluate an element-wise expression", command_eval},
+        {"matmul", "multiply two matrices", command_matmul},
+        {"solve", "solve a linear system", command_solve},
         {"convert", "convert a matrix between file formats", command_convert},
         {0}};
     return cli_main("gpuspk", "Sparse and dense kernels on CUDA and OpenMP.", commands, argc, argv);

@@ -4,8 +4,11 @@
 #define GPUSPK_COMMON_BACKEND_H
 
 #include "common/backend/assign.h"
+#include "common/backend/dense.h"
+#include "common/backend/expr.h"
 #include "common/backend/network.h"
 #include "common/backend/primitives.h"
+#include "common/reduction.h"
 #include "common/runtime.h"
 
 GPUSPK_BEGIN_C
@@ -19,6 +22,14 @@ typedef struct {
     /* Refuses a caller's pointer that is not in the space that it was said to be in. */
     gpuspk_status (*check_pointer)(gpuspk_context *ctx, gpuspk_space space, const void *data);
 } gpuspk_memory_table;
+
+typedef struct {
+    /* GPUSPK_SET takes any two types; the other operators take one real type for both. */
+    gpuspk_status (*assign)(gpuspk_context *ctx, const gpuspk_assign_job *job);
+    gpuspk_status (*evaluate)(gpuspk_context *ctx, gpuspk_expr_plan *plan,
+                              const gpuspk_expr_job *job);
+    gpuspk_status (*reduce)(gpuspk_context *ctx, const gpuspk_reduce_job *job);
+} gpuspk_assign_table;
 
 struct gpuspk_backend_table {
     gpuspk_backend id;
@@ -34,6 +45,7 @@ struct gpuspk_backend_table {
     const gpuspk_memory_table *memory;
     const gpuspk_primitive_table *primitives;
     const gpuspk_assign_table *assign;
+    const gpuspk_dense_table *dense;
     const gpuspk_network_table *network;
 };
 

@@ -1,11 +1,18 @@
 #include "common/library.h"
 
 #include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
-gpuspk_status gpuspk_library_open(const char *file, const char *package,
+gpuspk_status gpuspk_library_open(const char *folder, const char *file, const char *package,
                                   const gpuspk_symbol *symbols, int count) {
     void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+    if (!library && folder) {
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%s/%s", folder, file);
+        library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    }
     if (!library)
         return FAIL(GPUSPK_ERROR_UNAVAILABLE, "%s is missing (%s)", package, dlerror());
     for (int i = 0; i < count; i++) {

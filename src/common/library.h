@@ -11,9 +11,10 @@ typedef struct {
     void *pointer; /* address of the function pointer to fill */
 } gpuspk_symbol;
 
-/* Opens `file` and looks up the symbols. `package` is what the error tells the user to install.
- * The library stays loaded for the life of the process. */
-gpuspk_status gpuspk_library_open(const char *file, const char *package,
+/* Opens `file` from the loader's usual places or else from `folder`, which may be NULL, and looks
+ * up the symbols in order. `package` is what the error tells the user to install. The library stays
+ * loaded for the life of the process. */
+gpuspk_status gpuspk_library_open(const char *folder, const char *file, const char *package,
                                   const gpuspk_symbol *symbols, int count);
 
 GPUSPK_END_C

@@ -21,6 +21,8 @@
 #endif
 
 #define GPUSPK_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+#define WORD_TEXT(word) #word
+#define NUMBER_TEXT(macro) WORD_TEXT(macro)
 #define GPUSPK_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
 GPUSPK_INLINE int64_t min64(int64_t a, int64_t b) {

@@ -1,4 +1,4 @@
-/* The element-wise steps from which the frontend composes sparse conversions.
+/* The element-wise steps from which the frontend composes conversions.
  *
  * A step is a struct of arguments and a body that handles the items [begin, end). Items are
  * independent. The OpenMP backend calls the body on long ranges and the CUDA backend on single
@@ -22,7 +22,8 @@
     X(count_nonzeros)                                                                              \
     X(copy_nonzeros)                                                                               \
     X(scatter_entries)                                                                             \
-    X(shift_offsets)
+    X(shift_offsets)                                                                               \
+    X(take_triangle)
 
 /* Lowers *first to `position`. Checks start with INT64_MAX and so report their first finding. */
 GPUSPK_INLINE void note_first(int64_t *first, int64_t position) {
@@ -312,6 +313,24 @@ typedef struct {
 GPUSPK_INLINE void shift_offsets(const step_shift_offsets *s, int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; i++)
         s->out[i] = s->in[i] + s->shift;
+}
+
+/* Per element of packed LU factors, stored by columns: writes that element of L or of U. */
+typedef struct {
+    const void *factors;
+    void *out;
+    gpuspk_dtype factor_type, out_type;
+    int64_t n, row_stride, col_stride;
+    bool lower;
+} step_take_triangle;
+
+GPUSPK_INLINE void take_triangle(const step_take_triangle *s, int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; i++) {
+        const int64_t row = i % s->n, col = i / s->n;
+        const double x =
+            (row > col) == s->lower ? load_real(s->factors, s->factor_type, i) : row == col;
+        store_real(s->out, s->out_type, row * s->row_stride + col * s->col_stride, x);
+    }
 }
 
 #endif

@@ -1,9 +1,6 @@
 /* Names and sizes of the basic enumerations. */
 #include "common/element.h"
 
-#define TEXT(x) #x
-#define NUMBER_TEXT(x) TEXT(x)
-
 const char *gpuspk_version(void) {
     return NUMBER_TEXT(GPUSPK_VERSION_MAJOR) "." NUMBER_TEXT(GPUSPK_VERSION_MINOR) "." NUMBER_TEXT(
         GPUSPK_VERSION_PATCH);
@@ -23,6 +20,8 @@ const char *gpuspk_status_name(gpuspk_status status) {
         NAME(GPUSPK_ERROR_FORMAT)
         NAME(GPUSPK_ERROR_LIMIT)
         NAME(GPUSPK_ERROR_CANCELLED)
+        NAME(GPUSPK_ERROR_SYNTAX)
+        NAME(GPUSPK_ERROR_SINGULAR)
     }
     return "unknown status";
 }

@@ -76,6 +76,22 @@ bool gpuspk_view_is_contiguous(const gpuspk_view *view) {
     return true;
 }
 
+bool gpuspk_same_shape(const gpuspk_view *a, const gpuspk_view *b) {
+    bool same = a->ndim == b->ndim;
+    for (int axis = 0; same && axis < a->ndim; axis++)
+        same = a->shape[axis] == b->shape[axis];
+    return same;
+}
+
+gpuspk_dtype gpuspk_arithmetic_type(const gpuspk_view *views, int count) {
+    bool singles = false, doubles = false;
+    for (int i = 0; i < count; i++) {
+        singles |= views[i].dtype == GPUSPK_F32;
+        doubles |= views[i].dtype == GPUSPK_F64;
+    }
+    return singles && !doubles ? GPUSPK_F32 : GPUSPK_F64;
+}
+
 gpuspk_view gpuspk_view_transposed(gpuspk_view view, int axis0, int axis1) {
     gpuspk_view out = view;
     out.shape[axis0] = view.shape[axis1];

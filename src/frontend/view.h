@@ -34,6 +34,11 @@ int64_t gpuspk_view_elements(const gpuspk_view *view);
 int64_t gpuspk_view_bytes(const gpuspk_view *view);
 bool gpuspk_view_is_contiguous(const gpuspk_view *view);
 
+bool gpuspk_same_shape(const gpuspk_view *a, const gpuspk_view *b);
+
+/* The widest floating type among the views, or f64 if they have none. */
+gpuspk_dtype gpuspk_arithmetic_type(const gpuspk_view *views, int count);
+
 gpuspk_view gpuspk_view_transposed(gpuspk_view view, int axis0, int axis1);
 gpuspk_view gpuspk_view_sliced(gpuspk_view view, int axis, int64_t start, int64_t count);
 

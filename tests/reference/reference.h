@@ -21,4 +21,14 @@ long double reference_convert(gpuspk_dtype dtype, long double x);
 long double reference_assign(gpuspk_assign_op op, gpuspk_dtype dtype, long double old,
                              long double x);
 
+/* An operator or function of expressions, by its spelling. Any other name negates. */
+double reference_operation(const char *name, double a, double b, double c);
+
+long double reference_reduce(gpuspk_reduce_op op, const long double *values, int64_t count,
+                             int64_t stride);
+
+/* c (m x n) = a (m x k) b (k x n), all in C order. */
+void reference_matmul(int64_t m, int64_t n, int64_t k, const long double *a, const long double *b,
+                      long double *c);
+
 #endif

@@ -10,12 +10,28 @@ typedef struct {
     int64_t row_stride, col_stride;
 } gpuspk_patch;
 
+/* Partial results of a reduction, side by side. */
+enum { GPUSPK_PARTIALS = 1024 };
+typedef struct {
+    double value[GPUSPK_PARTIALS], second[GPUSPK_PARTIALS], third[GPUSPK_PARTIALS];
+} gpuspk_partials;
+
+static inline gpuspk_partial partial_at(const gpuspk_partials *all, int i) {
+    return (gpuspk_partial){all->value[i], all->second[i], all->third[i]};
+}
+
 typedef struct {
     /* to op= from */
     void (*combine)(gpuspk_assign_op op, int64_t rows, int64_t cols, gpuspk_patch to,
                     gpuspk_patch from);
     /* Copies a patch to rows that are `pitch` apart; fast also when it is stored by columns. */
     void (*gather)(int64_t rows, int64_t cols, void *to, int64_t pitch, gpuspk_patch from);
+    /* Computes a term from the `values` of earlier ones. It rounds `count` up to whole vectors. */
+    void (*apply)(const gpuspk_term *term, int64_t count, void *const *values, void *result);
+    /* Merges each column into its partial. An element's index is index[0] + row * index[1] + col *
+     * index[2]. */
+    void (*accumulate)(int op, int64_t rows, int64_t cols, gpuspk_patch from,
+                       const int64_t index[3], gpuspk_partials *all);
 } gpuspk_real_kernels;
 
 enum { GPUSPK_CPU_GROUPS, GPUSPK_CPU_SCATTERED, GPUSPK_CPU_SCATTERED_WIDE };

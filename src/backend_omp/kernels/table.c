@@ -4,14 +4,13 @@
 const gpuspk_real_kernels KERNEL_NAME(kernels) = {
     .combine = KERNEL_NAME(combine),
     .gather = KERNEL_NAME(gather),
+    .apply = KERNEL_NAME(apply),
+    .accumulate = KERNEL_NAME(accumulate),
 };
 
 #if GPUSPK_REAL_BITS == 32
-#define TEXT_NOW(name) #name
-#define TEXT(name) TEXT_NOW(name)
-
 const gpuspk_cpu_kernels ISA_NAME(kernels) = {
-    .name = TEXT(GPUSPK_ISA),
+    .name = NUMBER_TEXT(GPUSPK_ISA),
     .f32 = &JOIN(ISA_NAME(kernels), f32),
     .f64 = &JOIN(ISA_NAME(kernels), f64),
     .convert = ISA_NAME(convert),

@@ -46,6 +46,21 @@ gpuspk_tensor *as_dense(cli *c, matrix m) {
     return dense;
 }
 
+void convert_tensor(cli *c, gpuspk_dtype dtype, gpuspk_tensor **tensor) {
+    const gpuspk_tensor_report about = tensor_info(c, *tensor);
+    if (about.dtype == dtype)
+        return;
+    gpuspk_tensor *old = *tensor;
+    cli_check(c, gpuspk_tensor_create(c->ctx, dtype, (int)about.ndim, about.shape, tensor));
+    cli_check(c, gpuspk_assign(GPUSPK_SET, old, *tensor));
+    gpuspk_tensor_destroy(old);
+}
+
+gpuspk_dtype common_type(gpuspk_dtype a, gpuspk_dtype b) {
+    const bool singles = a == GPUSPK_F32 || b == GPUSPK_F32;
+    return singles && a != GPUSPK_F64 && b != GPUSPK_F64 ? GPUSPK_F32 : GPUSPK_F64;
+}
+
 static gpuspk_load_options with_type(gpuspk_dtype dtype) {
     gpuspk_load_options options = GPUSPK_LOAD_OPTIONS_INIT;
     options.dtype = dtype;

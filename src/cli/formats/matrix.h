@@ -35,4 +35,10 @@ gpuspk_sparse_report sparse_info(cli *c, const gpuspk_sparse *sparse);
 /* A new handle on the matrix as a tensor. */
 gpuspk_tensor *as_dense(cli *c, matrix m);
 
+/* Replaces a tensor by a copy of another type, unless it has that type. */
+void convert_tensor(cli *c, gpuspk_dtype dtype, gpuspk_tensor **tensor);
+
+/* The wider floating type of the two, or f64 if neither is one. */
+gpuspk_dtype common_type(gpuspk_dtype a, gpuspk_dtype b);
+
 #endif

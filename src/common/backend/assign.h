@@ -24,9 +24,4 @@ typedef struct {
     double scalar; /* the source, where src.data is NULL */
 } gpuspk_assign_job;
 
-typedef struct {
-    /* GPUSPK_SET takes any two types; the other operators take one real type for both. */
-    gpuspk_status (*assign)(gpuspk_context *ctx, const gpuspk_assign_job *job);
-} gpuspk_assign_table;
-
 #endif

@@ -1,0 +1,53 @@
+/* Dense products and LU factorisation, through OpenBLAS or through cuBLAS and cuSOLVER, which are
+ * opened at first use. Operands may have any types and layouts, and may overlap. Arithmetic is in
+ * the widest floating type among them, or in f64 if they have none. */
+#ifndef GPUSPK_DENSE_H
+#define GPUSPK_DENSE_H
+
+#include "tensor.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct gpuspk_lu gpuspk_lu;
+
+/* c = alpha a b + beta c. a and b are matrices or vectors: a vector is a row on the left and a
+ * column on the right, and c lacks that axis. With beta 0 the old c is not read, and with alpha 0
+ * neither are a and b. A matrix with unit stride on one axis goes to BLAS without a copy. */
+gpuspk_status gpuspk_matmul(double alpha, const gpuspk_tensor *a, const gpuspk_tensor *b,
+                            double beta, gpuspk_tensor *c);
+
+/* Sets the diagonal of a matrix, square or not, to 1 and the rest to 0. */
+gpuspk_status gpuspk_identity(gpuspk_tensor *matrix);
+
+/* Factorises a copy of a square matrix of finite numbers as P A = L U, with partial pivoting. A
+ * pivot of exactly zero gives GPUSPK_ERROR_SINGULAR, with its number. Waits. */
+gpuspk_status gpuspk_lu_create(const gpuspk_tensor *a, gpuspk_lu **lu);
+
+/* Gives up the caller's reference. Enqueued work on the factors still completes. */
+void gpuspk_lu_destroy(gpuspk_lu *lu);
+
+/* Solves A x = b, in the factors' type. b is a vector or has a column per right-hand side, and x
+ * has its shape. */
+gpuspk_status gpuspk_lu_solve(const gpuspk_lu *lu, const gpuspk_tensor *b, gpuspk_tensor *x);
+
+/* Writes the inverse of A. */
+gpuspk_status gpuspk_lu_inverse(const gpuspk_lu *lu, gpuspk_tensor *inverse);
+
+/* The determinant is sign * exp(log_magnitude), with a sign of 1 or -1. Waits. */
+gpuspk_status gpuspk_lu_log_determinant(const gpuspk_lu *lu, double *log_magnitude, double *sign);
+
+/* Estimates the condition number in the 1-norm, from below, with a few solves. A solution loses
+ * about log10 of it in digits. It is infinite if the solves overflow. Waits. */
+gpuspk_status gpuspk_lu_condition(const gpuspk_lu *lu, double *condition);
+
+/* Writes those of the factors that are not NULL. Row i of `lower` times `upper` is row rows[i] of
+ * A. Waits if `rows` is asked for. */
+gpuspk_status gpuspk_lu_factors(const gpuspk_lu *lu, gpuspk_tensor *lower, gpuspk_tensor *upper,
+                                gpuspk_tensor *rows);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

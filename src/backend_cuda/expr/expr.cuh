@@ -1,0 +1,26 @@
+/* Expressions on the GPU: source.cu writes a kernel for one combination of types and layouts,
+ * compile.cu builds it, and run.cu caches and launches it. */
+#ifndef GPUSPK_BACKEND_CUDA_EXPR_CUH
+#define GPUSPK_BACKEND_CUDA_EXPR_CUH
+
+#include "backend_cuda/walk_plan.cuh"
+
+/* How an operand is read. */
+enum { READ_SCALAR, READ_STRAIGHT, READ_FLAT, READ_CROSSED };
+
+/* All that a kernel's source depends on, beside the program. It has no padding, for memcmp(). */
+typedef struct {
+    uint8_t walk, pack, side, dtype;
+    uint8_t dtypes[GPUSPK_MOST_OPERANDS], reads[GPUSPK_MOST_OPERANDS];
+} kernel_variant;
+
+/* The kernel is named "evaluate". It takes a walk_layout, and a struct of one address per operand
+ * followed by one double per operand. */
+extern "C" {
+/* The caller frees the source, also after a failure. */
+gpuspk_status gpuspk_cuda_write_source(const gpuspk_program *program, const kernel_variant *variant,
+                                       char **source);
+gpuspk_status gpuspk_cuda_compile(gpuspk_context *ctx, const char *source, CUmodule *module);
+}
+
+#endif

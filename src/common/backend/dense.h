@@ -1,0 +1,39 @@
+/* BLAS and LAPACK, as both backends have them. Matrices are stored by columns, and every size and
+ * stride is positive and below 2^31. */
+#ifndef GPUSPK_COMMON_BACKEND_DENSE_H
+#define GPUSPK_COMMON_BACKEND_DENSE_H
+
+#include "common/element.h"
+
+typedef struct {
+    void *data;
+    int stride; /* between a matrix's columns, or a vector's elements */
+    bool transposed;
+} gpuspk_blas_operand;
+
+/* c (m x n) = alpha a (m x k) b (k x n) + beta c. If n is 1, b and c are vectors. */
+typedef struct {
+    gpuspk_dtype dtype;
+    int m, n, k;
+    double alpha, beta;
+    gpuspk_blas_operand a, b, c;
+} gpuspk_product_job;
+
+/* As getrf leaves them, with pivots from 1. */
+typedef struct {
+    gpuspk_dtype dtype;
+    int n;
+    void *factors, *pivots;
+} gpuspk_lu_job;
+
+typedef struct {
+    gpuspk_dtype pivot_type;
+    gpuspk_status (*product)(gpuspk_context *ctx, const gpuspk_product_job *job);
+    /* Sets *zero_pivot, on the host, to the first such pivot's number from 1, or to 0. */
+    gpuspk_status (*factorise)(gpuspk_context *ctx, const gpuspk_lu_job *job, int *zero_pivot);
+    /* Overwrites `columns` consecutive right-hand sides with their solutions. */
+    gpuspk_status (*solve)(gpuspk_context *ctx, const gpuspk_lu_job *job, bool transposed,
+                           int columns, void *sides);
+} gpuspk_dense_table;
+
+#endif

@@ -1,0 +1,149 @@
+/* Products: presenting views of any layout to a BLAS that takes columns and 32-bit sizes. */
+#include "frontend/assign.h"
+#include "frontend/dense/dense.h"
+#include "frontend/tensor.h"
+#include "gpuspk/dense.h"
+
+/* Some BLAS routines add to a size in 32 bits. */
+enum { LONGEST = 1 << 30 };
+
+static bool is_by_columns(const gpuspk_view *matrix, int *stride) {
+    const int64_t rows = matrix->shape[0],
+                  pitch = matrix->shape[1] == 1 ? rows : matrix->strides[1];
+    *stride = (int)pitch;
+    return (rows == 1 || matrix->strides[0] == 1) && pitch >= rows && pitch <= LONGEST;
+}
+
+/* Describes a matrix, or a column as a vector, if BLAS can take it where it lies. */
+static bool describe(const gpuspk_view *view, gpuspk_dtype dtype, bool as_vector,
+                     gpuspk_blas_operand *operand) {
+    *operand = (gpuspk_blas_operand){view->data, 1, false};
+    if (view->dtype != dtype)
+        return false;
+    if (as_vector && view->shape[0] > 1) {
+        operand->stride = (int)view->strides[0];
+        return view->strides[0] > 0 && view->strides[0] * (view->shape[0] - 1) < LONGEST;
+    }
+    if (as_vector || is_by_columns(view, &operand->stride))
+        return true;
+    const gpuspk_view flipped = gpuspk_view_transposed(*view, 0, 1);
+    operand->transposed = true;
+    return is_by_columns(&flipped, &operand->stride);
+}
+
+static gpuspk_status present(gpuspk_context *ctx, const gpuspk_view *view, gpuspk_dtype dtype,
+                             bool as_vector, gpuspk_blas_operand *operand, bool *copied) {
+    if (describe(view, dtype, as_vector, operand))
+        return GPUSPK_OK;
+    gpuspk_view copy;
+    TRY(gpuspk_view_copy(ctx, view, dtype, &copy));
+    describe(&copy, dtype, as_vector, operand);
+    *copied = true;
+    return GPUSPK_OK;
+}
+
+/* views holds a, b and c, where c has the arithmetic's type, and is a column or stored by columns.
+ */
+static gpuspk_status call_blas(gpuspk_context *ctx, double alpha, double beta,
+                               const gpuspk_view *views) {
+    const gpuspk_view *c = &views[2];
+    gpuspk_product_job job = {c->dtype, (int)c->shape[0], (int)c->shape[1], (int)views[0].shape[1],
+                              alpha,    .beta = beta};
+    bool copied = false;
+    TRY(present(ctx, &views[0], job.dtype, false, &job.a, &copied));
+    TRY(present(ctx, &views[1], job.dtype, job.n == 1, &job.b, &copied));
+    describe(c, job.dtype, job.n == 1, &job.c);
+    if (job.n == 1 && beta == 0) /* some versions of gemv multiply by it */
+        TRY(gpuspk_view_fill(ctx, c, 0));
+    ctx->path = copied ? "copied" : job.n == 1 ? "gemv" : "gemm";
+    return ctx->backend->dense->product(ctx, &job);
+}
+
+static gpuspk_status multiply(gpuspk_context *ctx, double alpha, double beta,
+                              const gpuspk_view *views);
+
+/* Halves the longest of the three dimensions. */
+static gpuspk_status multiply_halves(gpuspk_context *ctx, double alpha, double beta,
+                                     const gpuspk_view *views) {
+    const int64_t m = views[2].shape[0], n = views[2].shape[1], k = views[0].shape[1];
+    const int64_t length = max64(max64(m, n), k);
+    const int cut_axes[3][3] = {{0, -1, 0}, {-1, 1, 1}, {1, 0, -1}};
+    const int cut = length == m ? 0 : length == n ? 1 : 2;
+    for (int64_t start = 0, half = ceil_div(length, 2); start < length; start += half) {
+        const gpuspk_object *mark = ctx->temporaries;
+        gpuspk_view parts[3] = {views[0], views[1], views[2]};
+        for (int i = 0; i < 3; i++)
+            if (cut_axes[cut][i] >= 0)
+                parts[i] = gpuspk_view_sliced(views[i], cut_axes[cut][i], start,
+                                              min64(half, length - start));
+        TRY(multiply(ctx, alpha, cut == 2 && start > 0 ? 1 : beta, parts));
+        gpuspk_drop_temporaries(ctx, mark);
+    }
+    return GPUSPK_OK;
+}
+
+static gpuspk_status multiply_into_copy(gpuspk_context *ctx, double alpha, double beta,
+                                        const gpuspk_view *views) {
+    const gpuspk_view *c = &views[2];
+    gpuspk_view apart[3] = {views[0], views[1]};
+    TRY(gpuspk_view_scratch(ctx, gpuspk_arithmetic_type(views, 3), 2, c->shape, &apart[2]));
+    if (beta != 0)
+        TRY(gpuspk_view_assign(ctx, GPUSPK_SET, c, &apart[2]));
+    TRY(multiply(ctx, alpha, beta, apart));
+    return gpuspk_view_assign(ctx, GPUSPK_SET, &apart[2], c);
+}
+
+static gpuspk_status multiply(gpuspk_context *ctx, double alpha, double beta,
+                              const gpuspk_view *views) {
+    const gpuspk_view *c = &views[2];
+    if (gpuspk_views_meet(&views[0], c) || gpuspk_views_meet(&views[1], c) ||
+        c->dtype != gpuspk_arithmetic_type(views, 3))
+        return multiply_into_copy(ctx, alpha, beta, views);
+    if (max64(max64(c->shape[0], c->shape[1]), views[0].shape[1]) > LONGEST)
+        return multiply_halves(ctx, alpha, beta, views);
+    gpuspk_blas_operand target;
+    const bool fits = describe(c, c->dtype, c->shape[1] == 1, &target);
+    if ((fits && target.transposed) || (c->shape[0] == 1 && c->shape[1] > 1)) /* c' = b' a' */
+        return multiply(ctx, alpha, beta,
+                        (gpuspk_view[]){gpuspk_view_transposed(views[1], 0, 1),
+                                        gpuspk_view_transposed(views[0], 0, 1),
+                                        gpuspk_view_transposed(*c, 0, 1)});
+    return fits ? call_blas(ctx, alpha, beta, views) : multiply_into_copy(ctx, alpha, beta, views);
+}
+
+gpuspk_status gpuspk_view_matmul(gpuspk_context *ctx, double alpha, const gpuspk_view *a,
+                                 const gpuspk_view *b, double beta, const gpuspk_view *c) {
+    if (gpuspk_view_elements(c) == 0 || a->shape[1] == 0 || alpha == 0)
+        return gpuspk_view_assign_scalar(ctx, beta == 0 ? GPUSPK_SET : GPUSPK_MULTIPLY, beta, c);
+    return multiply(ctx, alpha, beta, (gpuspk_view[]){*a, *b, *c});
+}
+
+static gpuspk_status matmul(double alpha, const gpuspk_tensor *a, const gpuspk_tensor *b,
+                            double beta, gpuspk_tensor *c) {
+    REQUIRE(c);
+    gpuspk_context *ctx = c->object.ctx;
+    REQUIRE_HANDLE(ctx, a);
+    REQUIRE_HANDLE(ctx, b);
+    const bool row = a->view.ndim == 1, column = b->view.ndim == 1;
+    const gpuspk_view left = row ? gpuspk_view_with_axis(a->view, 0) : a->view;
+    const gpuspk_view right = column ? gpuspk_view_with_axis(b->view, 1) : b->view;
+    if (left.ndim != 2 || right.ndim != 2 || left.shape[1] != right.shape[0])
+        return FAIL(GPUSPK_ERROR_SHAPE, "a of shape %s cannot multiply b of shape %s",
+                    SHAPE_TEXT(&a->view), SHAPE_TEXT(&b->view));
+    const gpuspk_view wanted = {.ndim = 2 - row - column,
+                                .shape = {row ? right.shape[1] : left.shape[0], right.shape[1]}};
+    if (!gpuspk_same_shape(&c->view, &wanted))
+        return FAIL(
+            GPUSPK_ERROR_SHAPE, "the product of shapes %s and %s has shape %s, but c has %s",
+            SHAPE_TEXT(&a->view), SHAPE_TEXT(&b->view), SHAPE_TEXT(&wanted), SHAPE_TEXT(&c->view));
+    TRY(gpuspk_check_writable(&c->view, "c"));
+    gpuspk_view result = row ? gpuspk_view_with_axis(c->view, 0) : c->view;
+    if (column)
+        result = gpuspk_view_with_axis(result, 1);
+    return gpuspk_view_matmul(ctx, alpha, &left, &right, beta, &result);
+}
+
+gpuspk_status gpuspk_matmul(double alpha, const gpuspk_tensor *a, const gpuspk_tensor *b,
+                            double beta, gpuspk_tensor *c) {
+    PUBLIC_CALL(CONTEXT_OF(c), matmul(alpha, a, b, beta, c));
+}
