@@ -79,8 +79,9 @@ static double time_numexpr(const trial *t) {
     return seconds;
 }
 
-static void run_case(trial *t, double bandwidth) {
+static void run_case(trial *t) {
     cli *c = t->c;
+    const double bandwidth = t->n > 100 ? copy_bandwidth(c) : INFINITY;
     char name[64];
     snprintf(name, sizeof name, "%s %" PRId64, cases[t->which].name, t->n);
     result r = {.name = name,
@@ -108,7 +109,7 @@ static void run_case(trial *t, double bandwidth) {
     gpuspk_tensor_destroy(t->sums);
 }
 
-static void run_size(cli *c, int64_t n, double bandwidth) {
+static void run_size(cli *c, int64_t n) {
     float *values = random_floats(n * n);
     trial t = {c,
                .n = n,
@@ -119,7 +120,7 @@ static void run_size(cli *c, int64_t n, double bandwidth) {
     cli_check(c, gpuspk_tensor_transpose(t.b, 0, 1, &t.transposed));
     for (t.which = ADD; t.which < KINDS; t.which++)
         if (case_selected(c, cases[t.which].name, true))
-            run_case(&t, bandwidth);
+            run_case(&t);
     gpuspk_tensor_destroy(t.a);
     gpuspk_tensor_destroy(t.b);
     gpuspk_tensor_destroy(t.transposed);
@@ -135,8 +136,7 @@ void bench_assign(cli *c) {
                                "Times A += B, A = B', A += B', " FORMULA " and two sums.",
                                "gpuspk-bench assign transpose --size 8192", options, false});
     cli_start(c);
-    const double bandwidth = copy_bandwidth(c);
     const int64_t sizes[] = {size ? size : 16384, 10001, 4};
     for (int i = 0; i < (size ? 1 : GPUSPK_COUNT(sizes)); i++)
-        run_size(c, sizes[i], bandwidth);
+        run_size(c, sizes[i]);
 }

@@ -26,7 +26,7 @@ struct assignment {
         From source;
     };
     struct Tiles {
-        From source[SIDE][SIDE + 1];
+        From source[SIDE][WALK_HALO + SIDE + 1];
     };
 
     To *to;
@@ -103,12 +103,8 @@ template <typename To, typename From, gpuspk_assign_op OP>
 static gpuspk_status run(gpuspk_context *ctx, const gpuspk_assign_job *job) {
     typedef assignment<To, From, OP> Body;
     const gpuspk_operand operands[2] = {job->dst, job->src};
-    walk_layout<2> layout = {};
-    for (int axis = 0; axis < GPUSPK_MAX_AXES; axis++) {
-        layout.shape[axis] = job->shape[axis];
-        for (int i = 0; i < 2; i++)
-            layout.strides[i][axis] = operands[i].strides[axis];
-    }
+    walk_layout<2> layout;
+    fill_layout(job->shape, operands, 2, &layout);
     Body body = {(To *)job->dst.data, (const From *)job->src.data,
                  !job->src.data || job->src.strides[GPUSPK_INNER] == 0, 0};
     double scalar = 0;
@@ -118,8 +114,8 @@ static gpuspk_status run(gpuspk_context *ctx, const gpuspk_assign_job *job) {
     const auto kernel = kind == WALK_BY_TILES   ? walk<WALK_BY_TILES, Body>
                         : kind == WALK_BY_PACKS ? walk<WALK_BY_PACKS, Body>
                                                 : walk<WALK_BY_ELEMENTS, Body>;
-    return launch(ctx, kernel, walk_blocks(kind, job->shape, Body::PACK, Body::SIDE), WALK_THREADS,
-                  0, layout, body);
+    return launch(ctx, kernel, walk_blocks(kind, layout, Body::PACK, Body::SIDE), WALK_THREADS, 0,
+                  layout, body);
 }
 
 template <typename To>

@@ -19,7 +19,7 @@ static __device__ inline gpuspk_partial as_partial(gpuspk_partial x, int64_t) {
 template <int OP, typename Source>
 static __global__ void reduce_pieces(gpuspk_reduce_job job, int team, int64_t pieces,
                                      gpuspk_partial *partials) {
-    enum { AT_ONCE = sizeof(Source) > sizeof(double) ? 2 : 8 };
+    enum { AT_ONCE = sizeof(Source) > sizeof(double) ? 4 : 16 };
     const int64_t results = job.shape[0] * job.shape[1] * job.shape[2],
                   task = thread_number() / team;
     if (task >= results * pieces)
@@ -28,16 +28,20 @@ static __global__ void reduce_pieces(gpuspk_reduce_job job, int team, int64_t pi
     const int64_t begin = task / results * length, end = min64(begin + length, job.shape[3]);
     const Source *source = (const Source *)job.data + offset_of_result(&job, result);
     gpuspk_partial sum = partial_of_nothing(OP);
-    for (int64_t first = begin + threadIdx.x % team; first < end; first += AT_ONCE * team) {
+    int64_t first = begin + threadIdx.x % team;
+    const int64_t step = team * job.strides[3];
+    source += first * job.strides[3];
+    for (; first + (AT_ONCE - 1) * team < end; first += AT_ONCE * team) {
         Source x[AT_ONCE];
 #pragma unroll
-        for (int i = 0; i < AT_ONCE; i++)
-            x[i] = source[min64(first + i * team, end - 1) * job.strides[3]];
+        for (int i = 0; i < AT_ONCE; i++, source += step)
+            x[i] = *source;
 #pragma unroll
         for (int i = 0; i < AT_ONCE; i++)
-            if (first + i * team < end)
-                sum = merge_partials(OP, sum, as_partial<OP>(x[i], first + i * team));
+            sum = merge_partials(OP, sum, as_partial<OP>(x[i], first + i * team));
     }
+    for (; first < end; first += team, source += step)
+        sum = merge_partials(OP, sum, as_partial<OP>(*source, first));
     for (int distance = team / 2; distance > 0; distance /= 2)
         sum = merge_partials(OP, sum,
                              {__shfl_down_sync(ALL_LANES, sum.value, distance),

@@ -19,9 +19,14 @@ typedef long long offset_t;
 
 enum { WALK_THREADS = 256, WALK_DEPTH = 4, WALK_PACKS = 2 };
 
+/* A write to part of a 32-byte sector is slow. So where the destination's rows do not start on one,
+ * each row of a tile starts up to this many elements early, and tiles have room for that. */
+enum { WALK_HALO = 8 };
+
 template <int COUNT>
 struct walk_layout {
     offset_t shape[4];
+    offset_t phase; /* the destination's address in elements, modulo WALK_HALO; -1: shift no rows */
     offset_t strides[COUNT][4];
 };
 
@@ -134,33 +139,48 @@ static __device__ inline offsets<COUNT> moved(const walk_layout<COUNT> &layout, 
     return at;
 }
 
+/* The columns from `first` to before `end`, counted from the corner, and `rows` rows exist. */
 template <bool FULL, typename Body>
-static __device__ inline void walk_tile(const walk_layout<Body::COUNT> &layout, const Body &body,
-                                        typename Body::Tiles &tiles,
-                                        const offsets<Body::COUNT> &corner, int rows, int cols) {
+static __device__ inline void
+walk_tile(const walk_layout<Body::COUNT> &layout, const Body &body, typename Body::Tiles &tiles,
+          const offsets<Body::COUNT> &corner, int rows, int first, int end) {
     constexpr int SIDE = Body::SIDE, STEP = WALK_THREADS / SIDE, TURNS = SIDE / STEP;
+    constexpr int EARLY = (WALK_HALO + STEP - 1) / STEP; /* turns for the halo */
     const int fast = (int)threadIdx.x % SIDE, slow = (int)threadIdx.x / SIDE;
     const offsets<Body::COUNT> down = moved(layout, corner, fast, slow);
     const offsets<Body::COUNT> along = moved(layout, corner, slow, fast);
-    typename Body::Element crossed[TURNS], elements[TURNS];
+    const unsigned mask = layout.phase < 0 ? 0 : WALK_HALO - 1;
+    const unsigned start = (unsigned)(layout.phase + along.of[0]) - fast;
+    const auto shift = [&](int i) {
+        return (int)((start + i * STEP * (unsigned)layout.strides[0][2]) & mask);
+    };
+    const auto fetches = [&](int i) {
+        return (i >= 0 || slow + i * STEP >= first) &&
+               (FULL || (fast < rows && slow + i * STEP < end));
+    };
+    const auto stores = [&](int i) {
+        return FULL ||
+               (slow + i * STEP < rows && fast - shift(i) >= first && fast - shift(i) < end);
+    };
+    typename Body::Element crossed[EARLY + TURNS], elements[TURNS];
+#pragma unroll
+    for (int i = -EARLY; i < TURNS; i++)
+        if (fetches(i))
+            body.fetch(moved(layout, down, 0, i * STEP), crossed[EARLY + i]);
 #pragma unroll
     for (int i = 0; i < TURNS; i++)
-        if (FULL || (fast < rows && slow + i * STEP < cols))
-            body.fetch(moved(layout, down, 0, i * STEP), crossed[i]);
+        if (stores(i))
+            body.load_straight(moved(layout, along, i * STEP, -shift(i)), elements[i]);
 #pragma unroll
-    for (int i = 0; i < TURNS; i++)
-        if (FULL || (slow + i * STEP < rows && fast < cols))
-            body.load_straight(moved(layout, along, i * STEP, 0), elements[i]);
-#pragma unroll
-    for (int i = 0; i < TURNS; i++)
-        if (FULL || (fast < rows && slow + i * STEP < cols))
-            body.put(tiles, fast, slow + i * STEP, crossed[i]);
+    for (int i = -EARLY; i < TURNS; i++)
+        if (fetches(i))
+            body.put(tiles, fast, WALK_HALO + slow + i * STEP, crossed[EARLY + i]);
     __syncthreads();
 #pragma unroll
     for (int i = 0; i < TURNS; i++)
-        if (FULL || (slow + i * STEP < rows && fast < cols)) {
-            body.take(tiles, slow + i * STEP, fast, elements[i]);
-            body.store(along.of[0] + i * STEP * layout.strides[0][2], elements[i]);
+        if (stores(i)) {
+            body.take(tiles, slow + i * STEP, WALK_HALO + fast - shift(i), elements[i]);
+            body.store(along.of[0] + i * STEP * layout.strides[0][2] - shift(i), elements[i]);
         }
 }
 
@@ -170,16 +190,17 @@ template <typename Body>
 static __device__ inline void walk_tiles(const walk_layout<Body::COUNT> &layout, const Body &body) {
     constexpr int SIDE = Body::SIDE;
     __shared__ typename Body::Tiles tiles;
+    const int halo = layout.phase < 0 ? 0 : WALK_HALO - 1;
     offset_t plane = blockIdx.x;
-    const offset_t col = split_off(plane, (layout.shape[3] + SIDE - 1) / SIDE) * SIDE;
+    const offset_t col = split_off(plane, (layout.shape[3] + halo + SIDE - 1) / SIDE) * SIDE;
     const offset_t row = split_off(plane, (layout.shape[2] + SIDE - 1) / SIDE) * SIDE;
     const offsets<Body::COUNT> corner = locate(layout, plane * layout.shape[2] + row, col);
     const offset_t rows = layout.shape[2] - row, cols = layout.shape[3] - col;
-    if (rows >= SIDE && cols >= SIDE)
-        walk_tile<true>(layout, body, tiles, corner, SIDE, SIDE);
+    if (rows >= SIDE && cols >= SIDE && col >= halo)
+        walk_tile<true>(layout, body, tiles, corner, SIDE, -halo, SIDE);
     else
         walk_tile<false>(layout, body, tiles, corner, rows < SIDE ? (int)rows : SIDE,
-                         cols < SIDE ? (int)cols : SIDE);
+                         col > 0 ? -halo : 0, cols < SIDE ? (int)cols : SIDE);
 }
 
 #endif

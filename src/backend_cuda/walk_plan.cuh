@@ -29,11 +29,30 @@ static inline walk_kind choose_walk(gpuspk_context *ctx, const int64_t *shape,
     return crossed ? WALK_BY_TILES : packs ? WALK_BY_PACKS : WALK_BY_ELEMENTS;
 }
 
+template <int COUNT>
+static inline void fill_layout(const int64_t *shape, const gpuspk_operand *operands, int count,
+                               walk_layout<COUNT> *layout) {
+    for (int axis = 0; axis < GPUSPK_MAX_AXES; axis++) {
+        layout->shape[axis] = shape[axis];
+        for (int i = 0; i < count; i++)
+            layout->strides[i][axis] = operands[i].strides[axis];
+    }
+    const gpuspk_operand *dst = &operands[0];
+    layout->phase = -1;
+    if (dst->strides[GPUSPK_INNER] == 1 && shape[GPUSPK_INNER] > 8 * WALK_HALO &&
+        !takes_packs(shape, dst, WALK_HALO))
+        layout->phase =
+            (offset_t)((uintptr_t)dst->data / (uintptr_t)gpuspk_dtype_size(dst->dtype) % WALK_HALO);
+}
+
 /* A block covers at least 64 elements, so no tensor that fits a device needs 2^31 of them. */
-static inline unsigned walk_blocks(walk_kind kind, const int64_t *shape, int pack, int side) {
-    const int64_t planes = shape[0] * shape[1];
+template <int COUNT>
+static inline unsigned walk_blocks(walk_kind kind, const walk_layout<COUNT> &layout, int pack,
+                                   int side) {
+    const offset_t *shape = layout.shape;
+    const int64_t planes = shape[0] * shape[1], halo = layout.phase < 0 ? 0 : WALK_HALO - 1;
     if (kind == WALK_BY_TILES)
-        return (unsigned)(planes * ceil_div(shape[2], side) * ceil_div(shape[3], side));
+        return (unsigned)(planes * ceil_div(shape[2], side) * ceil_div(shape[3] + halo, side));
     if (kind == WALK_BY_PACKS)
         return (unsigned)ceil_div(planes * shape[2] * ceil_div(shape[3], pack),
                                   (int64_t)WALK_THREADS * WALK_PACKS);

@@ -2,20 +2,27 @@
  * the cache, so that both operands move in whole cache lines. Memory bandwidth bounds it. */
 #include "backend_omp/blocks.h"
 
-enum { BLOCK_ELEMENTS = 1 << 14, TILE_ROWS = 64, TILE_BYTES = 1 << 16 };
+enum { BLOCK_ELEMENTS = 1 << 14, TILE_BYTES = 1 << 20 };
+
+/* A destination of this many bytes would not stay in the cache anyway. */
+enum { STREAMED_BYTES = 1 << 24 };
 
 typedef struct {
     const gpuspk_assign_job *job;
     const gpuspk_cpu_kernels *kernels;
     block_grid grid;
     gpuspk_operand src;
-    bool tiled;
+    bool streamed;
+    char *tiles; /* one per worker, if the source goes through them */
+    int64_t tile_pitch, tile_bytes;
 } assignment;
 
 static void apply(const assignment *a, const block *where, gpuspk_patch from) {
     const gpuspk_assign_job *job = a->job;
     const gpuspk_patch to = patch_of(&job->dst, where);
-    if (job->op == GPUSPK_SET)
+    if (a->streamed)
+        real_kernels(a->kernels, job->dst.dtype)->stream(where->rows, where->cols, to, from);
+    else if (job->op == GPUSPK_SET)
         a->kernels->convert(where->rows, where->cols, job->dst.dtype, to, a->src.dtype, from);
     else
         real_kernels(a->kernels, job->dst.dtype)
@@ -32,10 +39,9 @@ static void assign_blocks(const void *job, int64_t begin, int64_t end, int worke
 }
 
 static void assign_tiles(const void *job, int64_t begin, int64_t end, int worker) {
-    (void)worker;
     const assignment *a = job;
-    _Alignas(64) double tile[(TILE_BYTES + TILE_ROWS * 64) / sizeof(double)];
-    const int64_t pitch = a->grid.cols + 64 / gpuspk_dtype_size(a->src.dtype);
+    char *tile = a->tiles + worker * a->tile_bytes;
+    const int64_t pitch = a->tile_pitch;
     for (int64_t number = begin; number < end; number++) {
         const block where = block_at(&a->grid, number);
         real_kernels(a->kernels, a->src.dtype)
@@ -51,18 +57,24 @@ static gpuspk_status assign(gpuspk_context *ctx, const gpuspk_assign_job *job) {
         store_real(&scalar, job->dst.dtype, 0, job->scalar);
         a.src = (gpuspk_operand){.data = &scalar, .dtype = job->dst.dtype};
     }
-    const int64_t inner = job->shape[GPUSPK_INNER];
-    if (a.src.crossed) {
-        /* Integers are read in place, a block at a time. */
-        a.tiled = is_real(a.src.dtype);
-        a.grid = cut_into_blocks(job->shape, TILE_ROWS,
-                                 TILE_BYTES / TILE_ROWS / (a.src.dtype == GPUSPK_F32 ? 4 : 8));
-    } else {
-        a.grid = cut_into_blocks(job->shape, blocks_along(BLOCK_ELEMENTS, inner), BLOCK_ELEMENTS);
+    const int64_t *shape = job->shape, size = gpuspk_dtype_size(a.src.dtype);
+    const bool tiled = a.src.crossed && is_real(a.src.dtype); /* integers are read in place */
+    a.grid = a.src.crossed
+                 ? cut_into_tiles(ctx, shape, tiled ? TILE_BYTES / size : TILE_BYTES / 128)
+                 : cut_into_blocks(shape, blocks_along(BLOCK_ELEMENTS, shape[GPUSPK_INNER]),
+                                   BLOCK_ELEMENTS);
+    a.streamed = job->op == GPUSPK_SET && job->dst.dtype == a.src.dtype && is_real(a.src.dtype) &&
+                 job->dst.strides[GPUSPK_INNER] == 1 &&
+                 (tiled || a.src.strides[GPUSPK_INNER] == 1) && shape[GPUSPK_INNER] >= 256 &&
+                 shape[0] * shape[1] * shape[2] * shape[3] * size >= STREAMED_BYTES;
+    const int workers = block_workers(ctx, &a.grid);
+    if (tiled) {
+        a.tile_pitch = round_up(min64(a.grid.cols, shape[GPUSPK_INNER]), 32) + 64 / size;
+        a.tile_bytes = min64(a.grid.rows, shape[GPUSPK_ACROSS]) * a.tile_pitch * size;
+        TRY(gpuspk_scratch(ctx, workers, a.tile_bytes, &a.tiles));
     }
-    ctx->path = a.src.crossed ? "tiles" : "rows";
-    gpuspk_parallel_ranges(block_workers(ctx, &a.grid), a.grid.count,
-                           a.tiled ? assign_tiles : assign_blocks, &a);
+    ctx->path = a.streamed ? "streamed" : a.src.crossed ? "tiles" : "rows";
+    gpuspk_parallel_ranges(workers, a.grid.count, tiled ? assign_tiles : assign_blocks, &a);
     return GPUSPK_OK;
 }
 

@@ -34,6 +34,18 @@ static inline block_grid cut_into_blocks(const int64_t *shape, int64_t rows, int
     return grid;
 }
 
+/* Tiles of at most `elements`, which are long on both axes, so that memory moves in long runs, but
+ * small enough to give each thread several and to fit under a memory limit. */
+static inline block_grid cut_into_tiles(const gpuspk_context *ctx, const int64_t *shape,
+                                        int64_t elements) {
+    const int64_t share = shape[0] * shape[1] * shape[2] * shape[3] / (8 * (int64_t)ctx->threads);
+    elements =
+        min64(min64(elements, share), gpuspk_pool_allowance(ctx) / (512 * (int64_t)ctx->threads));
+    const int bits = bits_for(max64(elements, 1 << 12) + 1) - 1;
+    return cut_into_blocks(shape, (int64_t)1 << (bits / 2 + 1),
+                           (int64_t)1 << (bits - bits / 2 - 1));
+}
+
 static inline int block_workers(const gpuspk_context *ctx, const block_grid *grid) {
     const int64_t *shape = grid->shape;
     const int64_t elements = shape[0] * shape[1] * shape[2] * shape[3];

@@ -25,7 +25,7 @@ static void dispose(void *object) {
 }
 
 /* Bytes per element of all crossed operands that the smallest tiles have room for. */
-enum { MOST_CROSSED_BYTES = 128 };
+enum { MOST_CROSSED_BYTES = 112 };
 
 static kernel_variant choose_variant(gpuspk_context *ctx, const gpuspk_expr_job *job) {
     const int count = 1 + job->program->inputs;
@@ -46,7 +46,7 @@ static kernel_variant choose_variant(gpuspk_context *ctx, const gpuspk_expr_job 
     }
     variant.dtype = (uint8_t)job->dtype;
     variant.pack = (uint8_t)min64(16 / widest, 4);
-    variant.side = crossed_bytes <= 8 && all_bytes <= 12 ? 64 : crossed_bytes <= 40 ? 32 : 16;
+    variant.side = crossed_bytes <= 8 && all_bytes <= 12 ? 64 : crossed_bytes <= 36 ? 32 : 16;
     variant.walk = (uint8_t)choose_walk(ctx, job->shape, job->operands, count, variant.pack);
     return variant;
 }
@@ -88,15 +88,14 @@ gpuspk_status gpuspk_cuda_evaluate(gpuspk_context *ctx, gpuspk_expr_plan *plan,
         void *address;
         double scalar;
     } body[2 * GPUSPK_MOST_OPERANDS];
-    memcpy(layout.shape, job->shape, sizeof layout.shape);
+    fill_layout(job->shape, job->operands, count, &layout);
     for (int i = 0; i < count; i++) {
-        memcpy(layout.strides[i], job->operands[i].strides, sizeof layout.strides[i]);
         body[i].address = job->operands[i].data;
         body[count + i].scalar = job->scalars[i];
     }
     void *arguments[] = {&layout, body};
     const unsigned blocks =
-        walk_blocks((walk_kind)variant.walk, job->shape, variant.pack, variant.side);
+        walk_blocks((walk_kind)variant.walk, layout, variant.pack, variant.side);
     return gpuspk_cuda_status(
         (cudaError_t)gpu_of(ctx)->cuLaunchKernel(kernel->function, blocks, 1, 1, WALK_THREADS, 1, 1,
                                                  0, stream_of(ctx), arguments, NULL),

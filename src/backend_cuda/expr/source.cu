@@ -74,7 +74,7 @@ static const struct {
     const char *line, *tail;
 } members[] = {
     {"struct Element {", ANY, "V# v#;", "};"},
-    {"struct Tiles {", CROSSED, "V# v#[SIDE][SIDE + 1];", "};"},
+    {"struct Tiles {", CROSSED, "V# v#[SIDE][WALK_HALO + SIDE + 1];", "};"},
     {"__device__ void fetch(const offsets<COUNT> &at, Element &e) const {", CROSSED,
      "e.v# = ((const V# *)data[#])[at.of[#]];", "}"},
     {"__device__ void load_straight(const offsets<COUNT> &at, Element &e) const {", STRAIGHT | FLAT,

@@ -8,13 +8,29 @@ ALWAYS_INLINE void combine_row(gpuspk_assign_op op, int64_t count, real *to, int
         to[i * to_stride] = JOIN(REAL_NAME, combine)(op, to[i * to_stride], from[i * from_stride]);
 }
 
+enum { LINE = 64 / sizeof(real), FLAT_AHEAD = 64 * LINE };
+
+/* The hardware does not foresee a jump to the next row, so each line asks for one `ahead` of it. */
+ALWAYS_INLINE void combine_lines(gpuspk_assign_op op, int64_t count, real *to, int64_t to_ahead,
+                                 const real *from, int64_t from_ahead) {
+    int64_t i = 0;
+    for (; i + LINE <= count; i += LINE) {
+        prefetch(to, i + to_ahead);
+        prefetch(from, i + from_ahead);
+        combine_row(op, LINE, to + i, 1, from + i, 1);
+    }
+    prefetch(to, count - 1 + to_ahead);
+    combine_row(op, count - i, to + i, 1, from + i, 1);
+}
+
 ALWAYS_INLINE void combine_rows(gpuspk_assign_op op, int64_t rows, int64_t cols, gpuspk_patch to,
                                 gpuspk_patch from) {
     for (int64_t row = 0; row < rows; row++) {
         real *out = (real *)to.data + row * to.row_stride;
         const real *in = (const real *)from.data + row * from.row_stride;
         if (to.col_stride == 1 && from.col_stride == 1)
-            combine_row(op, cols, out, 1, in, 1);
+            combine_lines(op, cols, out, rows > 1 ? to.row_stride : FLAT_AHEAD, in,
+                          rows > 1 ? from.row_stride : FLAT_AHEAD);
         else if (to.col_stride == 1 && from.col_stride == 0)
             combine_row(op, cols, out, 1, &(real){*in}, 0);
         else
@@ -32,6 +48,28 @@ void KERNEL_NAME(combine)(gpuspk_assign_op op, int64_t rows, int64_t cols, gpusp
     case GPUSPK_MINIMUM: combine_rows(GPUSPK_MINIMUM, rows, cols, to, from); break;
     default: combine_rows(GPUSPK_MAXIMUM, rows, cols, to, from);
     }
+}
+
+void KERNEL_NAME(stream)(int64_t rows, int64_t cols, gpuspk_patch to, gpuspk_patch from) {
+    for (int64_t row = 0; row < rows; row++) {
+        real *out = (real *)to.data + row * to.row_stride;
+        const real *in = (const real *)from.data + row * from.row_stride;
+        int64_t i = 0;
+#if VECTOR_BYTES > 16
+        i = min64(cols, (int64_t)(-(uintptr_t)out % 64 / sizeof(real)));
+        if (i > 0) { /* the lines at both ends are shared, and have to be read */
+            prefetch(out, 4 * to.row_stride);
+            prefetch(out, 4 * to.row_stride + cols - 1);
+            memcpy(out, in, (size_t)i * sizeof(real));
+        }
+        for (const int64_t end = cols - (cols - i) % LINE; i < end; i += LANES)
+            INTRINSIC(stream)(out + i, load(in + i));
+#endif
+        memcpy(out + i, in + i, (size_t)(cols - i) * sizeof(real));
+    }
+#if VECTOR_BYTES > 16
+    _mm_sfence();
+#endif
 }
 
 /* Transposition works on squares of SIDE x SIDE, with at most 32 bytes to a side. */
@@ -85,7 +123,8 @@ void KERNEL_NAME(gather)(int64_t rows, int64_t cols, void *to, int64_t pitch, gp
         ISA_NAME(convert)(rows, cols, REAL_DTYPE, (gpuspk_patch){to, pitch, 1}, REAL_DTYPE, from);
         return;
     }
-    /* The last square on each axis steps back to fit. */
+    /* A few long streams suit the hardware's prefetcher. The last square on each axis steps back.
+     */
     for (int64_t next_col = 0; next_col < cols; next_col += SIDE) {
         const int64_t col = min64(next_col, cols - SIDE);
         for (int64_t next_row = 0; next_row < rows; next_row += SIDE) {

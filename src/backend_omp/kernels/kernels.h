@@ -24,6 +24,8 @@ typedef struct {
     /* to op= from */
     void (*combine)(gpuspk_assign_op op, int64_t rows, int64_t cols, gpuspk_patch to,
                     gpuspk_patch from);
+    /* Copies rows of unit stride past the cache, which saves reading the destination. */
+    void (*stream)(int64_t rows, int64_t cols, gpuspk_patch to, gpuspk_patch from);
     /* Copies a patch to rows that are `pitch` apart; fast also when it is stored by columns. */
     void (*gather)(int64_t rows, int64_t cols, void *to, int64_t pitch, gpuspk_patch from);
     /* Computes a term from the `values` of earlier ones. It rounds `count` up to whole vectors. */

@@ -53,6 +53,12 @@ ALWAYS_INLINE void store(real *to, vec v) {
     memcpy(to, &v, sizeof v);
 }
 
+/* The address need not be valid. */
+ALWAYS_INLINE void prefetch(const real *base, int64_t offset) {
+    __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset * sizeof(real)), 0,
+                       2); // NOLINT(performance-no-int-to-ptr)
+}
+
 ALWAYS_INLINE vec splat(real x) {
     return x - (vec){0};
 }
@@ -97,6 +103,7 @@ ALWAYS_INLINE vec smaller(vec a, vec b) {
 extern const gpuspk_real_kernels JOIN(ISA_NAME(kernels), f32), JOIN(ISA_NAME(kernels), f64);
 void KERNEL_NAME(combine)(gpuspk_assign_op op, int64_t rows, int64_t cols, gpuspk_patch to,
                           gpuspk_patch from);
+void KERNEL_NAME(stream)(int64_t rows, int64_t cols, gpuspk_patch to, gpuspk_patch from);
 void KERNEL_NAME(gather)(int64_t rows, int64_t cols, void *to, int64_t pitch, gpuspk_patch from);
 void KERNEL_NAME(apply)(const gpuspk_term *term, int64_t count, void *const *values, void *result);
 void KERNEL_NAME(accumulate)(int op, int64_t rows, int64_t cols, gpuspk_patch from,
