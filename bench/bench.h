@@ -23,6 +23,11 @@ typedef struct {
     json_t *details;                    /* may be NULL; taken over */
 } result;
 
+/* Sets r->ours and r->peer from calls that alternate, so that a drifting machine favours neither.
+ */
+void median_seconds_in_turn(cli *c, void (*ours)(void *), void (*peers)(void *), void *argument,
+                            result *r);
+
 void report_result(cli *c, const result *r);
 
 /* Numbers between -1 and 1, which the caller frees, and an n x n tensor of them. */

@@ -71,18 +71,15 @@ static void check(trial *t, const float *a) {
     free(ours);
 }
 
-/* Ours and the peer's take turns, so that a drifting clock favours neither. */
 static void compare(trial *t, const char *name, void (*ours)(void *), void (*peers)(void *),
                     double floor) {
     char label[64];
     snprintf(label, sizeof label, "%s %" PRId64, name, t->n);
-    result r = {label, t->peer ? t->peer->name : NULL, INFINITY, t->peer ? INFINITY : 0,
-                .floor = floor};
-    for (int turn = 0; turn < 3; turn++) {
-        r.ours = fmin(r.ours, median_seconds(t->c, ours, t));
-        if (t->peer)
-            r.peer = fmin(r.peer, median_seconds(t->c, peers, t));
-    }
+    result r = {label, t->peer ? t->peer->name : NULL, .floor = floor};
+    if (t->peer)
+        median_seconds_in_turn(t->c, ours, peers, t, &r);
+    else
+        r.ours = median_seconds(t->c, ours, t);
     report_result(t->c, &r);
 }
 

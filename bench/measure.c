@@ -43,6 +43,18 @@ double median_seconds(cli *c, void (*call)(void *), void *argument) {
     return samples[count / 2];
 }
 
+void median_seconds_in_turn(cli *c, void (*ours)(void *), void (*peers)(void *), void *argument,
+                            result *r) {
+    enum { TURNS = 41 };
+    double samples[2][TURNS];
+    for (int i = 0; i < 2 * TURNS; i++)
+        samples[i % 2][i / 2] = seconds_per_call(c, i % 2 ? peers : ours, argument, 1);
+    for (int side = 0; side < 2; side++)
+        qsort(samples[side], TURNS, sizeof(double), ascending);
+    r->ours = samples[0][TURNS / 2];
+    r->peer = samples[1][TURNS / 2];
+}
+
 typedef struct {
     char text[24];
 } cell;
