@@ -139,49 +139,77 @@ static __device__ inline offsets<COUNT> moved(const walk_layout<COUNT> &layout, 
     return at;
 }
 
-/* The columns from `first` to before `end`, counted from the corner, and `rows` rows exist. */
-template <bool FULL, typename Body>
-static __device__ inline void
-walk_tile(const walk_layout<Body::COUNT> &layout, const Body &body, typename Body::Tiles &tiles,
-          const offsets<Body::COUNT> &corner, int rows, int first, int end) {
+/* How far before the corner's column the tile's row `row` starts. */
+template <int COUNT>
+static __device__ inline int shift_of(const walk_layout<COUNT> &layout,
+                                      const offsets<COUNT> &corner, int row) {
+    const unsigned start =
+        (unsigned)(layout.phase + corner.of[0]) + row * (unsigned)layout.strides[0][2];
+    return (int)(start & (layout.phase < 0 ? 0 : WALK_HALO - 1));
+}
+
+template <typename Body>
+static __device__ inline void walk_whole_tile(const walk_layout<Body::COUNT> &layout,
+                                              const Body &body, typename Body::Tiles &tiles,
+                                              const offsets<Body::COUNT> &corner, int halo) {
     constexpr int SIDE = Body::SIDE, STEP = WALK_THREADS / SIDE, TURNS = SIDE / STEP;
     constexpr int EARLY = (WALK_HALO + STEP - 1) / STEP; /* turns for the halo */
     const int fast = (int)threadIdx.x % SIDE, slow = (int)threadIdx.x / SIDE;
     const offsets<Body::COUNT> down = moved(layout, corner, fast, slow);
-    const offsets<Body::COUNT> along = moved(layout, corner, slow, fast);
-    const unsigned mask = layout.phase < 0 ? 0 : WALK_HALO - 1;
-    const unsigned start = (unsigned)(layout.phase + along.of[0]) - fast;
-    const auto shift = [&](int i) {
-        return (int)((start + i * STEP * (unsigned)layout.strides[0][2]) & mask);
-    };
-    const auto fetches = [&](int i) {
-        return (i >= 0 || slow + i * STEP >= first) &&
-               (FULL || (fast < rows && slow + i * STEP < end));
-    };
-    const auto stores = [&](int i) {
-        return FULL ||
-               (slow + i * STEP < rows && fast - shift(i) >= first && fast - shift(i) < end);
-    };
+    /* Rows that are WALK_HALO apart start alike, so a thread's rows have only a few shifts. */
+    int shifts[EARLY];
+    offsets<Body::COUNT> along[EARLY];
+#pragma unroll
+    for (int i = 0; i < EARLY; i++) {
+        shifts[i] = shift_of(layout, corner, slow + i * STEP);
+        along[i] = moved(layout, corner, slow, fast - shifts[i]);
+    }
     typename Body::Element crossed[EARLY + TURNS], elements[TURNS];
 #pragma unroll
     for (int i = -EARLY; i < TURNS; i++)
-        if (fetches(i))
+        if (i >= 0 || slow + i * STEP >= -halo)
             body.fetch(moved(layout, down, 0, i * STEP), crossed[EARLY + i]);
 #pragma unroll
     for (int i = 0; i < TURNS; i++)
-        if (stores(i))
-            body.load_straight(moved(layout, along, i * STEP, -shift(i)), elements[i]);
+        body.load_straight(moved(layout, along[i % EARLY], i * STEP, 0), elements[i]);
 #pragma unroll
     for (int i = -EARLY; i < TURNS; i++)
-        if (fetches(i))
+        if (i >= 0 || slow + i * STEP >= -halo)
             body.put(tiles, fast, WALK_HALO + slow + i * STEP, crossed[EARLY + i]);
     __syncthreads();
 #pragma unroll
-    for (int i = 0; i < TURNS; i++)
-        if (stores(i)) {
-            body.take(tiles, slow + i * STEP, WALK_HALO + fast - shift(i), elements[i]);
-            body.store(along.of[0] + i * STEP * layout.strides[0][2] - shift(i), elements[i]);
-        }
+    for (int i = 0; i < TURNS; i++) {
+        body.take(tiles, slow + i * STEP, WALK_HALO + fast - shifts[i % EARLY], elements[i]);
+        body.store(along[i % EARLY].of[0] + i * STEP * layout.strides[0][2], elements[i]);
+    }
+}
+
+/* A tile of which only `rows` rows exist, and the columns from `first` to before `end`. Its loops
+ * are mostly rolled, which keeps compilation short. */
+template <typename Body>
+static __device__ inline void walk_edge_tile(const walk_layout<Body::COUNT> &layout,
+                                             const Body &body, typename Body::Tiles &tiles,
+                                             const offsets<Body::COUNT> &corner, int rows,
+                                             int first, int end) {
+    constexpr int SIDE = Body::SIDE, STEP = WALK_THREADS / SIDE;
+    const int fast = (int)threadIdx.x % SIDE, slow = (int)threadIdx.x / SIDE;
+    typename Body::Element element;
+#pragma unroll 4
+    for (int col = first + slow; col < (fast < rows ? end : first); col += STEP) {
+        body.fetch(moved(layout, corner, fast, col), element);
+        body.put(tiles, fast, WALK_HALO + col, element);
+    }
+    __syncthreads();
+#pragma unroll 1
+    for (int row = slow; row < rows; row += STEP) {
+        const int col = fast - shift_of(layout, corner, row);
+        if (col < first || col >= end)
+            continue;
+        const offsets<Body::COUNT> at = moved(layout, corner, row, col);
+        body.load_straight(at, element);
+        body.take(tiles, row, WALK_HALO + col, element);
+        body.store(at.of[0], element);
+    }
 }
 
 /* Crossed operands: a block reads a square of them along their own rows, and turns it in shared
@@ -197,10 +225,10 @@ static __device__ inline void walk_tiles(const walk_layout<Body::COUNT> &layout,
     const offsets<Body::COUNT> corner = locate(layout, plane * layout.shape[2] + row, col);
     const offset_t rows = layout.shape[2] - row, cols = layout.shape[3] - col;
     if (rows >= SIDE && cols >= SIDE && col >= halo)
-        walk_tile<true>(layout, body, tiles, corner, SIDE, -halo, SIDE);
+        walk_whole_tile(layout, body, tiles, corner, halo);
     else
-        walk_tile<false>(layout, body, tiles, corner, rows < SIDE ? (int)rows : SIDE,
-                         col > 0 ? -halo : 0, cols < SIDE ? (int)cols : SIDE);
+        walk_edge_tile(layout, body, tiles, corner, rows < SIDE ? (int)rows : SIDE,
+                       col > 0 ? -halo : 0, cols < SIDE ? (int)cols : SIDE);
 }
 
 #endif

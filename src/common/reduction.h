@@ -14,8 +14,11 @@
     X(GPUSPK_REDUCE_SUM)                                                                           \
     X(GPUSPK_REDUCE_MIN)                                                                           \
     X(GPUSPK_REDUCE_MAX)                                                                           \
-    X(GPUSPK_REDUCE_NORM1) X(GPUSPK_REDUCE_NORM2) X(GPUSPK_REDUCE_ARGMAX)                          \
-        X(GPUSPK_REDUCE_ARGMAX_ABS) X(GPUSPK_REDUCE_PLAIN_NORM2)
+    X(GPUSPK_REDUCE_NORM1)                                                                         \
+    X(GPUSPK_REDUCE_NORM2)                                                                         \
+    X(GPUSPK_REDUCE_ARGMAX)                                                                        \
+    X(GPUSPK_REDUCE_ARGMAX_ABS)                                                                    \
+    X(GPUSPK_REDUCE_PLAIN_NORM2)
 
 /* The 2-norm sums ordinary squares in `value`, and those of huge and of tiny elements, scaled, in
  * `second` and `third` (Blue's method). A search keeps its index in `second`. */

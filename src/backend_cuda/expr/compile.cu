@@ -57,7 +57,14 @@ static gpuspk_status build(gpuspk_context *ctx, const compiler *nvrtc, nvrtcProg
     char target[32], *output;
     size_t bytes;
     snprintf(target, sizeof target, "-arch=%s_%d", exact ? "sm" : "compute", architecture);
-    const char *options[] = {target, "--std=c++17", "--fmad=false"};
+    const char *options[] = {
+        target,
+        "--std=c++17",
+        "--fmad=false",
+#if CUDART_VERSION >= 13000
+        "--minimal", /* skips the declarations of textures and the like */
+#endif
+    };
     if (nvrtc->nvrtcCompileProgram(program, GPUSPK_COUNT(options), options) != NVRTC_SUCCESS) {
         NVRTC_TRY(nvrtcGetProgramLogSize(program, &bytes));
         TRY(HOST_SCRATCH(ctx, (int64_t)bytes + 1, output));

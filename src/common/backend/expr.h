@@ -10,17 +10,27 @@
     X(TERM_ABS, 1, "abs")                                                                          \
     X(TERM_SQRT, 1, "sqrt")                                                                        \
     X(TERM_EXP, 1, "exp")                                                                          \
-    X(TERM_LOG, 1, "log") X(TERM_SIN, 1, "sin") X(TERM_COS, 1, "cos") X(TERM_TANH, 1, "tanh")      \
-        X(TERM_MIN, 2, "min") X(TERM_MAX, 2, "max") X(TERM_POW, 2, "pow")                          \
-            X(TERM_WHERE, 3, "where")
+    X(TERM_LOG, 1, "log")                                                                          \
+    X(TERM_SIN, 1, "sin")                                                                          \
+    X(TERM_COS, 1, "cos")                                                                          \
+    X(TERM_TANH, 1, "tanh")                                                                        \
+    X(TERM_MIN, 2, "min")                                                                          \
+    X(TERM_MAX, 2, "max")                                                                          \
+    X(TERM_POW, 2, "pow")                                                                          \
+    X(TERM_WHERE, 3, "where")
 
 /* X(operation, precedence, its spelling); longer spellings come first. */
 #define GPUSPK_EACH_OPERATOR(X)                                                                    \
     X(TERM_EQUAL, 0, "==")                                                                         \
     X(TERM_UNEQUAL, 0, "!=")                                                                       \
     X(TERM_AT_MOST, 1, "<=")                                                                       \
-    X(TERM_AT_LEAST, 1, ">=") X(TERM_LESS, 1, "<") X(TERM_GREATER, 1, ">") X(TERM_ADD, 2, "+")     \
-        X(TERM_SUBTRACT, 2, "-") X(TERM_MULTIPLY, 3, "*") X(TERM_DIVIDE, 3, "/")
+    X(TERM_AT_LEAST, 1, ">=")                                                                      \
+    X(TERM_LESS, 1, "<")                                                                           \
+    X(TERM_GREATER, 1, ">")                                                                        \
+    X(TERM_ADD, 2, "+")                                                                            \
+    X(TERM_SUBTRACT, 2, "-")                                                                       \
+    X(TERM_MULTIPLY, 3, "*")                                                                       \
+    X(TERM_DIVIDE, 3, "/")
 
 #define GPUSPK_TERM_NAME(operation, number, spelling) operation,
 typedef enum {
