@@ -200,15 +200,24 @@ static __device__ inline void walk_edge_tile(const walk_layout<Body::COUNT> &lay
         body.put(tiles, fast, WALK_HALO + col, element);
     }
     __syncthreads();
+    /* One shift serves a batch of rows that are a multiple of WALK_HALO apart. */
+    constexpr int APART = STEP > WALK_HALO ? STEP : WALK_HALO, BATCH = SIDE / APART;
 #pragma unroll 1
-    for (int row = slow; row < rows; row += STEP) {
-        const int col = fast - shift_of(layout, corner, row);
-        if (col < first || col >= end)
-            continue;
-        const offsets<Body::COUNT> at = moved(layout, corner, row, col);
-        body.load_straight(at, element);
-        body.take(tiles, row, WALK_HALO + col, element);
-        body.store(at.of[0], element);
+    for (int top = slow; top < APART; top += STEP) {
+        const int col = fast - shift_of(layout, corner, top),
+                  limit = col < first || col >= end ? 0 : rows;
+        const offsets<Body::COUNT> at = moved(layout, corner, top, col);
+        typename Body::Element batch[BATCH];
+#pragma unroll
+        for (int i = 0; i < BATCH; i++)
+            if (top + i * APART < limit)
+                body.load_straight(moved(layout, at, i * APART, 0), batch[i]);
+#pragma unroll
+        for (int i = 0; i < BATCH; i++)
+            if (top + i * APART < limit) {
+                body.take(tiles, top + i * APART, WALK_HALO + col, batch[i]);
+                body.store(at.of[0] + i * APART * layout.strides[0][2], batch[i]);
+            }
     }
 }
 

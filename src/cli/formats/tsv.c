@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 static char separator_of(gpuspk_span line) {
     const size_t length = (size_t)(line.end - line.begin);
@@ -35,6 +36,8 @@ static gpuspk_status find_first_entry(gpuspk_text *text, locale_t c_locale, char
     for (gpuspk_span line, fields[3]; gpuspk_next_line(&ahead, &line); *text = ahead) {
         *separator = separator_of(line);
         const int count = gpuspk_split_fields(line, *separator, fields, 3);
+        if (line.end - line.begin >= 14 && strncasecmp(line.begin, "%%MatrixMarket", 14) == 0)
+            return FAIL(GPUSPK_ERROR_FORMAT, "it is a Matrix Market file; name it .mtx");
         if (count == 0 || *line.begin == '#' || *line.begin == '%')
             continue;
         int numbers = 0;
@@ -94,6 +97,8 @@ static gpuspk_entries read_entries(cli *c, const char *path, gpuspk_entry_syntax
 gpuspk_sparse *load_table(cli *c, const char *path, gpuspk_dtype dtype, int64_t cols) {
     gpuspk_entries entries = read_entries(
         c, path, (gpuspk_entry_syntax){2, {INT32_MAX, cols ? cols : INT32_MAX}, .has_value = true});
+    if (entries.count == 0)
+        cli_warn(c, "%s has no lines of row, column and value", path);
     gpuspk_sparse_arrays arrays = GPUSPK_SPARSE_ARRAYS_INIT;
     float *singles = dtype == GPUSPK_F32 ? cli_allocate(c, entries.count, sizeof(float)) : NULL;
     arrays.cols = cols;
