@@ -117,8 +117,9 @@ static void evaluate_block(const evaluation *e, const block *where, char *slots)
     const gpuspk_expr_job *job = e->job;
     block_operand operands[GPUSPK_MOST_OPERANDS];
     char *tile = slots + e->slot_count * e->chunk_bytes;
-    for (int i = 0; i <= job->program->inputs; i++) {
+    for (int i = 0; i == 0 || i <= job->program->inputs; i++) {
         const gpuspk_operand *operand = &job->operands[i];
+        operands[i] = (block_operand){0};
         if (i > 0 && !operand->data)
             continue;
         operands[i] = (block_operand){patch_of(operand, where), operand->dtype,

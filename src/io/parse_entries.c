@@ -61,7 +61,7 @@ static gpuspk_status parse_line(const parsing *p, gpuspk_span line, int64_t entr
         return FAIL(GPUSPK_ERROR_FORMAT, "\"%.*s\" has %d field%s, not %d%s", SPAN_TEXT(line),
                     found, found == 1 ? "" : "s", wanted,
                     found < wanted ? "; is the file truncated?" : "");
-    for (int i = 0; i < syntax->indices; i++) {
+    for (int i = 0; i < syntax->indices && i < GPUSPK_COUNT(index_names); i++) {
         int64_t index;
         if (!gpuspk_parse_integer(fields[i], p->c_locale, &index) || index < 1 ||
             index > syntax->bounds[i])

@@ -60,8 +60,9 @@ ALWAYS_INLINE vec operate(gpuspk_operation operation, vec a, vec b, vec c) {
     case TERM_SIN: return vector_sin(a);
     case TERM_COS: return vector_cos(a);
     case TERM_TANH: return vector_tanh(a);
-    case TERM_MIN: return choose(a == a, smaller(a, b), a);
-    case TERM_MAX: return choose(a == a, larger(a, b), a);
+    /* Only NaN fails these comparisons. */
+    case TERM_MIN: return choose(a >= -INFINITY, smaller(a, b), a);
+    case TERM_MAX: return choose(a >= -INFINITY, larger(a, b), a);
     case TERM_POW: return vector_pow(a, b);
     case TERM_WHERE: return choose(a != 0, b, c);
     case TERM_EQUAL: return truth(a == b);

@@ -55,8 +55,8 @@ ALWAYS_INLINE void store(real *to, vec v) {
 
 /* The address need not be valid. */
 ALWAYS_INLINE void prefetch(const real *base, int64_t offset) {
-    __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset * sizeof(real)), 0,
-                       2); // NOLINT(performance-no-int-to-ptr)
+    const uintptr_t address = (uintptr_t)base + (uintptr_t)offset * sizeof(real);
+    __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
 }
 
 ALWAYS_INLINE vec splat(real x) {
