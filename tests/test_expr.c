@@ -177,7 +177,7 @@ START_TEST(transposes_may_overlap_the_target) {
 END_TEST
 
 START_TEST(the_most_names_all_crossed) {
-    char text[512] = "Y = 0", names[GPUSPK_EXPR_MAX_NAMES][8];
+    char text[512] = "Y = 0", names[GPUSPK_EXPR_MAX_NAMES][16];
     gpuspk_binding bindings[GPUSPK_EXPR_MAX_NAMES + 1] = {
         {"Y", matrix_of(GPUSPK_F64, 19, 35, NULL), 0}};
     long double expected[19 * 35] = {0};
