@@ -22,12 +22,19 @@ jq -r '.[].file' "$scratch/compile_commands.json" |
 
 nvcc=$(sed -n 's/^GPUSPK_NVCC:FILEPATH=\(\/.*\)/\1/p' "$build_folder/CMakeCache.txt")
 [[ -n $nvcc ]] || exit 0
-# clang 14 is older than the CUDA headers, and needs help to read them.
+# clang 14 is older than the CUDA headers, and needs help to read them. The analyser gets a smaller
+# budget, since it spends it on every instance of a template.
 cuda=$(dirname "$(dirname "$(realpath "$nvcc")")")
 touch "$scratch/texture_fetch_functions.h"
+for name in ca cs wb; do
+    echo "template <typename T> __device__ T __ld$name(const T *);"
+    echo "template <typename T> __device__ void __st$name(T *, T);"
+done >"$scratch/cache_hints.h"
 git ls-files -z '*.cu' | xargs -0 -P "$(nproc)" -I {} clang-tidy --quiet {} -- \
     -x cuda --cuda-host-only --cuda-gpu-arch=sm_80 --cuda-path="$cuda" -nocudalib -std=c++17 \
     -Wno-unknown-cuda-version -fno-caret-diagnostics -isystem "$cuda/include/cccl" \
-    -isystem "$scratch" -D__CLANG_CUDA_TEXTURE_INTRINSICS_H__ -D__grid_constant__= \
+    -isystem "$scratch" -include cache_hints.h \
+    -D__CLANG_CUDA_TEXTURE_INTRINSICS_H__ -D__grid_constant__= \
+    -Xclang -analyzer-config -Xclang max-nodes=5000 \
     -Xclang -fcuda-allow-variadic-functions -DCUB_WRAPPED_NAMESPACE=gpuspk_cub \
     -DGPUSPK_CUDA_LIBRARIES='""' -Iinclude -Isrc -Ibench -Itests -I"$build_folder/generated"

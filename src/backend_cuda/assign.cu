@@ -5,7 +5,7 @@
 
 #define DEFINE_CONVERSION(tag, name, type)                                                         \
     template <typename From>                                                                       \
-    static __device__ inline void convert(From x, type &y) {                                       \
+    static __device__ inline void convert(From x, type(&y)) {                                      \
         if constexpr (std::is_same<From, type>::value)                                             \
             y = x;                                                                                 \
         else if constexpr (std::is_floating_point<From>::value)                                    \

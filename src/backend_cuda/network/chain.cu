@@ -37,7 +37,8 @@ static __device__ inline void load_tile(const pass &p, int first, int rows, int 
 #pragma unroll
     for (int i = 0; i < 4; i++)
         row[i] = source_row(p, first + min(4 * chunk + i, rows - 1));
-#pragma unroll(4096 / THREADS)
+    constexpr int AT_ONCE = 4096 / THREADS;
+#pragma unroll AT_ONCE
     for (int neuron = (int)threadIdx.x / CHUNKS; neuron < neurons; neuron += THREADS / CHUNKS) {
         const int64_t at = neuron * p.in.neuron_stride;
         tile[neuron * CHUNKS + chunk] = {__ldg(row[0] + at), __ldg(row[1] + at), __ldg(row[2] + at),
