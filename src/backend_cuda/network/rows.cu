@@ -127,7 +127,7 @@ static __global__ void __launch_bounds__(LIST_THREADS)
 #pragma unroll
         for (unsigned &vote : votes) {
             vote = __ballot_sync(ALL_LANES, (int)vote);
-            total += (int)__popc(vote);
+            total += __popc((int)vote);
         }
         __syncthreads();
         if (lane == 0)
@@ -143,14 +143,14 @@ static __global__ void __launch_bounds__(LIST_THREADS)
 #pragma unroll
         for (int i = 0; i < FLAGS_AT_ONCE; i++) {
             if (total > 0 && votes[i] >> lane & 1) {
-                const int place = at + (int)__popc(votes[i] & ((1U << lane) - 1));
+                const int place = at + __popc((int)(votes[i] & ((1U << lane) - 1)));
                 p.flags[first + i * WARP] = 0;
                 list.sources[place] = first + i * WARP;
                 list.row_numbers[place] = numbers[i];
                 if (live)
                     live[numbers[i]] = 1;
             }
-            at += (int)__popc(votes[i]);
+            at += __popc((int)votes[i]);
         }
     }
     if (threadIdx.x == 0)
