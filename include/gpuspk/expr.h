@@ -54,7 +54,8 @@ gpuspk_status gpuspk_expr_info(const gpuspk_expr *expr, gpuspk_expr_report *repo
 
 /* Runs the expression. Each of its names must be bound once; other bindings are ignored.
  * On CUDA the first run with each combination of types and layouts compiles a kernel, which needs
- * NVRTC and may wait. New scalars, sizes and addresses compile nothing. */
+ * NVRTC and may wait. New scalars compile nothing; nor do new sizes and addresses, unless they
+ * change how rows are aligned. */
 gpuspk_status gpuspk_expr_run(gpuspk_expr *expr, const gpuspk_binding *bindings, int64_t count);
 
 /* A new tensor of zeros to bind to the target: it has the broadcast shape of the right-hand side

@@ -1,5 +1,6 @@
 /* Assignment. Threads take equal runs of blocks. A crossed source goes through a tile that stays in
- * the cache, so that both operands move in whole cache lines. Memory bandwidth bounds it. */
+ * the cache, so that both operands move in whole cache lines. A large copy writes past the cache.
+ * Memory bandwidth bounds it. */
 #include "backend_omp/blocks.h"
 
 enum { BLOCK_ELEMENTS = 1 << 14, TILE_BYTES = 1 << 20 };
