@@ -181,6 +181,7 @@ static const struct {
     const char *on_cpu, *on_hopper;
 } kernel_cases[] = {{1001, 40, "panel-groups", "chain-groups"},
                     {1001, 1, "panel-scattered", "chain-scattered"},
+                    {1501, 1, "panel-scattered", "chain-scattered"},
                     {2503, 40, "panel-groups", "panel-groups"},
                     {2503, 1, "panel-scattered", "tile-16"},
                     {5003, 1, "panel-scattered", "tile-8"},
@@ -207,6 +208,21 @@ START_TEST(every_kernel_is_taken_and_right) {
     if (!on_gpu() || strcmp(context_info().instruction_set, "sm_90") == 0)
         ck_assert_str_eq(first.kernel,
                          on_gpu() ? kernel_cases[_i].on_hopper : kernel_cases[_i].on_cpu);
+    check_network(network, &m, 2e-5);
+    gpuspk_network_destroy(network);
+    free_model(&m);
+}
+END_TEST
+
+/* On a GPU the rows are shared among its multiprocessors, and each share among tiles of 4 to 32. */
+START_TEST(shares_of_every_size_fill_their_tiles) {
+    seed(_i);
+    const int64_t rows[] = {1, 700, 1500, 3000, 5001};
+    model m = {.inputs = random_inputs(rows[_i / 2], 60)};
+    append_random(&m, 60, _i % 2 ? 1100 : 90, 1, 3);
+    append_random(&m, _i % 2 ? 1100 : 90, 70, 1, 9);
+    append_random(&m, 70, 33, 1, 9);
+    gpuspk_network *network = build(&m, NULL);
     check_network(network, &m, 2e-5);
     gpuspk_network_destroy(network);
     free_model(&m);
@@ -380,6 +396,7 @@ END_TEST
 void add_network_tests(TCase *tests) {
     tcase_add_loop_test(tests, random_networks_match_the_reference, 0, 6);
     tcase_add_loop_test(tests, every_kernel_is_taken_and_right, 0, GPUSPK_COUNT(kernel_cases));
+    tcase_add_loop_test(tests, shares_of_every_size_fill_their_tiles, 0, 10);
     tcase_add_loop_test(tests, dead_rows_are_dropped_without_changing_the_others, 0, 2);
     tcase_add_test(tests, a_later_bias_revives_dead_rows);
     tcase_add_loop_test(tests, activations_on_exact_sums, 0, 2);

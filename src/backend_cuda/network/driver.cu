@@ -2,7 +2,7 @@
 #include "backend_cuda/network/network.cuh"
 
 /* Left for a kernel's static shared memory. */
-enum { RESERVED_SHARED_BYTES = 512 };
+enum { RESERVED_SHARED_BYTES = 2560 };
 
 /* Single layers drop dead rows after each of the first few, when most die, and then less often. */
 enum { EAGER_LAYERS = 16, LAYERS_PER_DROP = 8 };
@@ -21,8 +21,7 @@ static gpuspk_layer_format format(const gpuspk_context *ctx, int64_t inputs, int
                 1,
                 2,
                 1,
-                1,
-                false};
+                1};
     if (grouped)
         return {"panel-groups",
                 PANEL_GROUPS,
@@ -33,10 +32,10 @@ static gpuspk_layer_format format(const gpuspk_context *ctx, int64_t inputs, int
                 STEP_RUN,
                 4,
                 1,
-                1,
-                false};
-    if (chains)
-        return {"chain-scattered", CHAIN_SCATTERED, 1, WARP, STEP_RUN, STEP_RUN, 4, 2, 2, 4, true};
+                1};
+    const int run = SCATTERED_CHAIN_RUN;
+    if (chains && outputs <= SCATTERED_CHAIN_OUTPUTS)
+        return {"chain-scattered", CHAIN_SCATTERED, 1, WARP, run, run, run, 2, 1, 1};
     static const struct {
         const char *name;
         int rows, banks, bank_stride;
@@ -47,9 +46,12 @@ static gpuspk_layer_format format(const gpuspk_context *ctx, int64_t inputs, int
                  {"tile-2", 2, 16, 1}};
     for (const auto &tile : tiles)
         if (tile_shared_bytes(inputs, tile.rows) <= room && inputs <= UINT16_MAX)
-            return {tile.name,  TILE_SCATTERED + tile.rows, 1,    WARP, STEP_RUN, STEP_RUN, 4, 2,
-                    tile.banks, tile.bank_stride,           false};
-    return {"panel-scattered", PANEL_SCATTERED, 1, 1, 4, 1, 1, 4, 1, 1, false};
+            return {tile.name,  TILE_SCATTERED + tile.rows,
+                    1,          WARP,
+                    STEP_RUN,   STEP_RUN,
+                    4,          2,
+                    tile.banks, tile.bank_stride};
+    return {"panel-scattered", PANEL_SCATTERED, 1, 1, 4, 1, 1, 4, 1, 1};
 }
 
 static bool is_chain(const gpuspk_packed_layer *layer) {
@@ -168,8 +170,10 @@ static gpuspk_status run_pass(run_state *run, int64_t first, int64_t end) {
     p.backwards = first % 2 == 0;
     if (!drops)
         p.flags = NULL;
-    if (is_chain(layer))
-        TRY(gpuspk_cuda_chain_pass(run->ctx, &p, layer, (int)(end - first)));
+    if (layer->kernel == CHAIN_GROUPS)
+        TRY(gpuspk_cuda_group_chain_pass(run->ctx, &p, layer, (int)(end - first)));
+    else if (layer->kernel == CHAIN_SCATTERED)
+        TRY(gpuspk_cuda_scattered_chain_pass(run->ctx, &p, layer, (int)(end - first)));
     else if (is_panel(layer))
         TRY(gpuspk_cuda_panel_pass(run->ctx, &p, layer));
     else

@@ -4,7 +4,7 @@
 #ifndef GPUSPK_BACKEND_CUDA_NETWORK_GROUPS_CUH
 #define GPUSPK_BACKEND_CUDA_NETWORK_GROUPS_CUH
 
-#include "backend_cuda/network/network.cuh"
+#include "backend_cuda/network/chain.cuh"
 
 enum { CHUNKS = CHAIN_ROWS / 4 };
 
@@ -71,20 +71,11 @@ static __device__ inline void add_run(group_sums &sums, unsigned tile, const gro
     }
 }
 
-static __device__ inline void swap_if(bool condition, float4 &a, float4 &b) {
-    const float4 held = a;
-    a = condition ? b : a;
-    b = condition ? held : b;
-}
-
 /* The four threads of a group first reorder their chunks, so that they store to different banks. */
 static __device__ inline void store_output(gpuspk_rule rule, float4 *out, float4 (&sums)[CHUNKS],
                                            float bias, float cap) {
     const unsigned member = threadIdx.x % 4, first = shared_address(out + (own_turn() ^ member));
-    swap_if(member & 1, sums[0], sums[1]);
-    swap_if(member & 1, sums[2], sums[3]);
-    swap_if(member & 2, sums[0], sums[2]);
-    swap_if(member & 2, sums[1], sums[3]);
+    turn_chunks(sums, member);
 #pragma unroll
     for (unsigned j = 0; j < CHUNKS; j++)
         *shared_chunk(first ^ 16 * j) = activate_four(rule, sums[j], bias, cap);

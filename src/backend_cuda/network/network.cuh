@@ -11,17 +11,25 @@
 #include <type_traits>
 
 enum {
-    CHAIN_GROUPS, /* chain.cu: many layers on a tile of rows that stays in shared memory */
+    CHAIN_GROUPS, /* *_chain.cu: many layers on a tile of rows that stays in shared memory */
     CHAIN_SCATTERED,
     PANEL_GROUPS, /* panel.cu: one layer, with its inputs in global memory */
     PANEL_SCATTERED,
     TILE_SCATTERED /* tile.cu: one layer on a few rows in shared memory; add the number of rows */
 };
 
-enum { CHAIN_ROWS = 16, CHAIN_LAYERS = 32, PANEL_ROWS = 128 };
+enum {
+    CHAIN_ROWS = 16,
+    SCATTERED_CHAIN_ROWS = 2 * CHAIN_ROWS,
+    CHAIN_LAYERS = 32,
+    PANEL_ROWS = 128
+};
+
+/* Two to a thread. */
+enum { SCATTERED_CHAIN_OUTPUTS = 2048 };
 
 /* Steps that a thread loads together, and groups in a slice. */
-enum { STEP_RUN = 8, SLICE_GROUPS = 8 };
+enum { STEP_RUN = 8, SCATTERED_CHAIN_RUN = 4, SLICE_GROUPS = 8 };
 
 /* Activations: [position][neuron] with any strides if panel_stride is 0, and otherwise
  * [panel][neuron][PANEL_ROWS] with a neuron of zeros after the last. */
@@ -135,6 +143,7 @@ static __device__ inline float4 *shared_chunk(unsigned address) {
     return (float4 *)__cvta_shared_to_generic(address);
 }
 
+/* Two tiles for groups, or one of twice the rows for scattered outputs. */
 static inline int64_t chain_shared_bytes(int64_t widest) {
     return 2 * round_up(widest + 1, 2) * CHAIN_ROWS * (int64_t)sizeof(float);
 }
@@ -144,8 +153,10 @@ static inline int64_t tile_shared_bytes(int64_t inputs, int rows) {
 }
 
 extern "C" {
-gpuspk_status gpuspk_cuda_chain_pass(gpuspk_context *ctx, const pass *p,
-                                     const gpuspk_packed_layer *layers, int count);
+gpuspk_status gpuspk_cuda_group_chain_pass(gpuspk_context *ctx, const pass *p,
+                                           const gpuspk_packed_layer *layers, int count);
+gpuspk_status gpuspk_cuda_scattered_chain_pass(gpuspk_context *ctx, const pass *p,
+                                               const gpuspk_packed_layer *layers, int count);
 gpuspk_status gpuspk_cuda_tile_pass(gpuspk_context *ctx, const pass *p,
                                     const gpuspk_packed_layer *layer);
 /* Reads and writes panels only. */

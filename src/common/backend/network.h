@@ -27,7 +27,6 @@ typedef struct {
     /* If above 1: lanes l, l + bank_stride, ... in sets of `banks` share a memory access, which is
      * fastest when their inputs differ modulo `banks`. The packer orders each unit's inputs so. */
     int banks, bank_stride;
-    bool pair_lanes; /* with two banks: the packer also picks units that suit each other */
 } gpuspk_layer_format;
 
 GPUSPK_INLINE int64_t packed_position(int64_t step, int lane, int lanes, int run) {

@@ -133,37 +133,11 @@ static int longest_first(const void *left, const void *right) {
     return (a->rank > b->rank) - (a->rank < b->rank);
 }
 
-static int64_t odd_inputs(const gpuspk_host_layer *layer, int32_t output) {
-    int64_t odd = 0;
-    for (int64_t i = layer->offsets[output]; i < layer->offsets[output + 1]; i++)
-        odd += layer->sources[i] & 1;
-    return odd;
-}
-
-/* With two banks, two lanes never collide if one has as many odd inputs as the other has even ones.
- * Whole slices of one length are sorted by their odd inputs, so partners come from the two ends.
- * Among equals even outputs come first, so that partners mostly store to different banks too. */
-static void pair_opposites(const gpuspk_layer_format *format, const ranked_unit *sorted,
-                           int64_t count, ranked_unit *paired) {
-    memcpy(paired, sorted, (size_t)count * sizeof *sorted);
-    const int stride = format->bank_stride;
-    for (int64_t begin = 0, end = 0; begin < count; begin = end += format->lanes * (end == begin)) {
-        while (end + format->lanes <= count &&
-               sorted[end + format->lanes - 1].length == sorted[begin].length)
-            end += format->lanes;
-        for (int64_t pair = 0; pair < (end - begin) / 2; pair++) {
-            const int64_t at = begin + pair / stride * 2 * stride + pair % stride;
-            paired[at] = sorted[begin + pair];
-            paired[at + stride] = sorted[end - 1 - pair];
-        }
-    }
-}
-
 gpuspk_status gpuspk_order_units(gpuspk_context *ctx, const gpuspk_host_layer *layer,
                                  const gpuspk_layer_format *format, gpuspk_units *units) {
     ranked_unit *ranked;
     int32_t *members;
-    TRY(HOST_SCRATCH(ctx, 2 * units->count, ranked));
+    TRY(HOST_SCRATCH(ctx, units->count, ranked));
     TRY(HOST_SCRATCH(ctx, units->count * units->size, members));
     for (int64_t i = 0; i < units->count; i++)
         ranked[i].unit = (int32_t)i;
@@ -172,14 +146,9 @@ gpuspk_status gpuspk_order_units(gpuspk_context *ctx, const gpuspk_host_layer *l
     for (int64_t i = 0; i < units->count; i++) {
         const int32_t output = units->members[(int64_t)ranked[i].unit * units->size];
         ranked[i].length = ceil_div(fan_in(layer, output), format->quantum);
-        ranked[i].rank =
-            i + (format->pair_lanes ? (2 * odd_inputs(layer, output) + output % 2) << 31 : 0);
+        ranked[i].rank = i;
     }
     qsort(ranked, (size_t)units->count, sizeof *ranked, longest_first);
-    if (format->pair_lanes) {
-        pair_opposites(format, ranked, units->count, ranked + units->count);
-        ranked += units->count;
-    }
     for (int64_t i = 0; i < units->count; i++)
         memcpy(members + i * units->size, units->members + (int64_t)ranked[i].unit * units->size,
                (size_t)units->size * sizeof *members);

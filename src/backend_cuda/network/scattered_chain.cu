@@ -1,0 +1,238 @@
+/* Many narrow scattered layers in one kernel. A block keeps up to 32 rows in shared memory, as
+ * [neuron][row], and a thread sums one output for all of them in registers. Once all are done, the
+ * outputs replace the inputs.
+ *
+ * Every multiply-add needs its own four bytes of the tile, so shared memory's bandwidth bounds this
+ * at a quarter of the arithmetic peak. A neuron spans all the banks, in 8 chunks of four rows, and
+ * the 8 lanes that read together each start at another chunk, so no pattern has bank conflicts. A
+ * tile with fewer rows repeats its chunks to fill the 8, and costs that much less. */
+#include "backend_cuda/network/chain.cuh"
+
+enum { THREADS = 1024, WARPS = THREADS / WARP, PLACES = SCATTERED_CHAIN_ROWS / 4 };
+
+static __device__ inline unsigned own_turn(void) {
+    return threadIdx.x % PLACES;
+}
+
+/* The address of a thread's first chunk of a neuron. Its j-th is at that ^ 16 j. */
+static __device__ inline unsigned first_chunk(const float4 *tile, unsigned neuron) {
+    return shared_address(tile + own_turn()) + neuron * 16 * PLACES;
+}
+
+template <int CHUNKS>
+static __device__ inline void put_neuron(float4 *tile, int neuron, const float4 (&turned)[CHUNKS]) {
+#pragma unroll
+    for (unsigned j = 0; j < PLACES; j++)
+        *shared_chunk(first_chunk(tile, neuron) ^ 16 * j) = turned[j % CHUNKS];
+}
+
+template <int CHUNKS>
+static __device__ inline void get_neuron(const float4 *tile, int neuron, float4 (&rows)[CHUNKS]) {
+#pragma unroll
+    for (unsigned j = 0; j < CHUNKS; j++)
+        rows[j] = *shared_chunk(first_chunk(tile, neuron) ^ 16 * j);
+    turn_chunks(rows, own_turn());
+}
+
+static __device__ inline void clear_neuron(float4 *tile, int neuron) {
+    if (threadIdx.x < PLACES)
+        tile[neuron * PLACES + threadIdx.x] = {};
+}
+
+template <int CHUNKS>
+static __device__ inline void load_tile(const pass &p, int first, int rows, int neurons,
+                                        float4 *tile) {
+    __shared__ const float *sources[SCATTERED_CHAIN_ROWS];
+    if (!p.in.data) {
+        for (int i = (int)threadIdx.x; i < neurons * PLACES; i += THREADS)
+            tile[i] = {};
+        __syncthreads();
+        scatter_rows(p, first, rows, THREADS / (4 * CHUNKS), (float *)tile, 1, 4 * PLACES);
+    } else if (threadIdx.x < 4 * CHUNKS) { /* missing rows repeat the last, and are never stored */
+        sources[threadIdx.x] = source_row(p, first + min((int)threadIdx.x, rows - 1));
+    }
+    __syncthreads();
+#pragma unroll 1
+    for (int neuron = (int)threadIdx.x; neuron < neurons; neuron += THREADS) {
+        const int64_t at = neuron * p.in.neuron_stride;
+        float4 chunks[CHUNKS];
+        if (p.in.data) {
+#pragma unroll
+            for (int j = 0; j < CHUNKS; j++)
+                chunks[j] = {__ldcs(sources[4 * j] + at), __ldcs(sources[4 * j + 1] + at),
+                             __ldcs(sources[4 * j + 2] + at), __ldcs(sources[4 * j + 3] + at)};
+            turn_chunks(chunks, own_turn());
+        } else {
+#pragma unroll
+            for (unsigned j = 0; j < CHUNKS; j++)
+                chunks[j] = tile[neuron * PLACES + (j ^ own_turn()) % CHUNKS];
+        }
+        put_neuron(tile, neuron, chunks);
+    }
+    clear_neuron(tile, neurons);
+}
+
+/* A warp to a row, and a lane to a line of it. */
+static __device__ inline void prefetch_rows(const pass &p, int first, int end, int neurons) {
+    const int position = first + (int)threadIdx.x / WARP, neuron = (int)threadIdx.x % WARP * WARP;
+    if (p.in.data && position < end && neuron < neurons)
+        prefetch_line(source_row(p, position) + neuron * p.in.neuron_stride);
+}
+
+template <int CHUNKS>
+static __device__ inline void store_tile(const pass &p, int first, int rows, int neurons,
+                                         const float4 *tile) {
+    __shared__ float *targets[SCATTERED_CHAIN_ROWS];
+    float4 chunks[CHUNKS];
+    unsigned live = 0;
+#pragma unroll 1
+    for (int neuron = (int)threadIdx.x; p.flags && neuron < neurons; neuron += THREADS) {
+        get_neuron(tile, neuron, chunks);
+#pragma unroll
+        for (int j = 0; j < CHUNKS; j++)
+            live |= nonzero_bits(chunks[j]) << 4 * j;
+    }
+    if ((int)threadIdx.x < rows)
+        targets[threadIdx.x] = row_at(p.out, first + (int)threadIdx.x);
+    const unsigned stored = bits_of_block<THREADS>(p.flags ? live : ~0U) & ~0U >> (WARP - rows);
+    if (p.flags && threadIdx.x < WARP && stored >> threadIdx.x & 1)
+        p.flags[first + threadIdx.x] = 1;
+    const int end = p.out.data ? neurons + (p.out.panel_stride != 0) : 0; /* with a panel's zeros */
+#pragma unroll 1
+    for (int neuron = (int)threadIdx.x; neuron < end; neuron += THREADS) {
+        get_neuron(tile, neuron, chunks);
+#pragma unroll
+        for (int row = 0; row < 4 * CHUNKS; row++)
+            if (stored >> row & 1)
+                __stwb(targets[row] + neuron * p.out.neuron_stride,
+                       element_in(chunks[row / 4], row % 4));
+    }
+}
+
+/* The weights of one lane for SCATTERED_CHAIN_RUN steps. */
+typedef struct {
+    uint2 inputs;
+    float4 weights;
+} weight_run;
+
+/* A slice's steps, with the first run loaded ahead of time. */
+typedef struct {
+    int step, end;
+    weight_run next;
+} cursor;
+
+static __device__ inline weight_run load_run(const gpuspk_packed_layer &layer, int step) {
+    const unsigned at = (unsigned)step * (WARP / SCATTERED_CHAIN_RUN) + threadIdx.x % WARP;
+    const weight_run run = {__ldca((const uint2 *)layer.indices + at),
+                            __ldca((const float4 *)layer.weights + at)};
+    __syncwarp(); /* keeps the compiler from moving the loads down to their first use */
+    return run;
+}
+
+template <int CHUNKS>
+static __device__ inline void add_run(float4 (&sums)[CHUNKS], const float4 *tile,
+                                      const weight_run &run) {
+#pragma unroll
+    for (int i = 0; i < SCATTERED_CHAIN_RUN; i++) {
+        const unsigned first = first_chunk(tile, index_in({run.inputs.x, run.inputs.y, 0, 0}, i));
+#pragma unroll
+        for (unsigned j = 0; j < CHUNKS; j++)
+            add_product(sums[j], element_in(run.weights, i), *shared_chunk(first ^ 16 * j));
+    }
+}
+
+/* Computes the cursor's slice, moves the cursor to a `later` one, and returns the lane's output. */
+template <int CHUNKS>
+static __device__ inline int run_slice(const gpuspk_packed_layer &layer, int slice,
+                                       const gpuspk_packed_layer &later, int later_slice,
+                                       const float4 *tile, cursor &at, float4 (&sums)[CHUNKS]) {
+    const int place = slice * WARP + (int)threadIdx.x % WARP, end = at.end;
+    int step = at.step;
+    find_steps(later, later_slice, at.step, at.end);
+#pragma unroll 1
+    for (; step + SCATTERED_CHAIN_RUN < end; step += SCATTERED_CHAIN_RUN) {
+        const weight_run now = at.next;
+        at.next = load_run(layer, step + SCATTERED_CHAIN_RUN);
+        add_run(sums, tile, now);
+    }
+    const int target = slice < layer.slices ? __ldg(layer.targets + place) : -1;
+    const float bias = slice < layer.slices ? __ldg(layer.biases + place) : 0;
+    const weight_run last = at.next;
+    if (at.step < at.end)
+        at.next = load_run(later, at.step);
+    if (step < end)
+        add_run(sums, tile, last);
+    with_rule(layer.rule, [&](auto rule) {
+#pragma unroll
+        for (float4 &chunk : sums)
+            chunk = activate_four(rule.value, chunk, bias, layer.cap);
+    });
+    return target;
+}
+
+/* A thread has OUTPUTS outputs of 4 CHUNKS rows. `fetchers` blocks share the first fetch of the
+ * weights; it is 0 once they are in L2. */
+template <int OUTPUTS, int CHUNKS>
+static __device__ inline void run_tile(const pass &p, const chain &c, int first, int end,
+                                       int fetchers) {
+    extern __shared__ __align__(128) float4 tile[];
+    const int warp = (int)threadIdx.x / WARP, rows = min(end - first, 4 * CHUNKS);
+    for (int i = 0; fetchers && i < min(c.count, LAYERS_AHEAD); i++)
+        prefetch_layer(c.layers[i], fetchers);
+    load_tile<CHUNKS>(p, first, rows, c.layers[0].inputs, tile);
+    prefetch_rows(p, first + rows, end, c.layers[0].inputs);
+    cursor at = {};
+    find_steps(c.layers[0], warp, at.step, at.end);
+    if (at.step < at.end)
+        at.next = load_run(c.layers[0], at.step);
+    __syncthreads();
+    for (int i = 0; i < c.count; i++) {
+        if (fetchers && i + LAYERS_AHEAD < c.count)
+            prefetch_layer(c.layers[i + LAYERS_AHEAD], fetchers);
+        float4 sums[OUTPUTS][CHUNKS] = {};
+        int targets[OUTPUTS];
+#pragma unroll
+        for (int k = 0; k < OUTPUTS; k++)
+            targets[k] = run_slice(c.layers[i], warp + k * WARPS,
+                                   c.layers[min(i + (k + 1) / OUTPUTS, c.count - 1)],
+                                   warp + (k + 1) % OUTPUTS * WARPS, tile, at, sums[k]);
+        __syncthreads();
+#pragma unroll
+        for (int k = 0; k < OUTPUTS; k++)
+            if (targets[k] >= 0)
+                put_neuron(tile, targets[k], sums[k]);
+        clear_neuron(tile, c.layers[i].outputs);
+        __syncthreads();
+    }
+    store_tile<CHUNKS>(p, first, rows, c.layers[c.count - 1].outputs, tile);
+    __syncthreads();
+}
+
+/* The blocks take equal shares of the live rows. */
+template <int OUTPUTS>
+static __global__ void __launch_bounds__(THREADS, 1)
+    run_chain(const __grid_constant__ pass p, const __grid_constant__ chain c) {
+    constexpr int MOST = PLACES / OUTPUTS;
+    const int count = live_count(p), share = ((count - 1) / (4 * (int)gridDim.x) + 1) * 4;
+    const int begin = (int)blockIdx.x * share, end = min(begin + share, count);
+    for (int first = begin; first < end; first += 4 * MOST) {
+        const int fetchers = first == begin ? (count - 1) / share + 1 : 0;
+        if (end - first > 2 * MOST)
+            run_tile<OUTPUTS, MOST>(p, c, first, end, fetchers);
+        else if (end - first > MOST)
+            run_tile<OUTPUTS, MOST / 2>(p, c, first, end, fetchers);
+        else
+            run_tile<OUTPUTS, MOST / 4>(p, c, first, end, fetchers);
+    }
+}
+
+gpuspk_status gpuspk_cuda_scattered_chain_pass(gpuspk_context *ctx, const pass *p,
+                                               const gpuspk_packed_layer *layers, int count) {
+    const chain c = chain_of(layers, count);
+    bool narrow = true;
+    for (int i = 0; i < count; i++)
+        narrow &= layers[i].outputs <= THREADS;
+    const int64_t blocks = min64(ceil_div(p->rows, 4), gpu_of(ctx)->multiprocessors);
+    return launch(ctx, narrow ? run_chain<1> : run_chain<2>, (unsigned)blocks, THREADS,
+                  chain_shared_bytes(c.widest), *p, c);
+}
