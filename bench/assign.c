@@ -81,11 +81,9 @@ static double time_numexpr(const trial *t) {
 
 static void run_case(trial *t) {
     cli *c = t->c;
-    const double bandwidth = t->n > 100 ? copy_bandwidth(c) : INFINITY;
     char name[64];
     snprintf(name, sizeof name, "%s %" PRId64, cases[t->which].name, t->n);
-    result r = {.name = name,
-                .floor = cases[t->which].passes * 4.0 * (double)(t->n * t->n) / bandwidth};
+    result r = {.name = name};
     cli_check(c,
               gpuspk_tensor_create(c->ctx, GPUSPK_F32, t->which == COLUMN_SUMS, &t->n, &t->sums));
     cli_check(c, gpuspk_assign_scalar(GPUSPK_SET, 1, t->a));
@@ -96,14 +94,20 @@ static void run_case(trial *t) {
     cli_check(c, gpuspk_context_synchronize(c->ctx));
     r.planning = t->which == EXPRESSION && on_gpu(c) ? cli_seconds() - start : 0;
     check(t);
-    r.ours = median_seconds(c, run, t);
+    timed ours = {run, t, 0};
+    if (t->n > 100) {
+        const double bandwidth = copy_bandwidth(c, &ours);
+        r.floor = cases[t->which].passes * 4.0 * (double)(t->n * t->n) / bandwidth;
+        r.details = json_pack("{sf sf}", "share_of_copy", r.floor / ours.seconds,
+                              "copy_bytes_per_second", bandwidth);
+    } else {
+        median_seconds_in_turn(c, &ours, 1);
+    }
+    r.ours = ours.seconds;
     if (t->which == EXPRESSION && !on_gpu(c) && t->n > 100) {
         r.peer = time_numexpr(t);
         r.peer_name = r.peer > 0 ? "NumExpr" : NULL;
     }
-    if (t->n > 100)
-        r.details = json_pack("{sf sf}", "share_of_copy", r.floor / r.ours, "copy_bytes_per_second",
-                              bandwidth);
     report_result(c, &r);
     gpuspk_expr_destroy(t->expr);
     gpuspk_tensor_destroy(t->sums);

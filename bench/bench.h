@@ -17,16 +17,20 @@ bool case_selected(const cli *c, const char *name, bool usual);
  * runs of several. */
 double median_seconds(cli *c, void (*call)(void *), void *argument);
 
+/* The same for calls that take turns, so that a drifting machine favours none. */
+enum { MOST_IN_TURN = 4 };
+typedef struct {
+    void (*call)(void *);
+    void *argument;
+    double seconds;
+} timed;
+void median_seconds_in_turn(cli *c, timed *calls, int count);
+
 typedef struct {
     const char *name, *peer_name;
     double ours, peer, floor, planning; /* seconds; 0 where there is none */
     json_t *details;                    /* may be NULL; taken over */
 } result;
-
-/* Sets r->ours and r->peer from calls that alternate, so that a drifting machine favours neither.
- */
-void median_seconds_in_turn(cli *c, void (*ours)(void *), void (*peers)(void *), void *argument,
-                            result *r);
 
 void report_result(cli *c, const result *r);
 
@@ -34,9 +38,11 @@ void report_result(cli *c, const result *r);
 float *random_floats(int64_t count);
 gpuspk_tensor *square_matrix(cli *c, int64_t n, const float *values);
 
-/* What this hardware reaches in this run: f32 multiply-adds, and bytes read plus written by a copy,
- * per second. */
+/* What this hardware reaches in this run: f32 multiply-adds per second. */
 double peak_multiply_adds(cli *c);
-double copy_bandwidth(cli *c);
+
+/* Bytes read plus written per second by a copy. It takes turns with `beside`, whose seconds are set
+ * too. */
+double copy_bandwidth(cli *c, timed *beside);
 
 #endif

@@ -79,7 +79,7 @@ static void run_copy(void *argument) {
         memcpy(test->to + i * share, test->from + i * share, (size_t)share);
 }
 
-double copy_bandwidth(cli *c) {
+double copy_bandwidth(cli *c, timed *beside) {
     ceiling test = {.threads = (int)cli_backend(c).threads, .bytes = 1 << 30};
     gpuspk_tensor *both;
     gpuspk_tensor_report about = GPUSPK_TENSOR_REPORT_INIT;
@@ -88,7 +88,9 @@ double copy_bandwidth(cli *c) {
     cli_check(c, gpuspk_tensor_info(both, &about));
     test.from = about.data;
     test.to = test.from + test.bytes;
-    const double seconds = median_seconds(c, on_gpu(c) ? run_gpu_copy : run_copy, &test);
+    timed calls[] = {{on_gpu(c) ? run_gpu_copy : run_copy, &test, 0}, *beside};
+    median_seconds_in_turn(c, calls, 2);
+    *beside = calls[1];
     gpuspk_tensor_destroy(both);
-    return 2 * (double)test.bytes / seconds;
+    return 2 * (double)test.bytes / calls[0].seconds;
 }

@@ -76,10 +76,10 @@ static void compare(trial *t, const char *name, void (*ours)(void *), void (*pee
     char label[64];
     snprintf(label, sizeof label, "%s %" PRId64, name, t->n);
     result r = {label, t->peer ? t->peer->name : NULL, .floor = floor};
-    if (t->peer)
-        median_seconds_in_turn(t->c, ours, peers, t, &r);
-    else
-        r.ours = median_seconds(t->c, ours, t);
+    timed calls[] = {{ours, t, 0}, {peers, t, 0}};
+    median_seconds_in_turn(t->c, calls, t->peer ? 2 : 1);
+    r.peer = calls[1].seconds;
+    r.ours = calls[0].seconds;
     report_result(t->c, &r);
 }
 

@@ -15,11 +15,11 @@ bool case_selected(const cli *c, const char *name, bool usual) {
     return usual && c->operand_count == 0;
 }
 
-static double seconds_per_call(cli *c, void (*call)(void *), void *argument, int64_t calls) {
+static double seconds_per_call(cli *c, const timed *what, int64_t calls) {
     cli_check(c, gpuspk_context_synchronize(c->ctx));
     const double start = cli_seconds();
     for (int64_t i = 0; i < calls; i++)
-        call(argument);
+        what->call(what->argument);
     cli_check(c, gpuspk_context_synchronize(c->ctx));
     return (cli_seconds() - start) / (double)calls;
 }
@@ -29,30 +29,33 @@ static int ascending(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-double median_seconds(cli *c, void (*call)(void *), void *argument) {
-    enum { FEWEST = 3, MOST = 15 };
-    const double shortest_sample = 0.005, budget = 0.5;
-    double samples[MOST], estimate = seconds_per_call(c, call, argument, 1);
-    if (estimate < budget)
-        estimate = seconds_per_call(c, call, argument, 1);
-    const int64_t calls = 1 + (int64_t)(shortest_sample / estimate);
-    const int count = (int)min64(max64((int64_t)(budget / estimate), FEWEST), MOST) | 1;
-    for (int i = 0; i < count; i++)
-        samples[i] = seconds_per_call(c, call, argument, calls);
-    qsort(samples, (size_t)count, sizeof *samples, ascending);
-    return samples[count / 2];
+void median_seconds_in_turn(cli *c, timed *calls, int count) {
+    enum { FEWEST = 3, MOST = 41 };
+    const double shortest_sample = 0.005, budget = count > 1 ? 4 : 0.5;
+    double samples[MOST_IN_TURN][MOST], round = 0;
+    int64_t repeats[MOST_IN_TURN];
+    for (int i = 0; i < count; i++) {
+        double estimate = seconds_per_call(c, &calls[i], 1);
+        if (estimate < 0.5)
+            estimate = seconds_per_call(c, &calls[i], 1);
+        repeats[i] = 1 + (int64_t)(shortest_sample / estimate);
+        round += estimate * (double)repeats[i];
+    }
+    const int turns =
+        (int)min64(max64((int64_t)(budget / round), FEWEST), on_gpu(c) ? 15 : MOST) | 1;
+    for (int turn = 0; turn < turns; turn++)
+        for (int i = 0; i < count; i++)
+            samples[i][turn] = seconds_per_call(c, &calls[i], repeats[i]);
+    for (int i = 0; i < count; i++) {
+        qsort(samples[i], (size_t)turns, sizeof(double), ascending);
+        calls[i].seconds = samples[i][turns / 2];
+    }
 }
 
-void median_seconds_in_turn(cli *c, void (*ours)(void *), void (*peers)(void *), void *argument,
-                            result *r) {
-    enum { TURNS = 41 };
-    double samples[2][TURNS];
-    for (int i = 0; i < 2 * TURNS; i++)
-        samples[i % 2][i / 2] = seconds_per_call(c, i % 2 ? peers : ours, argument, 1);
-    for (int side = 0; side < 2; side++)
-        qsort(samples[side], TURNS, sizeof(double), ascending);
-    r->ours = samples[0][TURNS / 2];
-    r->peer = samples[1][TURNS / 2];
+double median_seconds(cli *c, void (*call)(void *), void *argument) {
+    timed alone = {call, argument, 0};
+    median_seconds_in_turn(c, &alone, 1);
+    return alone.seconds;
 }
 
 typedef struct {

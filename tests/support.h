@@ -14,7 +14,17 @@
 
 #define EACH_SUITE(X)                                                                              \
     X(context)                                                                                     \
-    X(tensor) X(assign) X(expr) X(reduce) X(dense) X(sparse) X(io) X(network) X(cli) X(cli_algebra)
+    X(tensor)                                                                                      \
+    X(assign)                                                                                      \
+    X(expr)                                                                                        \
+    X(reduce)                                                                                      \
+    X(dense)                                                                                       \
+    X(sparse)                                                                                      \
+    X(io)                                                                                          \
+    X(network)                                                                                     \
+    X(huge)                                                                                        \
+    X(cli)                                                                                         \
+    X(cli_algebra)
 #define DECLARE_SUITE(name) void add_##name##_tests(TCase *tests);
 EACH_SUITE(DECLARE_SUITE)
 

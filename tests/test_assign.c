@@ -72,14 +72,15 @@ START_TEST(large_crossed_layouts_go_through_tiles) {
 END_TEST
 
 START_TEST(large_copies_are_streamed) {
-    const gpuspk_dtype dtype = _i ? GPUSPK_F64 : GPUSPK_F32;
-    const int64_t rows = _i ? 1031 : 2053, cols = 2051;
+    const gpuspk_dtype dtype = _i % 2 ? GPUSPK_F64 : GPUSPK_F32;
+    const int64_t rows = _i % 2 ? 1031 : 2053, cols = _i % 2 ? 2075 : 2051;
+    const bool straight = _i == 2;
     const fenced_tensor dst = fenced(dtype, 2, (int64_t[]){rows, cols}, true);
-    gpuspk_tensor *src =
-        _i ? matrix_of(dtype, rows, cols, NULL) : transposed(matrix_of(dtype, cols, rows, NULL));
+    gpuspk_tensor *src = straight ? matrix_of(dtype, rows, cols, NULL)
+                                  : transposed(matrix_of(dtype, cols, rows, NULL));
     const long double *values = randomize(src, false);
     OK(gpuspk_assign(GPUSPK_SET, src, dst.view));
-    ck_assert_str_eq(last_path(), !on_gpu() ? "streamed" : _i ? "rows" : "tiles");
+    ck_assert_str_eq(last_path(), !on_gpu() ? "streamed" : straight ? "rows" : "tiles");
     const long double *ours = values_of(dst.view);
     for (int64_t i = 0; i < rows * cols; i++)
         EXPECT(ours[i] == values[i], "element %" PRId64 " differs", i);
@@ -126,7 +127,7 @@ void add_assign_tests(TCase *tests) {
     tcase_add_loop_test(tests, any_layouts_types_and_operator, 0, 8);
     tcase_add_test(tests, every_pair_of_types_on_every_path);
     tcase_add_loop_test(tests, large_crossed_layouts_go_through_tiles, 0, 4);
-    tcase_add_loop_test(tests, large_copies_are_streamed, 0, 2);
+    tcase_add_loop_test(tests, large_copies_are_streamed, 0, 3);
     tcase_add_test(tests, overlapping_operands_are_read_first);
     tcase_add_test(tests, bad_destinations_and_shapes_are_refused);
 }

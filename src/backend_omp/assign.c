@@ -3,7 +3,7 @@
  * Memory bandwidth bounds it. */
 #include "backend_omp/blocks.h"
 
-enum { BLOCK_ELEMENTS = 1 << 14, TILE_BYTES = 1 << 20 };
+enum { BLOCK_ELEMENTS = 1 << 16, TILE_BYTES = 1 << 20 };
 
 /* A destination of this many bytes would not stay in the cache anyway. */
 enum { STREAMED_BYTES = 1 << 24 };
@@ -43,11 +43,17 @@ static void assign_tiles(const void *job, int64_t begin, int64_t end, int worker
     const assignment *a = job;
     char *tile = a->tiles + worker * a->tile_bytes;
     const int64_t pitch = a->tile_pitch;
+    const gpuspk_real_kernels *kernels = real_kernels(a->kernels, a->src.dtype);
     for (int64_t number = begin; number < end; number++) {
         const block where = block_at(&a->grid, number);
-        real_kernels(a->kernels, a->src.dtype)
-            ->gather(where.rows, where.cols, tile, pitch, patch_of(&a->src, &where));
-        apply(a, &where, (gpuspk_patch){tile, pitch, 1});
+        const gpuspk_patch from = patch_of(&a->src, &where);
+        if (a->streamed) {
+            kernels->stream_crossed(where.rows, where.cols, patch_of(&a->job->dst, &where), from,
+                                    tile);
+        } else {
+            kernels->gather(where.rows, where.cols, tile, pitch, from);
+            apply(a, &where, (gpuspk_patch){tile, pitch, 1});
+        }
     }
 }
 
@@ -66,12 +72,13 @@ static gpuspk_status assign(gpuspk_context *ctx, const gpuspk_assign_job *job) {
                                    BLOCK_ELEMENTS);
     a.streamed = job->op == GPUSPK_SET && job->dst.dtype == a.src.dtype && is_real(a.src.dtype) &&
                  job->dst.strides[GPUSPK_INNER] == 1 &&
-                 (tiled || a.src.strides[GPUSPK_INNER] == 1) && shape[GPUSPK_INNER] >= 256 &&
+                 a.src.strides[tiled ? GPUSPK_ACROSS : GPUSPK_INNER] == 1 &&
+                 shape[GPUSPK_INNER] >= 256 &&
                  shape[0] * shape[1] * shape[2] * shape[3] * size >= STREAMED_BYTES;
     const int workers = block_workers(ctx, &a.grid);
     if (tiled) {
         a.tile_pitch = round_up(min64(a.grid.cols, shape[GPUSPK_INNER]), 32) + 64 / size;
-        a.tile_bytes = min64(a.grid.rows, shape[GPUSPK_ACROSS]) * a.tile_pitch * size;
+        a.tile_bytes = (min64(a.grid.rows, shape[GPUSPK_ACROSS]) + 8) * a.tile_pitch * size;
         TRY(gpuspk_scratch(ctx, workers, a.tile_bytes, &a.tiles));
     }
     ctx->path = a.streamed ? "streamed" : a.src.crossed ? "tiles" : "rows";

@@ -12,7 +12,7 @@ enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20, COPY_GRAIN = 1 << 20 };
 
 static gpuspk_status allocate(gpuspk_context *ctx, int64_t bytes, void **data) {
     (void)ctx;
-    const bool huge = bytes >= 2 * (int64_t)HUGE_PAGE;
+    const bool huge = bytes >= HUGE_PAGE;
     if (posix_memalign(data, huge ? HUGE_PAGE : CACHE_LINE, (size_t)bytes) != 0)
         return FAIL(GPUSPK_ERROR_MEMORY, "out of host memory: %" PRId64 " bytes are needed", bytes);
     if (huge)

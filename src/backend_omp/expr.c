@@ -5,13 +5,7 @@
 
 #include <string.h>
 
-enum {
-    CHUNK = 512,
-    WIDEST_VECTOR = 16,
-    BLOCK_ELEMENTS = 1 << 14,
-    TILE_ROWS = 128,
-    TILE_COLS = 512
-};
+enum { CHUNK = 512, WIDEST_VECTOR = 16, BLOCK_ELEMENTS = 1 << 14, TILE_BYTES = 1 << 20 };
 
 typedef struct {
     const gpuspk_expr_job *job;
@@ -167,11 +161,11 @@ gpuspk_status gpuspk_omp_evaluate(gpuspk_context *ctx, gpuspk_expr_plan *plan,
     }
     assign_slots(&e);
     e.grid = crossed
-                 ? cut_into_blocks(job->shape, TILE_ROWS, TILE_COLS)
+                 ? cut_into_tiles(ctx, job->shape, TILE_BYTES / e.size / max64(tiles, 1))
                  : cut_into_blocks(job->shape, blocks_along(BLOCK_ELEMENTS, cols), BLOCK_ELEMENTS);
     e.chunk_bytes = round_up(min64(rows * cols, CHUNK), WIDEST_VECTOR) * e.size;
-    e.tile_bytes = min64(rows, TILE_ROWS) *
-                   (round_up(min64(cols, TILE_COLS), WIDEST_VECTOR) + WIDEST_VECTOR) * e.size;
+    e.tile_bytes = min64(rows, e.grid.rows) *
+                   (round_up(min64(cols, e.grid.cols), WIDEST_VECTOR) + WIDEST_VECTOR) * e.size;
     e.worker_bytes = e.slot_count * e.chunk_bytes + tiles * e.tile_bytes;
     const int workers = block_workers(ctx, &e.grid);
     TRY(gpuspk_scratch(ctx, workers, e.worker_bytes, &e.scratch));

@@ -26,6 +26,9 @@ typedef struct {
                     gpuspk_patch from);
     /* Copies rows of unit stride past the cache, which saves reading the destination. */
     void (*stream)(int64_t rows, int64_t cols, gpuspk_patch to, gpuspk_patch from);
+    /* The same from columns of unit stride, through a tile with room for (rows + 8) x cols. */
+    void (*stream_crossed)(int64_t rows, int64_t cols, gpuspk_patch to, gpuspk_patch from,
+                           void *tile);
     /* Copies a patch to rows that are `pitch` apart; fast also when it is stored by columns. */
     void (*gather)(int64_t rows, int64_t cols, void *to, int64_t pitch, gpuspk_patch from);
     /* Computes a term from the `values` of earlier ones. It rounds `count` up to whole vectors. */

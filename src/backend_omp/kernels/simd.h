@@ -53,6 +53,20 @@ ALWAYS_INLINE void store(real *to, vec v) {
     memcpy(to, &v, sizeof v);
 }
 
+/* The elements in a cache line, and those before the next one starts. */
+enum { LINE = 64 / sizeof(real) };
+
+ALWAYS_INLINE int64_t to_next_line(const real *at) {
+    return (int64_t)(-(uintptr_t)at % 64 / sizeof(real));
+}
+
+/* Orders stores that went past the cache before later ones. */
+ALWAYS_INLINE void finish_streaming(void) {
+#if VECTOR_BYTES > 16
+    _mm_sfence();
+#endif
+}
+
 /* The address need not be valid. */
 ALWAYS_INLINE void prefetch(const real *base, int64_t offset) {
     const uintptr_t address = (uintptr_t)base + (uintptr_t)offset * sizeof(real);
@@ -104,6 +118,8 @@ extern const gpuspk_real_kernels JOIN(ISA_NAME(kernels), f32), JOIN(ISA_NAME(ker
 void KERNEL_NAME(combine)(gpuspk_assign_op op, int64_t rows, int64_t cols, gpuspk_patch to,
                           gpuspk_patch from);
 void KERNEL_NAME(stream)(int64_t rows, int64_t cols, gpuspk_patch to, gpuspk_patch from);
+void KERNEL_NAME(stream_crossed)(int64_t rows, int64_t cols, gpuspk_patch to, gpuspk_patch from,
+                                 void *tile);
 void KERNEL_NAME(gather)(int64_t rows, int64_t cols, void *to, int64_t pitch, gpuspk_patch from);
 void KERNEL_NAME(apply)(const gpuspk_term *term, int64_t count, void *const *values, void *result);
 void KERNEL_NAME(accumulate)(int op, int64_t rows, int64_t cols, gpuspk_patch from,

@@ -1,0 +1,118 @@
+/* Transposition in registers. */
+#include "backend_omp/kernels/simd.h"
+
+/* Transposition works on squares of SIDE x SIDE, with at most 32 bytes to a side. */
+#define SIDE ((VECTOR_BYTES > 16 ? 256 : 128) / GPUSPK_REAL_BITS)
+typedef real side __attribute__((vector_size(SIDE * sizeof(real))));
+
+#if SIDE == 8
+#define LOW_PAIRS(a, b) __builtin_shufflevector(a, b, 0, 8, 1, 9, 4, 12, 5, 13)
+#define HIGH_PAIRS(a, b) __builtin_shufflevector(a, b, 2, 10, 3, 11, 6, 14, 7, 15)
+#define LOW_HALVES(a, b) __builtin_shufflevector(a, b, 0, 1, 2, 3, 8, 9, 10, 11)
+#define HIGH_HALVES(a, b) __builtin_shufflevector(a, b, 4, 5, 6, 7, 12, 13, 14, 15)
+#elif SIDE == 4 && GPUSPK_REAL_BITS == 64
+#define LOW_PAIRS(a, b) __builtin_shufflevector(a, b, 0, 4, 2, 6)
+#define HIGH_PAIRS(a, b) __builtin_shufflevector(a, b, 1, 5, 3, 7)
+#define LOW_HALVES(a, b) __builtin_shufflevector(a, b, 0, 1, 4, 5)
+#define HIGH_HALVES(a, b) __builtin_shufflevector(a, b, 2, 3, 6, 7)
+#elif SIDE == 4
+#define LOW_PAIRS(a, b) __builtin_shufflevector(a, b, 0, 4, 1, 5)
+#define HIGH_PAIRS(a, b) __builtin_shufflevector(a, b, 2, 6, 3, 7)
+#else
+#define LOW_PAIRS(a, b) __builtin_shufflevector(a, b, 0, 2)
+#define HIGH_PAIRS(a, b) __builtin_shufflevector(a, b, 1, 3)
+#endif
+
+/* Interleaving transposes the squares within each 16 bytes; then their halves change places. */
+ALWAYS_INLINE void transpose_square(real *to, int64_t pitch, const real *from, int64_t stride) {
+    enum { SMALL = 128 / GPUSPK_REAL_BITS };
+    side v[SIDE], mixed[SIDE];
+    UNROLL for (int i = 0; i < SIDE; i++) memcpy(&v[i], from + i * stride, sizeof(side));
+    UNROLL for (int round = 1; round < SMALL; round *= 2) {
+        UNROLL for (int i = 0; i < SIDE; i += 2) {
+            const int first = i / SMALL * SMALL + i % SMALL / 2;
+            mixed[i] = LOW_PAIRS(v[first], v[first + SMALL / 2]);
+            mixed[i + 1] = HIGH_PAIRS(v[first], v[first + SMALL / 2]);
+        }
+        UNROLL for (int i = 0; i < SIDE; i++) v[i] = mixed[i];
+    }
+#ifdef LOW_HALVES
+    UNROLL for (int i = 0; i < SMALL; i++) {
+        v[i] = LOW_HALVES(mixed[i], mixed[i + SMALL]);
+        v[i + SMALL] = HIGH_HALVES(mixed[i], mixed[i + SMALL]);
+    }
+#endif
+    UNROLL for (int i = 0; i < SIDE; i++) memcpy(to + i * pitch, &v[i], sizeof(side));
+}
+
+void KERNEL_NAME(gather)(int64_t rows, int64_t cols, void *to, int64_t pitch, gpuspk_patch from) {
+    real *out = to;
+    const real *in = from.data;
+    if (from.row_stride != 1 || from.col_stride == 1 || rows < SIDE || cols < SIDE) {
+        ISA_NAME(convert)(rows, cols, REAL_DTYPE, (gpuspk_patch){to, pitch, 1}, REAL_DTYPE, from);
+        return;
+    }
+    /* A few long streams suit the hardware's prefetcher. The last square on each axis steps back.
+     */
+    for (int64_t next_col = 0; next_col < cols; next_col += SIDE) {
+        const int64_t col = min64(next_col, cols - SIDE);
+        for (int64_t next_row = 0; next_row < rows; next_row += SIDE) {
+            const int64_t row = min64(next_row, rows - SIDE);
+            transpose_square(out + row * pitch + col, pitch, in + col * from.col_stride + row,
+                             from.col_stride);
+        }
+    }
+}
+
+typedef real_bits side_mask __attribute__((vector_size(sizeof(side))));
+
+ALWAYS_INLINE side_mask load_side(const real *from) {
+    side_mask v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+/* Writes a row whose elements lie SIDE together in strips. Its whole lines go past the cache; those
+ * at the ends are shared, and have to be read. */
+ALWAYS_INLINE void stream_from_strips(real *to, int64_t cols, const real *from, int64_t strip) {
+    const int64_t head = min64(cols, to_next_line(to)), end = cols - (cols - head) % LINE;
+    const int64_t shift = head % SIDE;
+    side_mask early;
+    for (int i = 0; i < SIDE; i++)
+        early[i] = i + shift < SIDE ? -1 : 0;
+    for (int64_t col = 0; col < head; col++)
+        to[col] = from[col / SIDE * strip + col % SIDE];
+    const real *at = from + head / SIDE * strip + shift;
+    for (int64_t col = head; col < end; col += SIDE, at += strip) {
+        const side_mask v = (load_side(at) & early) | (load_side(at + strip - SIDE) & ~early);
+#if VECTOR_BYTES > 16
+        _mm256_stream_si256((__m256i *)(to + col), (__m256i)v);
+#else
+        memcpy(to + col, &v, sizeof v);
+#endif
+    }
+    for (int64_t col = end; col < cols; col++)
+        to[col] = from[col / SIDE * strip + col % SIDE];
+}
+
+/* The tile is filled in strips of SIDE columns, so that its own lines are written in order too. */
+void KERNEL_NAME(stream_crossed)(int64_t rows, int64_t cols, gpuspk_patch to, gpuspk_patch from,
+                                 void *tile) {
+    const int64_t strip = rows * SIDE + LINE, whole = rows < SIDE ? 0 : cols - cols % SIDE;
+    const real *in = from.data;
+    for (int64_t col = 0; col < whole; col += SIDE)
+        for (int64_t next_row = 0; next_row < rows; next_row += SIDE) {
+            const int64_t row = min64(next_row, rows - SIDE);
+            transpose_square((real *)tile + col / SIDE * strip + row * SIDE, SIDE,
+                             in + col * from.col_stride + row, from.col_stride);
+        }
+    for (int64_t row = 0; row < rows; row++) {
+        real *out = (real *)to.data + row * to.row_stride;
+        prefetch(out, 4 * to.row_stride);
+        prefetch(out, 4 * to.row_stride + cols - 1);
+        stream_from_strips(out, whole, (real *)tile + row * SIDE, strip);
+        for (int64_t col = whole; col < cols; col++)
+            out[col] = in[col * from.col_stride + row];
+    }
+    finish_streaming();
+}
