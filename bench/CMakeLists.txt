@@ -1,13 +1,13 @@
 # A peer whose library is not found is left out, and its column stays empty.
 option(GPUSPK_BENCH_GRAPHBLAS "Compare with SuiteSparse:GraphBLAS if it is found" ON)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c ../tests/reference/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c peers/mkl_sparse.c ../tests/reference/*.c)
 add_executable(gpuspk_bench ${sources})
 gpuspk_own_code(gpuspk_bench)
 target_include_directories(gpuspk_bench PRIVATE . ../tests)
 target_link_libraries(gpuspk_bench PRIVATE gpuspk_shell gpuspk_generate OpenMP::OpenMP_C)
 set_target_properties(gpuspk_bench PROPERTIES
-    OUTPUT_NAME gpuspk-bench RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+    ENABLE_EXPORTS ON OUTPUT_NAME gpuspk-bench RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_compile_definitions(gpuspk_bench PRIVATE BENCH_SOURCE_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 set_source_files_properties(ceilings.c PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 

@@ -7,6 +7,7 @@
 void bench_assign(cli *c);
 void bench_dense(cli *c);
 void bench_network(cli *c);
+void bench_sparse(cli *c);
 
 bool on_gpu(cli *c);
 
@@ -41,8 +42,8 @@ gpuspk_tensor *square_matrix(cli *c, int64_t n, const float *values);
 /* What this hardware reaches in this run: f32 multiply-adds per second. */
 double peak_multiply_adds(cli *c);
 
-/* Bytes read plus written per second by a copy. It takes turns with `beside`, whose seconds are set
- * too. */
+/* Bytes read plus written per second by a copy. It takes turns with `beside`, if that is not NULL,
+ * whose seconds are set too. */
 double copy_bandwidth(cli *c, timed *beside);
 
 #endif

@@ -88,9 +88,11 @@ double copy_bandwidth(cli *c, timed *beside) {
     cli_check(c, gpuspk_tensor_info(both, &about));
     test.from = about.data;
     test.to = test.from + test.bytes;
-    timed calls[] = {{on_gpu(c) ? run_gpu_copy : run_copy, &test, 0}, *beside};
-    median_seconds_in_turn(c, calls, 2);
-    *beside = calls[1];
+    timed calls[] = {{on_gpu(c) ? run_gpu_copy : run_copy, &test, 0},
+                     beside ? *beside : (timed){0}};
+    median_seconds_in_turn(c, calls, beside ? 2 : 1);
+    if (beside)
+        *beside = calls[1];
     gpuspk_tensor_destroy(both);
     return 2 * (double)test.bytes / calls[0].seconds;
 }

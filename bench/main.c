@@ -5,6 +5,7 @@ int main(int argc, char **argv) {
         {"assign", "assignment, expressions and reductions", bench_assign},
         {"dense", "the matrix product and LU", bench_dense},
         {"network", "sparse networks", bench_network},
+        {"sparse", "sparse products and CG", bench_sparse},
         {0}};
     return cli_main("gpuspk-bench",
                     "Checks each result, then times it beside a peer and the hardware's floor.",

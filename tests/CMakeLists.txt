@@ -10,6 +10,8 @@ target_link_libraries(gpuspk_tests PRIVATE gpuspk_generate OpenMP::OpenMP_C PkgC
     ${CHECK_LIBRARIES})
 set_target_properties(gpuspk_tests PROPERTIES
     OUTPUT_NAME gpuspk-tests RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_custom_command(TARGET gpuspk_tests POST_BUILD COMMAND ${CMAKE_COMMAND} -E copy_directory
+    ${CMAKE_CURRENT_SOURCE_DIR}/fixtures ${PROJECT_BINARY_DIR}/fixtures)
 add_dependencies(gpuspk_tests gpuspk_cli)
 if(GPUSPK_HAS_CUDA)
     target_compile_definitions(gpuspk_tests PRIVATE HAVE_CUDA)

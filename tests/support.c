@@ -111,15 +111,23 @@ char *file_text(const char *path) {
     return text;
 }
 
+const char *program_folder(void) {
+    static char own[PATH_MAX];
+    if (!*own) {
+        ck_assert(readlink("/proc/self/exe", own, sizeof own - 1) > 0);
+        *strrchr(own, '/') = 0;
+    }
+    return own;
+}
+
 program_run run_program(const char *format, ...) {
-    char own[PATH_MAX] = "", arguments[2 * PATH_MAX], command[4 * PATH_MAX];
-    ck_assert(readlink("/proc/self/exe", own, sizeof own - 1) > 0);
-    *strrchr(own, '/') = 0;
+    char arguments[2 * PATH_MAX], command[4 * PATH_MAX];
     va_list list;
     va_start(list, format);
     vsnprintf(arguments, sizeof arguments, format, list);
     va_end(list);
-    snprintf(command, sizeof command, "PATH='%s':$PATH; { %s; } >.output 2>&1", own, arguments);
+    snprintf(command, sizeof command, "PATH='%s':$PATH; { %s; } >.output 2>&1", program_folder(),
+             arguments);
     const int status = system(command);
     const program_run run = {WIFEXITED(status) ? WEXITSTATUS(status) : -1, file_text(".output")};
     remove(".output");

@@ -20,11 +20,15 @@
     X(reduce)                                                                                      \
     X(dense)                                                                                       \
     X(sparse)                                                                                      \
+    X(sparse_matmul)                                                                               \
+    X(sparse_product)                                                                              \
+    X(solver)                                                                                      \
     X(io)                                                                                          \
     X(network)                                                                                     \
     X(huge)                                                                                        \
     X(cli)                                                                                         \
-    X(cli_algebra)
+    X(cli_algebra)                                                                                 \
+    X(cli_sparse)
 #define DECLARE_SUITE(name) void add_##name##_tests(TCase *tests);
 EACH_SUITE(DECLARE_SUITE)
 
@@ -64,6 +68,9 @@ const char *data_path(const char *name);
 #define NEED_DATA()                                                                                \
     if (!data_path(""))                                                                            \
     SKIP("GPUSPK_TEST_DATA is not set")
+
+/* Where the test program is, with gpuspk and a copy of tests/fixtures beside it. */
+const char *program_folder(void);
 
 void write_text(const char *path, const char *text);
 void write_bytes(const char *path, const void *bytes, size_t size);
@@ -113,6 +120,18 @@ int random_shape(int64_t most_elements, int64_t *shape);
 gpuspk_tensor *broadcastable(gpuspk_dtype dtype, int ndim, const int64_t *shape);
 int64_t broadcast_index(const gpuspk_tensor_report *from, const gpuspk_tensor_report *to,
                         int64_t i);
+
+/* Sparse matrices on the host, which the test owns. Rows are sorted. */
+host_csr own_csr(host_csr matrix);
+host_csr csr_of(const gpuspk_sparse *sparse);
+gpuspk_sparse *sparse_of(const host_csr *matrix, gpuspk_dtype dtype);
+
+/* Up to `longest` random columns in each row, with a third of the rows empty. Values are multiples
+ * of 1/2 from -2 to 2, so that sums of their products are exact. */
+host_csr random_csr(int64_t rows, int64_t cols, int64_t longest);
+
+/* The names of the files in matrices/real, for data_path(). The last is NULL. */
+extern const char *const real_matrices[];
 
 /* NaN equals NaN. */
 bool close_to(long double ours, long double expected, long double tolerance);

@@ -16,6 +16,13 @@ static int next_owned(void) {
     return owned_count++;
 }
 
+host_csr own_csr(host_csr matrix) {
+    owned[next_owned()].memory = matrix.offsets;
+    owned[next_owned()].memory = matrix.indices;
+    owned[next_owned()].memory = matrix.values;
+    return matrix;
+}
+
 void *test_memory(int64_t count, size_t size) {
     return owned[next_owned()].memory = zeroed(count, size);
 }

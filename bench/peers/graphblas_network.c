@@ -2,20 +2,7 @@
  * in the challenge does it, and with batches of full ones, for which it has a vectorised product.
  * Dead rows cost the first nothing; the second drops them at the same depths as ours. */
 #include "common/activation.h"
-#include "peers/peers.h"
-
-#include <GraphBLAS.h>
-#include <stdio.h>
-#include <stdlib.h>
-
-#define MUST(call) must(call, #call)
-
-static void must(GrB_Info status, const char *call) {
-    if (status != GrB_SUCCESS) {
-        fprintf(stderr, "the peer failed with status %d in %s\n", status, call);
-        exit(1);
-    }
-}
+#include "peers/graphblas.h"
 
 typedef struct {
     const reference_layer *layers;

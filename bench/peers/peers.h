@@ -30,6 +30,43 @@ typedef struct {
 
 extern const dense_peer cublas_dense, openblas_dense;
 
+/* A square matrix with 32-bit offsets, on the host. */
+typedef struct {
+    gpuspk_dtype dtype;
+    int32_t n, entries;
+    int32_t *offsets, *columns;
+    void *values;
+} peer_matrix;
+
+typedef enum { TIMES_DENSE, TRANSPOSE_TIMES_DENSE, SQUARED, CG_ITERATIONS } sparse_operation;
+
+/* x and y are in backend memory, with `width` columns in C order. CG takes that many iterations
+ * from y = 0, with x for b. */
+typedef struct {
+    const peer_matrix *matrix;
+    sparse_operation operation;
+    int width, threads;
+    const void *x;
+    void *y;
+} sparse_task;
+
+typedef struct {
+    const char *name;
+    int64_t entries, peak_bytes; /* of a square, once it has run; 0 if unknown */
+    bool writes_y;
+} sparse_outcome;
+
+/* `open` prepares one of `methods` ways to do a task. It gives NULL if that way does not apply or
+ * fails, and else what `run` and `close` take. It keeps *outcome up to date. */
+typedef struct {
+    int methods;
+    void *(*open)(const sparse_task *task, int method, sparse_outcome *outcome);
+    void (*run)(void *peer);
+    void (*close)(void *peer);
+} sparse_peer;
+
+extern const sparse_peer cusparse_products, cusparse_square, mkl_sparse, graphblas_sparse;
+
 /* Enqueues a kernel of nothing but multiply-adds, and returns how many. */
 double gpu_multiply_adds(void);
 void gpu_copy(void *to, const void *from, int64_t bytes);

@@ -9,7 +9,9 @@
 #include "expr.h"
 #include "io.h"
 #include "network.h"
+#include "operator.h"
 #include "reduce.h"
+#include "solver.h"
 #include "sparse.h"
 #include "tensor.h"
 

@@ -42,16 +42,56 @@ typedef struct gpuspk_sparse_report {
     gpuspk_dtype dtype;
     gpuspk_space space;
     int64_t rows, cols;
-    int64_t entries; /* after summing duplicates */
+    int64_t entries;       /* after summing duplicates */
+    int64_t given_entries; /* the values that gpuspk_sparse_set_values takes */
+    int64_t plan_bytes;    /* backend memory that the plan of its products holds so far */
 } gpuspk_sparse_report;
 
 #define GPUSPK_SPARSE_REPORT_INIT                                                                  \
-    { sizeof(gpuspk_sparse_report), GPUSPK_DTYPE_AUTO, GPUSPK_HOST, 0, 0, 0 }
+    { sizeof(gpuspk_sparse_report), GPUSPK_DTYPE_AUTO, GPUSPK_HOST, 0, 0, 0, 0, 0 }
+
+typedef enum gpuspk_orientation {
+    GPUSPK_NO_TRANSPOSE = 0,
+    GPUSPK_TRANSPOSE = 1
+} gpuspk_orientation;
+
+/* What a matrix may keep to speed up gpuspk_sparse_matmul. */
+typedef enum gpuspk_plan {
+    GPUSPK_PLAN_FAST = 0, /* compressed indices, repacked values and a stored transpose */
+    GPUSPK_PLAN_LEAN = 1  /* about two bytes a row; transposed products are several times slower */
+} gpuspk_plan;
+
+typedef struct gpuspk_product_options {
+    size_t size;
+    double drop; /* entries of at most this magnitude are left out; negative: none are */
+    gpuspk_progress_fn progress; /* counts rows, twice over with `drop`; may be NULL */
+    void *progress_user;
+} gpuspk_product_options;
+
+#define GPUSPK_PRODUCT_OPTIONS_INIT                                                                \
+    { sizeof(gpuspk_product_options), -1.0, NULL, NULL }
 
 /* Copies the arrays. Entries may be unsorted; duplicates are summed in the order given. An index
  * out of range or an offset that decreases is refused with its position. Waits. */
 gpuspk_status gpuspk_sparse_create(gpuspk_context *ctx, const gpuspk_sparse_arrays *arrays,
                                    gpuspk_sparse **matrix);
+
+/* As gpuspk_sparse_create, but borrows the arrays, which must be in the backend's own space. They
+ * are never reordered, and the indices must not change. CSR with sorted, distinct i32 columns is
+ * used where it lies; of anything else the matrix keeps a converted copy. `release` is as for
+ * gpuspk_tensor_wrap. Waits. */
+gpuspk_status gpuspk_sparse_wrap(gpuspk_context *ctx, const gpuspk_sparse_arrays *arrays,
+                                 gpuspk_release_fn release, void *release_user,
+                                 gpuspk_sparse **matrix);
+
+/* Replaces the values and keeps the plan. They have the matrix's type and the order of the arrays
+ * that made it, duplicates included, or else the order of gpuspk_sparse_read's CSR. `bytes` must be
+ * their exact size. A wrapped array is overwritten. A host buffer is as for gpuspk_tensor_write. */
+gpuspk_status gpuspk_sparse_set_values(gpuspk_sparse *matrix, gpuspk_space space,
+                                       const void *values, int64_t bytes);
+
+/* Must follow each edit of the wrapped values, which is finished or enqueued on the stream. */
+gpuspk_status gpuspk_sparse_values_changed(gpuspk_sparse *matrix);
 
 /* The elements of a two-axis tensor that are not zero. Integers become f64. Waits. */
 gpuspk_status gpuspk_sparse_from_dense(const gpuspk_tensor *dense, gpuspk_sparse **matrix);
@@ -74,6 +114,23 @@ gpuspk_status gpuspk_sparse_to_dense(const gpuspk_sparse *matrix, gpuspk_tensor 
 
 /* A new matrix that holds the transpose. */
 gpuspk_status gpuspk_sparse_transpose(const gpuspk_sparse *matrix, gpuspk_sparse **transposed);
+
+/* y = alpha op(matrix) x + beta y, for two vectors or two matrices of any types and layouts, which
+ * may overlap. Arithmetic is in the widest floating type of the three. With beta 0 the old y is not
+ * read, and with alpha 0 neither are matrix and x. The first product of each kind (plain or
+ * transposed, vector or matrix, f32 or f64) plans, and waits. */
+gpuspk_status gpuspk_sparse_matmul(double alpha, const gpuspk_sparse *matrix,
+                                   gpuspk_orientation orientation, const gpuspk_tensor *x,
+                                   double beta, gpuspk_tensor *y);
+
+/* Frees the matrix's plan, and sets the kind that its next product makes. */
+gpuspk_status gpuspk_sparse_set_plan(gpuspk_sparse *matrix, gpuspk_plan plan);
+
+/* A new matrix a b, in the wider of their types. Without `drop` it has an entry wherever stored
+ * entries meet, even if they cancel. If it does not fit, GPUSPK_ERROR_MEMORY gives its size. Waits.
+ */
+gpuspk_status gpuspk_sparse_product(const gpuspk_sparse *a, const gpuspk_sparse *b,
+                                    const gpuspk_product_options *options, gpuspk_sparse **product);
 
 #ifdef __cplusplus
 }

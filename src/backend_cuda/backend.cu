@@ -122,7 +122,9 @@ gpuspk_status gpuspk_cuda_open(gpuspk_context *ctx) {
                                                  &gpuspk_cuda_primitives,
                                                  &gpuspk_cuda_assign,
                                                  &gpuspk_cuda_dense,
-                                                 &gpuspk_cuda_network};
+                                                 &gpuspk_cuda_network,
+                                                 &gpuspk_cuda_sparse,
+                                                 &gpuspk_cuda_solver};
     gpuspk_gpu *gpu = NULL;
     TRY(make_state(&gpu));
     ctx->state = gpu;

@@ -60,10 +60,13 @@ extern const gpuspk_primitive_table gpuspk_cuda_primitives;
 extern const gpuspk_assign_table gpuspk_cuda_assign;
 extern const gpuspk_dense_table gpuspk_cuda_dense;
 extern const gpuspk_network_table gpuspk_cuda_network;
+extern const gpuspk_sparse_table gpuspk_cuda_sparse;
+extern const gpuspk_solver_table gpuspk_cuda_solver;
 
 gpuspk_status gpuspk_cuda_evaluate(gpuspk_context *ctx, gpuspk_expr_plan *plan,
                                    const gpuspk_expr_job *job);
 gpuspk_status gpuspk_cuda_reduce(gpuspk_context *ctx, const gpuspk_reduce_job *job);
+gpuspk_status gpuspk_cuda_sparse_product(gpuspk_context *ctx, const gpuspk_sparse_product_job *job);
 void gpuspk_cuda_close_dense(gpuspk_gpu *gpu);
 }
 

@@ -85,6 +85,8 @@ static const gpuspk_backend_table backend = {
     .assign = &gpuspk_omp_assign,
     .dense = &gpuspk_omp_dense,
     .network = &gpuspk_omp_network,
+    .sparse = &gpuspk_omp_sparse,
+    .solver = &gpuspk_omp_solver,
 };
 
 /* The best instruction set that the CPU has and GPUSPK_MAX_ISA allows. */

@@ -32,10 +32,13 @@ extern const gpuspk_primitive_table gpuspk_omp_primitives;
 extern const gpuspk_assign_table gpuspk_omp_assign;
 extern const gpuspk_dense_table gpuspk_omp_dense;
 extern const gpuspk_network_table gpuspk_omp_network;
+extern const gpuspk_sparse_table gpuspk_omp_sparse;
+extern const gpuspk_solver_table gpuspk_omp_solver;
 
 gpuspk_status gpuspk_omp_evaluate(gpuspk_context *ctx, gpuspk_expr_plan *plan,
                                   const gpuspk_expr_job *job);
 gpuspk_status gpuspk_omp_reduce(gpuspk_context *ctx, const gpuspk_reduce_job *job);
+gpuspk_status gpuspk_omp_sparse_product(gpuspk_context *ctx, const gpuspk_sparse_product_job *job);
 gpuspk_status gpuspk_omp_sort(gpuspk_context *ctx, uint64_t *keys, gpuspk_indices payload,
                               int64_t count, int first_bit, int end_bit);
 

@@ -1,5 +1,6 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson)
+pkg_check_modules(LIBZIP REQUIRED IMPORTED_TARGET GLOBAL libzip)
 
 # Generated data, for the demos, the tests and the benchmarks.
 file(GLOB sources CONFIGURE_DEPENDS generate/*.c)
@@ -16,6 +17,6 @@ target_link_libraries(gpuspk_shell PUBLIC gpuspk PkgConfig::JANSSON)
 file(GLOB sources CONFIGURE_DEPENDS *.c formats/*.c)
 add_executable(gpuspk_cli ${sources})
 gpuspk_own_code(gpuspk_cli)
-target_link_libraries(gpuspk_cli PRIVATE gpuspk_shell gpuspk_generate)
+target_link_libraries(gpuspk_cli PRIVATE gpuspk_shell gpuspk_generate PkgConfig::LIBZIP)
 set_target_properties(gpuspk_cli PROPERTIES
     OUTPUT_NAME gpuspk RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -8,6 +8,8 @@
 #include "common/backend/expr.h"
 #include "common/backend/network.h"
 #include "common/backend/primitives.h"
+#include "common/backend/solver.h"
+#include "common/backend/sparse.h"
 #include "common/reduction.h"
 #include "common/runtime.h"
 
@@ -47,6 +49,8 @@ struct gpuspk_backend_table {
     const gpuspk_assign_table *assign;
     const gpuspk_dense_table *dense;
     const gpuspk_network_table *network;
+    const gpuspk_sparse_table *sparse;
+    const gpuspk_solver_table *solver;
 };
 
 /* Each fills in the context's backend, state and description, or says why it cannot. */

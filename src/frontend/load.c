@@ -60,6 +60,7 @@ static gpuspk_status from_sparse_file(gpuspk_context *ctx, const gpuspk_host_arr
         TRY(gpuspk_tensor_new(ctx, dtype, 2, array->shape, &out->dense));
     gpuspk_sparse *matrix;
     TRY(gpuspk_sparse_build(ctx, &arrays, &matrix));
+    gpuspk_sparse_forget_map(matrix);
     return form == AS_DENSE ? gpuspk_sparse_to_view(matrix, &out->dense->view)
                             : gpuspk_sparse_as(matrix, dtype, &out->sparse);
 }

@@ -14,12 +14,30 @@ typedef struct {
     gpuspk_entries entries; /* the caller frees these, also after a failure */
 } gpuspk_host_array;
 
+static inline int64_t gpuspk_host_elements(const gpuspk_host_array *array) {
+    int64_t count = 1;
+    for (int axis = 0; axis < array->ndim; axis++)
+        count *= array->shape[axis];
+    return count;
+}
+
 bool gpuspk_is_npy(const char *bytes, int64_t size);
 
 /* May rearrange the bytes, which must be aligned as by malloc() and followed by a zero. */
 gpuspk_status gpuspk_parse_npy(char *bytes, int64_t size, gpuspk_host_array *array);
 gpuspk_status gpuspk_parse_mtx(const char *bytes, int64_t size, int threads,
                                gpuspk_host_array *array);
+
+/* A type as NumPy names it, such as "<f4". */
+typedef struct {
+    char text[8];
+} gpuspk_npy_type;
+gpuspk_npy_type gpuspk_npy_descr(gpuspk_dtype dtype);
+
+/* Writes what comes before an array in C order, and returns its length. */
+enum { GPUSPK_NPY_HEADER_BYTES = 256 };
+int gpuspk_npy_header(gpuspk_npy_type descr, int ndim, const int64_t *shape,
+                      char header[GPUSPK_NPY_HEADER_BYTES]);
 
 /* A gpuspk_writer_fn for a dense gpuspk_host_array in C order. */
 gpuspk_status gpuspk_write_npy(gpuspk_output *output, const void *content);

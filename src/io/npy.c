@@ -167,32 +167,45 @@ gpuspk_status gpuspk_parse_npy(char *bytes, int64_t size, gpuspk_host_array *arr
     return widen(type, count, array);
 }
 
+gpuspk_npy_type gpuspk_npy_descr(gpuspk_dtype dtype) {
+    const struct stored_type *type = stored_types;
+    while (type->dtype != dtype)
+        type++;
+    gpuspk_npy_type descr;
+    snprintf(descr.text, sizeof descr.text, "%c%s", type->size == 1 ? '|' : native_order,
+             type->code);
+    return descr;
+}
+
+int gpuspk_npy_header(gpuspk_npy_type descr, int ndim, const int64_t *shape,
+                      char header[GPUSPK_NPY_HEADER_BYTES]) {
+    enum { PREFIX = MAGIC_BYTES + 4, ROOM = GPUSPK_NPY_HEADER_BYTES };
+    memcpy(header, "\x93NUMPY\x01\0\0", PREFIX);
+    int length =
+        PREFIX + snprintf(header + PREFIX, ROOM - PREFIX,
+                          "{'descr': '%s', 'fortran_order': False, 'shape': (", descr.text);
+    for (int axis = 0; axis < ndim; axis++)
+        length += snprintf(header + length, (size_t)(ROOM - length), "%s%" PRId64, axis ? ", " : "",
+                           shape[axis]);
+    const int total = (int)round_up(length + 6, 64);
+    snprintf(header + length, (size_t)(ROOM - length), "%-*s\n", total - length - 1,
+             ndim == 1 ? ",), }" : "), }");
+    header[PREFIX - 2] = (char)(total - PREFIX);
+    return total;
+}
+
 gpuspk_status gpuspk_write_npy(gpuspk_output *output, const void *content) {
     const gpuspk_host_array *array = content;
-    const struct stored_type *type = stored_types;
-    while (type->dtype != array->dtype)
-        type++;
-    enum { PREFIX = MAGIC_BYTES + 4 };
-    char header[256] = "\x93NUMPY\x01";
-    int length = PREFIX + snprintf(header + PREFIX, sizeof header - PREFIX,
-                                   "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-                                   type->size == 1 ? '|' : native_order, type->code);
-    int64_t count = 1;
-    for (int axis = 0; axis < array->ndim; axis++) {
-        length += snprintf(header + length, sizeof header - (size_t)length, "%s%" PRId64,
-                           axis ? ", " : "", array->shape[axis]);
-        count *= array->shape[axis];
-    }
-    const int total = (int)round_up(length + 6, 64);
-    snprintf(header + length, sizeof header - (size_t)length, "%-*s\n", total - length - 1,
-             array->ndim == 1 ? ",), }" : "), }");
-    header[PREFIX - 2] = (char)(total - PREFIX);
+    char header[GPUSPK_NPY_HEADER_BYTES];
+    const int total =
+        gpuspk_npy_header(gpuspk_npy_descr(array->dtype), array->ndim, array->shape, header);
+    const int64_t count = gpuspk_host_elements(array), size = gpuspk_dtype_size(array->dtype);
     TRY(gpuspk_output_bytes(output, header, total));
-    const int64_t run = WRITE_BYTES / type->size;
+    const int64_t run = WRITE_BYTES / size;
     for (int64_t done = 0; done < count; done += run) {
         TRY(gpuspk_output_progress(output, done, count));
-        TRY(gpuspk_output_bytes(output, (const char *)array->data + done * type->size,
-                                min64(run, count - done) * type->size));
+        TRY(gpuspk_output_bytes(output, (const char *)array->data + done * size,
+                                min64(run, count - done) * size));
     }
     return gpuspk_output_progress(output, count, count);
 }

@@ -31,4 +31,17 @@ long double reference_reduce(gpuspk_reduce_op op, const long double *values, int
 void reference_matmul(int64_t m, int64_t n, int64_t k, const long double *a, const long double *b,
                       long double *c);
 
+/* y = op(matrix) x for `width` columns in C order, and the same with every term's magnitude. */
+void reference_sparse_matmul(const host_csr *matrix, bool transposed, int64_t width,
+                             const long double *x, long double *y, long double *magnitudes);
+
+/* Row `row` of a b: its sums and their terms' magnitudes, and which columns have a term. All three
+ * have an element per column, and must start as zeros. */
+void reference_product_row(const host_csr *a, const host_csr *b, int64_t row, double *sums,
+                           double *magnitudes, bool *present);
+
+/* The x with the least norm(a x - b), for a of m x n in C order and full column rank. */
+void reference_least_squares(int64_t m, int64_t n, const long double *a, const long double *b,
+                             long double *x);
+
 #endif

@@ -20,6 +20,26 @@ static inline gpuspk_partial partial_at(const gpuspk_partials *all, int i) {
     return (gpuspk_partial){all->value[i], all->second[i], all->third[i]};
 }
 
+enum { GPUSPK_CPU_TILE_BITS = 11, GPUSPK_MOST_MARK_LEVELS = 5 };
+
+/* A thread's workspace for sparse times sparse: a word per column and, to fill rows, levels of
+ * marks. */
+typedef struct {
+    int levels;
+    int64_t marks[GPUSPK_MOST_MARK_LEVELS], bytes;
+} product_workspace;
+
+static inline product_workspace lay_out_workspace(const gpuspk_sparse_product_job *job) {
+    product_workspace layout = {
+        .bytes = round_up(job->b.cols * (job->columns ? gpuspk_dtype_size(job->b.dtype) : 4), 64)};
+    for (int64_t marks = job->b.cols; job->columns && (layout.levels < 3 || marks > 8);
+         marks = ceil_div(marks, 64)) {
+        layout.marks[layout.levels++] = layout.bytes;
+        layout.bytes += round_up(marks, 64);
+    }
+    return layout;
+}
+
 typedef struct {
     /* to op= from */
     void (*combine)(gpuspk_assign_op op, int64_t rows, int64_t cols, gpuspk_patch to,
@@ -37,6 +57,21 @@ typedef struct {
      * index[2]. */
     void (*accumulate)(int op, int64_t rows, int64_t cols, gpuspk_patch from,
                        const int64_t index[3], gpuspk_partials *all);
+    /* Sparse products, on a range of slices or tiles. */
+    void (*multiply_slices)(const gpuspk_diagonals *plan, const gpuspk_sparse_job *job,
+                            int64_t begin, int64_t end);
+    void (*multiply_vector)(const gpuspk_tiling *tiling, const gpuspk_sparse_job *job,
+                            int64_t begin, int64_t end);
+    void (*multiply_columns)(const gpuspk_tiling *tiling, const gpuspk_sparse_job *job,
+                             int64_t begin, int64_t end);
+    /* The workspace holds zeros before a job's first rows. */
+    void (*multiply_rows)(const gpuspk_sparse_product_job *job, void *workspace, int64_t begin,
+                          int64_t end);
+    /* A sweep over a range of elements, and its end, with the sums of all ranges. */
+    gpuspk_sums (*sweep)(gpuspk_sweep sweep, const gpuspk_sweep_job *job, int64_t begin,
+                         int64_t end);
+    void (*finish_sweep)(gpuspk_sweep sweep, const gpuspk_sweep_job *job, const gpuspk_sums *parts,
+                         int64_t count);
 } gpuspk_real_kernels;
 
 enum { GPUSPK_CPU_GROUPS, GPUSPK_CPU_SCATTERED, GPUSPK_CPU_SCATTERED_WIDE };

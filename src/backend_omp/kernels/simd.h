@@ -85,6 +85,20 @@ ALWAYS_INLINE vec magnitude(vec v) {
     return (vec)((vec_mask)v & ~(vec_mask)splat((real)-0.0));
 }
 
+ALWAYS_INLINE real sum_of_lanes(vec v) {
+    typedef real small __attribute__((vector_size(16)));
+    const union {
+        vec whole;
+        small parts[VECTOR_BYTES / 16];
+    } split = {v};
+    small sums = split.parts[0];
+    UNROLL for (int i = 1; i < VECTOR_BYTES / 16; i++) sums += split.parts[i];
+#if GPUSPK_REAL_BITS == 32
+    sums += __builtin_shufflevector(sums, sums, 2, 3, 2, 3);
+#endif
+    return sums[0] + sums[1];
+}
+
 #if VECTOR_BYTES == 64
 #define INTRINSIC_PREFIX(name) _mm512_##name
 #else
@@ -124,6 +138,18 @@ void KERNEL_NAME(gather)(int64_t rows, int64_t cols, void *to, int64_t pitch, gp
 void KERNEL_NAME(apply)(const gpuspk_term *term, int64_t count, void *const *values, void *result);
 void KERNEL_NAME(accumulate)(int op, int64_t rows, int64_t cols, gpuspk_patch from,
                              const int64_t index[3], gpuspk_partials *all);
+void KERNEL_NAME(multiply_slices)(const gpuspk_diagonals *plan, const gpuspk_sparse_job *job,
+                                  int64_t begin, int64_t end);
+void KERNEL_NAME(multiply_vector)(const gpuspk_tiling *tiling, const gpuspk_sparse_job *job,
+                                  int64_t begin, int64_t end);
+void KERNEL_NAME(multiply_columns)(const gpuspk_tiling *tiling, const gpuspk_sparse_job *job,
+                                   int64_t begin, int64_t end);
+void KERNEL_NAME(multiply_rows)(const gpuspk_sparse_product_job *job, void *workspace,
+                                int64_t begin, int64_t end);
+gpuspk_sums KERNEL_NAME(sweep)(gpuspk_sweep sweep, const gpuspk_sweep_job *job, int64_t begin,
+                               int64_t end);
+void KERNEL_NAME(finish_sweep)(gpuspk_sweep sweep, const gpuspk_sweep_job *job,
+                               const gpuspk_sums *parts, int64_t count);
 
 /* Once, with f32 as the real type. */
 #define PANEL_ROWS (2 * VECTOR_BYTES / 4)

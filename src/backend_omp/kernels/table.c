@@ -8,6 +8,12 @@ const gpuspk_real_kernels KERNEL_NAME(kernels) = {
     .gather = KERNEL_NAME(gather),
     .apply = KERNEL_NAME(apply),
     .accumulate = KERNEL_NAME(accumulate),
+    .multiply_slices = KERNEL_NAME(multiply_slices),
+    .multiply_vector = KERNEL_NAME(multiply_vector),
+    .multiply_columns = KERNEL_NAME(multiply_columns),
+    .multiply_rows = KERNEL_NAME(multiply_rows),
+    .sweep = KERNEL_NAME(sweep),
+    .finish_sweep = KERNEL_NAME(finish_sweep),
 };
 
 #if GPUSPK_REAL_BITS == 32

@@ -1,5 +1,6 @@
 #include "cli/formats/folder.h"
 #include "cli/formats/matrix.h"
+#include "io/file.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -34,8 +35,12 @@ void check_output_folder(cli *c, const char *path) {
     free(copy);
 }
 
-static int is_matrix_entry(const struct dirent *entry) {
-    return entry->d_name[0] != '.' && is_matrix_name(entry->d_name);
+static int is_archive_entry(const struct dirent *entry) {
+    return entry->d_name[0] != '.' && gpuspk_has_extension(entry->d_name, ".npz");
+}
+
+static int is_plain_matrix_entry(const struct dirent *entry) {
+    return entry->d_name[0] != '.' && is_matrix_name(entry->d_name) && !is_archive_entry(entry);
 }
 
 /* -1 if there is none. */
@@ -80,10 +85,10 @@ static void check_numbers(cli *c, const char *folder, file_list list, int64_t wa
         cli_fail(c, "%s has only %" PRId64 " layers, not %" PRId64, folder, list.count, wanted);
 }
 
-file_list list_numbered_files(cli *c, const char *folder, int64_t wanted, const char *const *others,
-                              int other_count) {
+static file_list list_entries(cli *c, const char *folder, int (*filter)(const struct dirent *),
+                              const char *const *others, int other_count) {
     struct dirent **entries;
-    const int count = scandir(folder, &entries, is_matrix_entry, NULL);
+    const int count = scandir(folder, &entries, filter, NULL);
     if (count < 0)
         cli_fail(c, "%s: cannot open the folder: %s", folder, strerror(errno));
     file_list list = {0, cli_allocate(c, count, sizeof *list.files)};
@@ -100,6 +105,17 @@ file_list list_numbered_files(cli *c, const char *folder, int64_t wanted, const 
         free(entries[i]);
     }
     free(entries);
+    return list;
+}
+
+/* An .npz file may hold anything, so those count only in a folder with no other matrices. */
+file_list list_numbered_files(cli *c, const char *folder, int64_t wanted, const char *const *others,
+                              int other_count) {
+    file_list list = list_entries(c, folder, is_plain_matrix_entry, others, other_count);
+    if (list.count == 0) {
+        free(list.files);
+        list = list_entries(c, folder, is_archive_entry, others, other_count);
+    }
     qsort(list.files, (size_t)list.count, sizeof *list.files, by_number);
     check_numbers(c, folder, list, wanted > 0 ? wanted : list.count);
     while (wanted > 0 && list.count > wanted)

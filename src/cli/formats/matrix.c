@@ -1,5 +1,6 @@
 #include "cli/formats/matrix.h"
 #include "cli/formats/folder.h"
+#include "cli/formats/scipy.h"
 #include "cli/formats/tsv.h"
 #include "io/file.h"
 
@@ -10,9 +11,13 @@ static bool is_table_name(const char *path) {
     return gpuspk_has_extension(path, ".tsv");
 }
 
+static bool is_scipy_name(const char *path) {
+    return gpuspk_has_extension(path, ".npz");
+}
+
 bool is_matrix_name(const char *path) {
     return gpuspk_has_extension(path, ".npy") || gpuspk_has_extension(path, ".mtx") ||
-           is_table_name(path);
+           is_table_name(path) || is_scipy_name(path);
 }
 
 gpuspk_tensor_report tensor_info(cli *c, const gpuspk_tensor *tensor) {
@@ -25,6 +30,36 @@ gpuspk_sparse_report sparse_info(cli *c, const gpuspk_sparse *sparse) {
     gpuspk_sparse_report about = GPUSPK_SPARSE_REPORT_INIT;
     cli_check(c, gpuspk_sparse_info(sparse, &about));
     return about;
+}
+
+gpuspk_tensor_report matrix_info(cli *c, matrix m) {
+    if (m.dense)
+        return tensor_info(c, m.dense);
+    const gpuspk_sparse_report sparse = sparse_info(c, m.sparse);
+    return (gpuspk_tensor_report){.dtype = sparse.dtype,
+                                  .ndim = 2,
+                                  .elements = sparse.entries,
+                                  .shape = {sparse.rows, sparse.cols}};
+}
+
+shape_words shape_in_words(gpuspk_tensor_report about) {
+    shape_words words = {"1"};
+    for (int axis = 0; axis < about.ndim; axis++) {
+        const size_t length = axis ? strlen(words.text) : 0;
+        snprintf(words.text + length, sizeof words.text - length, "%s%" PRId64, axis ? " x " : "",
+                 about.shape[axis]);
+    }
+    return words;
+}
+
+double norm_of(cli *c, const gpuspk_tensor *tensor) {
+    gpuspk_tensor *result;
+    double norm;
+    cli_check(c, gpuspk_tensor_create(c->ctx, GPUSPK_F64, 0, NULL, &result));
+    cli_check(c, gpuspk_reduce(GPUSPK_REDUCE_NORM2, tensor, GPUSPK_ALL_AXES, result));
+    cli_check(c, gpuspk_tensor_read(result, GPUSPK_HOST, &norm, sizeof norm));
+    gpuspk_tensor_destroy(result);
+    return norm;
 }
 
 void destroy_matrix(matrix m) {
@@ -72,6 +107,8 @@ matrix load_matrix(cli *c, const char *path, gpuspk_dtype dtype) {
     matrix m = {0};
     if (is_table_name(path))
         m.sparse = load_table(c, path, dtype, 0);
+    else if (is_scipy_name(path))
+        m.sparse = load_scipy(c, path, dtype);
     else
         cli_check(c, gpuspk_load(c->ctx, path, &options, &m.dense, &m.sparse));
     return m;
@@ -87,6 +124,8 @@ gpuspk_tensor *load_dense(cli *c, const char *path, gpuspk_dtype dtype) {
 gpuspk_sparse *load_sparse(cli *c, const char *path, gpuspk_dtype dtype, int64_t cols) {
     if (is_table_name(path))
         return load_table(c, path, dtype, cols);
+    if (is_scipy_name(path))
+        return load_scipy(c, path, dtype);
     const gpuspk_load_options options = with_type(dtype);
     gpuspk_sparse *sparse;
     cli_check(c, gpuspk_sparse_load(c->ctx, path, &options, &sparse));
@@ -96,55 +135,44 @@ gpuspk_sparse *load_sparse(cli *c, const char *path, gpuspk_dtype dtype, int64_t
 void check_matrix_output(cli *c, const char *path) {
     if (!is_matrix_name(path))
         cli_misuse(c, "the name %s gives no format; the formats are " MATRIX_FORMATS, path);
+    if (is_scipy_name(path) && !gpuspk_has_extension(strrchr(path, '.'), ".npz"))
+        cli_misuse(c, "%s: an .npz file is an archive, and is not gzipped again", path);
     check_output_folder(c, path);
 }
 
-static void save_dense_table(cli *c, const gpuspk_tensor *dense, const char *path) {
+static gpuspk_sparse *nonzeros_of(cli *c, const gpuspk_tensor *dense, const char *path) {
     const gpuspk_tensor_report about = tensor_info(c, dense);
     if (about.ndim > 2)
-        cli_fail(c, "%s: a table cannot hold %" PRId64 " axes; use .npy", path, about.ndim);
+        cli_fail(c, "%s: a %s cannot hold %" PRId64 " axes; use .npy", path,
+                 is_table_name(path) ? "table" : "sparse matrix", about.ndim);
     gpuspk_tensor *flat;
     gpuspk_sparse *sparse;
     cli_check_on(c, path, gpuspk_tensor_reshape(dense, 2, about.shape, &flat));
     cli_check_on(c, path, gpuspk_sparse_from_dense(flat, &sparse));
-    save_table(c, sparse, path);
-    destroy_matrix((matrix){flat, sparse});
+    gpuspk_tensor_destroy(flat);
+    return sparse;
 }
 
 void save_matrix(cli *c, matrix m, const char *path) {
-    if (is_table_name(path) && m.dense) {
-        save_dense_table(c, m.dense, path);
-    } else if (is_table_name(path)) {
-        save_table(c, m.sparse, path);
-    } else {
-        const gpuspk_save_options options = cli_begin_saving(c);
-        cli_end_saving(c, NULL,
-                       m.dense ? gpuspk_tensor_save(m.dense, path, &options)
-                               : gpuspk_sparse_save(m.sparse, path, &options));
+    if (is_table_name(path) || is_scipy_name(path)) {
+        gpuspk_sparse *made = m.dense ? nonzeros_of(c, m.dense, path) : NULL;
+        (is_table_name(path) ? save_table : save_scipy)(c, made ? made : m.sparse, path);
+        gpuspk_sparse_destroy(made);
+        return;
     }
+    const gpuspk_save_options options = cli_begin_saving(c);
+    cli_end_saving(c, NULL,
+                   m.dense ? gpuspk_tensor_save(m.dense, path, &options)
+                           : gpuspk_sparse_save(m.sparse, path, &options));
 }
 
 void report_matrix(cli *c, matrix m, const char *path) {
-    gpuspk_tensor_report about = GPUSPK_TENSOR_REPORT_INIT;
-    if (m.dense) {
-        about = tensor_info(c, m.dense);
-    } else {
-        const gpuspk_sparse_report sparse = sparse_info(c, m.sparse);
-        about = (gpuspk_tensor_report){.dtype = sparse.dtype,
-                                       .ndim = 2,
-                                       .elements = sparse.entries,
-                                       .shape = {sparse.rows, sparse.cols}};
-    }
+    const gpuspk_tensor_report about = matrix_info(c, m);
     json_t *shape = json_array();
-    char text[128] = "1";
-    for (int axis = 0; axis < about.ndim; axis++) {
-        const size_t length = axis ? strlen(text) : 0;
-        snprintf(text + length, sizeof text - length, "%s%" PRId64, axis ? " x " : "",
-                 about.shape[axis]);
+    for (int axis = 0; axis < about.ndim; axis++)
         json_array_append_new(shape, json_integer(about.shape[axis]));
-    }
-    cli_say(c, "%s: %s, %s, %" PRId64 " entries", path, text, gpuspk_dtype_name(about.dtype),
-            about.elements);
+    cli_say(c, "%s: %s, %s, %" PRId64 " entries", path, shape_in_words(about).text,
+            gpuspk_dtype_name(about.dtype), about.elements);
     cli_report(c, "{so ss sI}", "shape", shape, "dtype", gpuspk_dtype_name(about.dtype), "entries",
                (json_int_t)about.elements);
 }

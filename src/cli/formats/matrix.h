@@ -4,7 +4,7 @@
 
 #include "cli/shell/shell.h"
 
-#define MATRIX_FORMATS ".npy, .mtx and .tsv"
+#define MATRIX_FORMATS ".npy, .mtx, .npz and .tsv"
 
 /* One of the two is set. */
 typedef struct {
@@ -31,6 +31,17 @@ void destroy_matrix(matrix m);
 
 gpuspk_tensor_report tensor_info(cli *c, const gpuspk_tensor *tensor);
 gpuspk_sparse_report sparse_info(cli *c, const gpuspk_sparse *sparse);
+
+/* The type and shape of either kind. A sparse matrix's elements are its entries. */
+gpuspk_tensor_report matrix_info(cli *c, matrix m);
+
+/* Such as "2 x 3". */
+typedef struct {
+    char text[128];
+} shape_words;
+shape_words shape_in_words(gpuspk_tensor_report about);
+
+double norm_of(cli *c, const gpuspk_tensor *tensor);
 
 /* A new handle on the matrix as a tensor. */
 gpuspk_tensor *as_dense(cli *c, matrix m);

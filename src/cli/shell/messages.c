@@ -1,6 +1,7 @@
 /* Errors, warnings, progress and the report. */
 #include "cli/shell/shell.h"
 
+#include <math.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -22,6 +23,10 @@ double cli_seconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+json_t *finite_or_null(double value) {
+    return isfinite(value) ? json_real(value) : json_null();
 }
 
 bool cli_shows_progress(const cli *c) {

@@ -86,6 +86,8 @@ void cli_warn(cli *c, const char *format, ...) GPUSPK_PRINTF(2);
 /* Adds the members of an object, written for json_pack(), to the report. */
 void cli_report(cli *c, const char *format, ...);
 
+json_t *finite_or_null(double value);
+
 /* Shows progress on a terminal. cli_progress_callback takes the cli as its user pointer. */
 bool cli_shows_progress(const cli *c);
 void cli_progress(cli *c, const char *what, int64_t done, int64_t total);

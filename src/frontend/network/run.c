@@ -142,13 +142,13 @@ static gpuspk_status append_part(result_parts *result, const gpuspk_view *dense)
 }
 
 /* Runs `count` rows from `first` on. `result` may be NULL. */
-static gpuspk_status infer_batch(const gpuspk_network *network, const gpuspk_sparse *inputs,
+static gpuspk_status infer_batch(const gpuspk_network *network, const gpuspk_csr *inputs,
                                  int64_t first, int64_t count, float *live, result_parts *result) {
     gpuspk_context *ctx = network->object.ctx;
     gpuspk_network_batch batch = {.rows = count,
-                                  .offsets = (const int64_t *)inputs->offsets->data + first,
-                                  .columns = inputs->columns->data,
-                                  .values = inputs->values->data,
+                                  .offsets = inputs->offsets + first,
+                                  .columns = inputs->columns,
+                                  .values = inputs->values,
                                   .live = live + first};
     gpuspk_view dense;
     if (result) {
@@ -163,7 +163,7 @@ static gpuspk_status infer_batch(const gpuspk_network *network, const gpuspk_spa
     return result ? append_part(result, &dense) : GPUSPK_OK;
 }
 
-static gpuspk_status infer_batches(const gpuspk_network *network, const gpuspk_sparse *inputs,
+static gpuspk_status infer_batches(const gpuspk_network *network, const gpuspk_csr *inputs,
                                    float *live, result_parts *result) {
     gpuspk_context *ctx = network->object.ctx;
     /* A dense row, and its entries with their columns if none is zero. */
@@ -203,15 +203,16 @@ static gpuspk_status infer(gpuspk_network *network, const gpuspk_sparse *inputs,
                     "the inputs are %" PRId64 " x %" PRId64 ", but the first layer takes rows of "
                     "%" PRId64,
                     inputs->rows, inputs->cols, input_width(network));
-    gpuspk_sparse *single, *stacked = NULL;
+    gpuspk_csr single;
+    gpuspk_sparse *stacked = NULL;
     gpuspk_tensor *list;
     result_parts *result = NULL;
     float *live;
-    TRY(gpuspk_sparse_as(inputs, GPUSPK_F32, &single));
+    TRY(gpuspk_sparse_csr_as(inputs, GPUSPK_F32, &single));
     TRY(SCRATCH(ctx, inputs->rows, live));
     if (final)
         TRY(gpuspk_object_new(ctx, sizeof *result, dispose_parts, &result));
-    TRY(infer_batches(network, single, live, result));
+    TRY(infer_batches(network, &single, live, result));
     TRY(list_live_rows(ctx, live, inputs->rows, &list));
     if (final) {
         TRY(gpuspk_sparse_stack(result->parts, result->count, &stacked));

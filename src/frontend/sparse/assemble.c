@@ -68,15 +68,15 @@ static gpuspk_indices indices_in(const gpuspk_buffer *buffer, gpuspk_dtype dtype
 }
 
 gpuspk_status gpuspk_sparse_assemble(gpuspk_context *ctx, const gpuspk_coordinates *entries,
-                                     gpuspk_value_map *map, gpuspk_sparse **matrix) {
+                                     gpuspk_sparse **matrix) {
     const int64_t count = entries->count;
     const int column_bits = bits_for(entries->cols);
-    *map = (gpuspk_value_map){.index_type = count > INT32_MAX ? GPUSPK_I64 : GPUSPK_I32};
-    const int64_t index_size = gpuspk_dtype_size(map->index_type);
+    gpuspk_value_map map = {.index_type = count > INT32_MAX ? GPUSPK_I64 : GPUSPK_I32};
+    const int64_t index_size = gpuspk_dtype_size(map.index_type);
     uint64_t *keys;
     TRY(SCRATCH(ctx, count, keys));
-    TRY(gpuspk_buffer_new(ctx, count, index_size, &map->order));
-    const gpuspk_indices order = indices_in(map->order, map->index_type);
+    TRY(gpuspk_buffer_new(ctx, count, index_size, &map.order));
+    const gpuspk_indices order = indices_in(map.order, map.index_type);
     TRY(RUN_STEP(ctx, make_keys, count, entries->row_index, entries->col_index, column_bits, keys,
                  order));
 
@@ -88,24 +88,34 @@ gpuspk_status gpuspk_sparse_assemble(gpuspk_context *ctx, const gpuspk_coordinat
     int64_t *ranks = NULL, distinct = count;
     if (found.duplicated) {
         TRY(rank_keys(ctx, keys, count, &ranks, &distinct));
-        TRY(gpuspk_buffer_new(ctx, distinct + 1, index_size, &map->starts));
+        TRY(gpuspk_buffer_new(ctx, distinct + 1, index_size, &map.starts));
     } else if (!found.unsorted) {
-        map->order = NULL;
+        map.order = NULL;
     }
     TRY(gpuspk_sparse_new(ctx, entries->dtype, entries->rows, entries->cols, distinct, matrix));
+    (*matrix)->given_entries = count;
+    (*matrix)->map =
+        (gpuspk_value_map){map.index_type, gpuspk_keep(map.order), gpuspk_keep(map.starts)};
     TRY(RUN_STEP(ctx, split_keys, count, keys, ranks, count, column_bits, (*matrix)->columns->data,
-                 indices_in(map->starts, map->index_type)));
+                 indices_in(map.starts, map.index_type)));
     return RUN_STEP(ctx, find_offsets, entries->rows + 1, keys, ranks, count, column_bits,
                     (*matrix)->offsets->data);
 }
 
-gpuspk_status gpuspk_sparse_map_values(const gpuspk_sparse *matrix, const gpuspk_value_map *map,
-                                       const void *values) {
+gpuspk_status gpuspk_sparse_map_values(const gpuspk_sparse *matrix, const void *values) {
+    const gpuspk_value_map map = matrix->map;
     gpuspk_context *ctx = matrix->object.ctx;
-    if (!map->order)
+    if (!map.order)
         return gpuspk_copy(ctx, matrix->values->data, values,
                            matrix->entries * gpuspk_dtype_size(matrix->dtype));
     return RUN_STEP(ctx, gather_values, matrix->entries, values, matrix->values->data,
-                    matrix->dtype, indices_in(map->order, map->index_type),
-                    indices_in(map->starts, map->index_type));
+                    matrix->dtype, indices_in(map.order, map.index_type),
+                    indices_in(map.starts, map.index_type));
+}
+
+void gpuspk_sparse_forget_map(gpuspk_sparse *matrix) {
+    gpuspk_drop(matrix->map.order);
+    gpuspk_drop(matrix->map.starts);
+    matrix->map = (gpuspk_value_map){0};
+    matrix->given_entries = matrix->entries;
 }

@@ -131,6 +131,28 @@ static gpuspk_status copy_sorted_csr(gpuspk_context *ctx, const gpuspk_sparse_ar
     return GPUSPK_OK;
 }
 
+static gpuspk_status hold(gpuspk_context *ctx, const void *data, gpuspk_buffer **field) {
+    gpuspk_buffer *buffer;
+    TRY(gpuspk_buffer_borrow(ctx, data, &buffer));
+    *field = gpuspk_keep(buffer);
+    return GPUSPK_OK;
+}
+
+static gpuspk_status borrow_sorted_csr(gpuspk_context *ctx, const gpuspk_sparse_arrays *arrays,
+                                       gpuspk_sparse **matrix) {
+    TRY(gpuspk_sparse_shell(ctx, arrays->value_type, arrays->rows, arrays->cols, arrays->entries,
+                            matrix));
+    (*matrix)->offset_type = arrays->row_type;
+    TRY(hold(ctx, arrays->row_index, &(*matrix)->offsets));
+    TRY(hold(ctx, arrays->values, &(*matrix)->values));
+    ctx->path = "in place";
+    if (arrays->col_type == GPUSPK_I32)
+        return hold(ctx, arrays->col_index, &(*matrix)->columns);
+    TRY(gpuspk_buffer_keep(ctx, arrays->entries, sizeof(int32_t), &(*matrix)->columns));
+    return gpuspk_convert(ctx, (*matrix)->columns->data, GPUSPK_I32, arrays->col_index, GPUSPK_I64,
+                          arrays->entries);
+}
+
 static gpuspk_status sort_entries(gpuspk_context *ctx, const gpuspk_sparse_arrays *arrays,
                                   index_array staged[2], gpuspk_sparse **matrix) {
     for (int i = 0; i < 2; i++)
@@ -143,42 +165,69 @@ static gpuspk_status sort_entries(gpuspk_context *ctx, const gpuspk_sparse_array
                                         .count = arrays->entries,
                                         .row_index = staged[0].indices,
                                         .col_index = staged[1].indices};
-    gpuspk_value_map map;
-    TRY(gpuspk_sparse_assemble(ctx, &entries, &map, matrix));
+    TRY(gpuspk_sparse_assemble(ctx, &entries, matrix));
     const void *values;
     TRY(gpuspk_on_backend(ctx, arrays->space, arrays->values,
                           arrays->entries * gpuspk_dtype_size(arrays->value_type), &values));
-    TRY(gpuspk_sparse_map_values(*matrix, &map, values));
-    ctx->path = map.order ? "sorted by key" : "in order";
+    TRY(gpuspk_sparse_map_values(*matrix, values));
+    ctx->path = (*matrix)->map.order ? "sorted by key" : "in order";
     return GPUSPK_OK;
 }
 
-gpuspk_status gpuspk_sparse_build(gpuspk_context *ctx, const gpuspk_sparse_arrays *arrays,
-                                  gpuspk_sparse **matrix) {
+static gpuspk_status build(gpuspk_context *ctx, const gpuspk_sparse_arrays *arrays, bool borrow,
+                           gpuspk_sparse **matrix) {
     index_array staged[2];
     bool sorted;
     TRY(stage_and_check(ctx, arrays, staged));
     TRY(is_sorted_csr(ctx, staged, &sorted));
-    return sorted ? copy_sorted_csr(ctx, arrays, staged, matrix)
-                  : sort_entries(ctx, arrays, staged, matrix);
+    if (!sorted)
+        return sort_entries(ctx, arrays, staged, matrix);
+    return borrow ? borrow_sorted_csr(ctx, arrays, matrix)
+                  : copy_sorted_csr(ctx, arrays, staged, matrix);
 }
 
+gpuspk_status gpuspk_sparse_build(gpuspk_context *ctx, const gpuspk_sparse_arrays *arrays,
+                                  gpuspk_sparse **matrix) {
+    return build(ctx, arrays, false, matrix);
+}
+
+typedef struct {
+    gpuspk_release_fn release;
+    void *user;
+} loan;
+
+/* Without a loan, the arrays are copied. */
 static gpuspk_status create(gpuspk_context *ctx, const gpuspk_sparse_arrays *arrays,
-                            gpuspk_sparse **matrix) {
+                            const loan *lent, gpuspk_sparse **matrix) {
     REQUIRE(ctx);
     REQUIRE(arrays);
     REQUIRE(matrix);
     gpuspk_sparse_arrays given = GPUSPK_SPARSE_ARRAYS_INIT;
     IMPORT(given, arrays);
     TRY(check_arguments(ctx, &given));
+    if (lent && given.space != ctx->backend->space)
+        return FAIL(GPUSPK_ERROR_ARGUMENT,
+                    "the %s backend cannot compute in host memory; use gpuspk_sparse_create",
+                    ctx->backend->name);
     gpuspk_sparse *fresh;
-    TRY(gpuspk_sparse_build(ctx, &given, &fresh));
+    TRY(build(ctx, &given, lent != NULL, &fresh));
     TRY(ctx->backend->synchronize(ctx)); /* the caller may now free arrays on the device too */
+    if (lent) {
+        TRY(hold(ctx, given.values, &fresh->wrapped));
+        fresh->wrapped->release = lent->release;
+        fresh->wrapped->release_user = lent->user;
+    }
     *matrix = gpuspk_keep(fresh);
     return GPUSPK_OK;
 }
 
 gpuspk_status gpuspk_sparse_create(gpuspk_context *ctx, const gpuspk_sparse_arrays *arrays,
                                    gpuspk_sparse **matrix) {
-    PUBLIC_CALL(ctx, create(ctx, arrays, matrix));
+    PUBLIC_CALL(ctx, create(ctx, arrays, NULL, matrix));
+}
+
+gpuspk_status gpuspk_sparse_wrap(gpuspk_context *ctx, const gpuspk_sparse_arrays *arrays,
+                                 gpuspk_release_fn release, void *release_user,
+                                 gpuspk_sparse **matrix) {
+    PUBLIC_CALL(ctx, create(ctx, arrays, &(loan){release, release_user}, matrix));
 }

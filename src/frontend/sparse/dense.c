@@ -41,10 +41,12 @@ gpuspk_status gpuspk_sparse_from_dense(const gpuspk_tensor *dense, gpuspk_sparse
 
 gpuspk_status gpuspk_sparse_to_view(const gpuspk_sparse *matrix, const gpuspk_view *dense) {
     gpuspk_context *ctx = matrix->object.ctx;
+    gpuspk_csr csr;
+    TRY(gpuspk_sparse_csr(matrix, &csr));
     TRY(gpuspk_view_fill(ctx, dense, 0));
-    return RUN_STEP(ctx, scatter_entries, matrix->entries, matrix->offsets->data,
-                    matrix->columns->data, matrix->values->data, dense->data, matrix->dtype,
-                    dense->dtype, matrix->rows, dense->strides[0], dense->strides[1]);
+    return RUN_STEP(ctx, scatter_entries, csr.entries, csr.offsets, csr.columns, csr.values,
+                    dense->data, csr.dtype, dense->dtype, csr.rows, dense->strides[0],
+                    dense->strides[1]);
 }
 
 static gpuspk_status to_dense(const gpuspk_sparse *matrix, gpuspk_tensor *dense) {

@@ -5,7 +5,9 @@
 
 gpuspk_status gpuspk_sparse_on_host(const gpuspk_sparse *matrix, gpuspk_host_csr *csr) {
     gpuspk_context *ctx = matrix->object.ctx;
-    TRY(gpuspk_on_host(ctx, matrix->offsets->data, (matrix->rows + 1) * (int64_t)sizeof(int64_t),
+    gpuspk_csr own;
+    TRY(gpuspk_sparse_csr(matrix, &own));
+    TRY(gpuspk_on_host(ctx, own.offsets, (matrix->rows + 1) * (int64_t)sizeof(int64_t),
                        &csr->offsets));
     TRY(gpuspk_on_host(ctx, matrix->columns->data, matrix->entries * (int64_t)sizeof(int32_t),
                        &csr->columns));
@@ -27,14 +29,16 @@ static gpuspk_status list_arrays(const gpuspk_sparse *matrix, gpuspk_sparse_form
         TRY(gpuspk_sparse_transposed(matrix, &transposed));
         matrix = transposed;
     }
-    outputs[major].view = gpuspk_vector_view(matrix->offsets->data, GPUSPK_I64, matrix->rows + 1);
+    gpuspk_csr csr;
+    TRY(gpuspk_sparse_csr(matrix, &csr));
+    outputs[major].view = gpuspk_vector_view(csr.offsets, GPUSPK_I64, matrix->rows + 1);
     outputs[1 - major].view =
         gpuspk_vector_view(matrix->columns->data, GPUSPK_I32, matrix->entries);
     outputs[2].view = gpuspk_vector_view(matrix->values->data, matrix->dtype, matrix->entries);
     if (format == GPUSPK_COO && outputs[0].data) {
         gpuspk_indices rows;
-        TRY(gpuspk_expand_rows(matrix->object.ctx, matrix->offsets->data, matrix->rows,
-                               matrix->entries, &rows));
+        TRY(gpuspk_expand_rows(matrix->object.ctx, csr.offsets, matrix->rows, matrix->entries,
+                               &rows));
         outputs[0].view = gpuspk_vector_view(rows.data, rows.dtype, matrix->entries);
     }
     return GPUSPK_OK;

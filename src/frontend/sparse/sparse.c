@@ -1,10 +1,11 @@
 /* The handle itself, and matrices made from other matrices. */
 #include "frontend/sparse/sparse.h"
 #include "frontend/assign.h"
+#include "frontend/sparse/plan.h"
 
 #include <stdlib.h>
 
-ASSERT_NO_TAIL_PADDING(gpuspk_sparse_report, entries);
+ASSERT_NO_TAIL_PADDING(gpuspk_sparse_report, plan_bytes);
 
 gpuspk_status gpuspk_check_sparse_size(int64_t rows, int64_t cols) {
     if (rows < 0 || cols < 0)
@@ -20,9 +21,12 @@ gpuspk_status gpuspk_check_sparse_size(int64_t rows, int64_t cols) {
 
 static void dispose(void *object) {
     gpuspk_sparse *matrix = object;
+    gpuspk_sparse_forget_plan(matrix);
+    gpuspk_sparse_forget_map(matrix);
     gpuspk_drop(matrix->offsets);
     gpuspk_drop(matrix->columns);
     gpuspk_drop(matrix->values);
+    gpuspk_drop(matrix->wrapped);
     free(matrix);
 }
 
@@ -32,7 +36,8 @@ gpuspk_status gpuspk_sparse_shell(gpuspk_context *ctx, gpuspk_dtype dtype, int64
     (*matrix)->dtype = dtype;
     (*matrix)->rows = rows;
     (*matrix)->cols = cols;
-    (*matrix)->entries = entries;
+    (*matrix)->entries = (*matrix)->given_entries = entries;
+    (*matrix)->offset_type = GPUSPK_I64;
     return GPUSPK_OK;
 }
 
@@ -42,6 +47,15 @@ gpuspk_status gpuspk_sparse_new(gpuspk_context *ctx, gpuspk_dtype dtype, int64_t
     TRY(gpuspk_buffer_keep(ctx, rows + 1, sizeof(int64_t), &(*matrix)->offsets));
     TRY(gpuspk_buffer_keep(ctx, entries, sizeof(int32_t), &(*matrix)->columns));
     return gpuspk_buffer_keep(ctx, entries, gpuspk_dtype_size(dtype), &(*matrix)->values);
+}
+
+gpuspk_status gpuspk_sparse_csr(const gpuspk_sparse *matrix, gpuspk_csr *csr) {
+    gpuspk_view offsets =
+        gpuspk_vector_view(matrix->offsets->data, matrix->offset_type, matrix->rows + 1);
+    TRY(gpuspk_view_as(matrix->object.ctx, &offsets, GPUSPK_I64, &offsets));
+    *csr = (gpuspk_csr){matrix->dtype, matrix->rows,          matrix->cols,        matrix->entries,
+                        offsets.data,  matrix->columns->data, matrix->values->data};
+    return GPUSPK_OK;
 }
 
 void gpuspk_sparse_destroy(gpuspk_sparse *matrix) {
@@ -54,7 +68,9 @@ static gpuspk_status describe(const gpuspk_sparse *matrix, gpuspk_sparse_report 
                                        .space = matrix->object.ctx->backend->space,
                                        .rows = matrix->rows,
                                        .cols = matrix->cols,
-                                       .entries = matrix->entries};
+                                       .entries = matrix->entries,
+                                       .given_entries = matrix->given_entries,
+                                       .plan_bytes = gpuspk_sparse_plan_bytes(matrix)};
     return gpuspk_export_struct(&ours, sizeof ours, report);
 }
 
@@ -70,11 +86,11 @@ gpuspk_status gpuspk_sparse_transposed(const gpuspk_sparse *matrix, gpuspk_spars
                                   .count = matrix->entries,
                                   .row_index = {matrix->columns->data, GPUSPK_I32},
                                   .column_major = true};
-    TRY(gpuspk_expand_rows(ctx, matrix->offsets->data, matrix->rows, matrix->entries,
-                           &entries.col_index));
-    gpuspk_value_map map;
-    TRY(gpuspk_sparse_assemble(ctx, &entries, &map, transposed));
-    return gpuspk_sparse_map_values(*transposed, &map, matrix->values->data);
+    gpuspk_csr csr;
+    TRY(gpuspk_sparse_csr(matrix, &csr));
+    TRY(gpuspk_expand_rows(ctx, csr.offsets, csr.rows, csr.entries, &entries.col_index));
+    TRY(gpuspk_sparse_assemble(ctx, &entries, transposed));
+    return gpuspk_sparse_map_values(*transposed, csr.values);
 }
 
 static gpuspk_status transpose(const gpuspk_sparse *matrix, gpuspk_sparse **transposed) {
@@ -82,6 +98,7 @@ static gpuspk_status transpose(const gpuspk_sparse *matrix, gpuspk_sparse **tran
     REQUIRE(transposed);
     gpuspk_sparse *fresh;
     TRY(gpuspk_sparse_transposed(matrix, &fresh));
+    gpuspk_sparse_forget_map(fresh);
     *transposed = gpuspk_keep(fresh);
     return GPUSPK_OK;
 }
@@ -99,12 +116,20 @@ gpuspk_status gpuspk_sparse_as(const gpuspk_sparse *matrix, gpuspk_dtype dtype,
     gpuspk_context *ctx = matrix->object.ctx;
     gpuspk_sparse *fresh;
     TRY(gpuspk_sparse_shell(ctx, dtype, matrix->rows, matrix->cols, matrix->entries, &fresh));
+    fresh->offset_type = matrix->offset_type;
     fresh->offsets = gpuspk_keep(matrix->offsets);
     fresh->columns = gpuspk_keep(matrix->columns);
     TRY(gpuspk_buffer_keep(ctx, matrix->entries, gpuspk_dtype_size(dtype), &fresh->values));
     *out = fresh;
     return gpuspk_convert(ctx, fresh->values->data, dtype, matrix->values->data, matrix->dtype,
                           matrix->entries);
+}
+
+gpuspk_status gpuspk_sparse_csr_as(const gpuspk_sparse *matrix, gpuspk_dtype dtype,
+                                   gpuspk_csr *csr) {
+    gpuspk_sparse *converted;
+    TRY(gpuspk_sparse_as(matrix, dtype, &converted));
+    return gpuspk_sparse_csr(converted, csr);
 }
 
 gpuspk_status gpuspk_sparse_stack(gpuspk_sparse *const *parts, int64_t count, gpuspk_sparse **out) {

@@ -12,14 +12,41 @@ typedef struct {
     gpuspk_buffer *starts; /* NULL: there are no duplicates */
 } gpuspk_value_map;
 
+/* What products have needed so far. Each part is made at its first use, and catches up with new
+ * values at its next. */
+typedef struct {
+    gpuspk_plan kind;
+    gpuspk_tiling tiling;
+    int64_t longest_carry_group;
+    bool diagonals_tried;
+    gpuspk_diagonals diagonals; /* no slices unless they suit the matrix */
+    int64_t diagonals_version;
+    gpuspk_buffer *buffers[6]; /* of the tiling and the diagonals */
+    int buffer_count;
+    gpuspk_sparse *transposed, *widened;
+} gpuspk_sparse_plan;
+
 struct gpuspk_sparse {
     gpuspk_object object;
     gpuspk_dtype dtype;
+    gpuspk_dtype offset_type; /* i64, unless they are wrapped */
     int64_t rows, cols, entries;
-    gpuspk_buffer *offsets; /* i64 */
+    gpuspk_buffer *offsets;
     gpuspk_buffer *columns; /* i32 */
     gpuspk_buffer *values;
+    int64_t given_entries;
+    gpuspk_value_map map;   /* from the given values */
+    gpuspk_buffer *wrapped; /* the caller's values, which `values` may borrow too; else NULL */
+    int64_t version;        /* counts changes of the values */
+    gpuspk_sparse_plan plan;
 };
+
+/* The arrays, with i32 offsets widened into scratch. */
+gpuspk_status gpuspk_sparse_csr(const gpuspk_sparse *matrix, gpuspk_csr *csr);
+
+/* The same, with the values converted to a real type. */
+gpuspk_status gpuspk_sparse_csr_as(const gpuspk_sparse *matrix, gpuspk_dtype dtype,
+                                   gpuspk_csr *csr);
 
 /* Refuses a negative size, or 2^31 or more rows or columns. */
 gpuspk_status gpuspk_check_sparse_size(int64_t rows, int64_t cols);
@@ -44,11 +71,13 @@ typedef struct {
     bool column_major; /* known to be distinct and sorted by column, which saves every wait */
 } gpuspk_coordinates;
 
-/* Sorts and merges the entries into a matrix whose values are not yet set. */
+/* Sorts and merges the entries into a matrix with a map, whose values are not yet set. */
 gpuspk_status gpuspk_sparse_assemble(gpuspk_context *ctx, const gpuspk_coordinates *entries,
-                                     gpuspk_value_map *map, gpuspk_sparse **matrix);
-gpuspk_status gpuspk_sparse_map_values(const gpuspk_sparse *matrix, const gpuspk_value_map *map,
-                                       const void *values);
+                                     gpuspk_sparse **matrix);
+gpuspk_status gpuspk_sparse_map_values(const gpuspk_sparse *matrix, const void *values);
+
+/* Makes the matrix's own order the one in which it takes values. */
+void gpuspk_sparse_forget_map(gpuspk_sparse *matrix);
 
 /* Each entry's row, in scratch. */
 gpuspk_status gpuspk_expand_rows(gpuspk_context *ctx, const int64_t *offsets, int64_t rows,
@@ -60,6 +89,7 @@ gpuspk_status gpuspk_findings_new(gpuspk_context *ctx, int64_t **findings);
 gpuspk_status gpuspk_findings_read(gpuspk_context *ctx, const int64_t *findings,
                                    int64_t first[GPUSPK_FINDINGS]);
 
+/* Its map leads from the values of `matrix`. */
 gpuspk_status gpuspk_sparse_transposed(const gpuspk_sparse *matrix, gpuspk_sparse **transposed);
 
 /* The matrix with values of a real type. It shares the arrays that do not change. */

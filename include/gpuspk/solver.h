@@ -1,0 +1,85 @@
+/* Iterative solvers over any operator A, in the operator's type.
+ *
+ * r is w (A x - b), where w holds the weights, or ones. D stacks the differences between neighbours
+ * along each axis of x. Tolerances are relative, so a change of units only rescales the answer. */
+#ifndef GPUSPK_SOLVER_H
+#define GPUSPK_SOLVER_H
+
+#include "operator.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct gpuspk_solver gpuspk_solver;
+
+typedef enum gpuspk_method {
+    GPUSPK_METHOD_CG = 0,  /* A x = b, for a symmetric positive definite A */
+    GPUSPK_METHOD_LSQR = 1 /* the least norm(r)^2 + lambda^2 norm(D x)^2 + damp^2 norm(x)^2 */
+} gpuspk_method;
+
+typedef enum gpuspk_preconditioner {
+    GPUSPK_PRECONDITIONER_AUTO = 0, /* for CG, Jacobi's if the operator has a diagonal to give */
+    GPUSPK_PRECONDITIONER_NONE = 1
+} gpuspk_preconditioner;
+
+typedef struct gpuspk_solver_options {
+    size_t size;
+    gpuspk_method method;
+    gpuspk_preconditioner preconditioner;
+    double tolerance;             /* 0: run all the iterations, and never wait */
+    int64_t iterations;           /* the most */
+    double lambda, damp;          /* not for CG */
+    const gpuspk_tensor *weights; /* not for CG; one per row, read at each run; may be NULL */
+    gpuspk_progress_fn progress;  /* counts iterations; may be NULL */
+    void *progress_user;
+} gpuspk_solver_options;
+
+#define GPUSPK_SOLVER_OPTIONS_INIT                                                                 \
+    {                                                                                              \
+        sizeof(gpuspk_solver_options), GPUSPK_METHOD_CG, GPUSPK_PRECONDITIONER_AUTO, 1e-6, 1000,   \
+            0.0, 0.0, NULL, NULL, NULL                                                             \
+    }
+
+/* Why a run stopped. None of these is an error of the call. */
+typedef enum gpuspk_stop {
+    GPUSPK_STOP_NONE = 0, /* no run has come to its end */
+    GPUSPK_STOP_CONVERGED = 1,
+    GPUSPK_STOP_ITERATION_LIMIT = 2,
+    GPUSPK_STOP_INDEFINITE = 3, /* CG found that A is not positive definite */
+    GPUSPK_STOP_NOT_FINITE = 4  /* a NaN or an infinity came in, or arose */
+} gpuspk_stop;
+
+typedef struct gpuspk_solve_report {
+    size_t size;
+    gpuspk_method method;
+    gpuspk_stop stop;
+    int64_t iterations;
+    double residual;          /* norm(r), computed anew from the final x */
+    double relative_residual; /* that over norm(w b); 0 if b is 0 */
+} gpuspk_solve_report;
+
+#define GPUSPK_SOLVE_REPORT_INIT                                                                   \
+    { sizeof(gpuspk_solve_report), GPUSPK_METHOD_CG, GPUSPK_STOP_NONE, 0, 0.0, 0.0 }
+
+/* A solver that refers to the operator. It plans the operator's products, and waits for that. */
+gpuspk_status gpuspk_solver_create(const gpuspk_operator *op, const gpuspk_solver_options *options,
+                                   gpuspk_solver **solver);
+
+/* Gives up the caller's reference. An enqueued run still completes. */
+void gpuspk_solver_destroy(gpuspk_solver *solver);
+
+/* Improves x, which holds the start value. However the run stops, also if it is cancelled, x is the
+ * last iterate. Waits every few iterations, unless the tolerance is 0. */
+gpuspk_status gpuspk_solver_run(gpuspk_solver *solver, const gpuspk_tensor *b, gpuspk_tensor *x);
+
+/* Describes the last run. Waits. */
+gpuspk_status gpuspk_solver_report(const gpuspk_solver *solver, gpuspk_solve_report *report);
+
+/* A reason in words, such as "converged". */
+const char *gpuspk_stop_name(gpuspk_stop stop);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,147 @@
+/* Sparse times sparse: sorting the rows into classes, and the kernel for the smallest. */
+#include "backend_cuda/sparse/terms.cuh"
+
+/* The heaviest rows come first, so that they do not end up running alone. */
+enum { HEAVIEST, HEAVY, MANY, SOME, FEW, LISTED_CLASSES, MERGED = LISTED_CLASSES };
+enum { THREADS = 128, MERGED_ENTRIES = 8, MERGED_TERMS = 128, HEAVIEST_TERMS = 1 << 17 };
+
+typedef struct {
+    int counts[LISTED_CLASSES];
+} class_counts;
+
+static __device__ inline int class_of(const gpuspk_sparse_product_job &job, int64_t row) {
+    const int64_t begin = job.a.offsets[row], end = job.a.offsets[row + 1];
+    if (end - begin > SORT_MANY / 4)
+        return HEAVIEST;
+    int64_t terms = 0;
+#pragma unroll 8
+    for (int64_t i = begin; i < end; i++)
+        terms +=
+            __ldg(job.b.offsets + job.a.columns[i] + 1) - __ldg(job.b.offsets + job.a.columns[i]);
+    if (end - begin <= MERGED_ENTRIES && terms <= MERGED_TERMS)
+        return MERGED;
+    if (terms <= SORT_SOME)
+        return terms <= SORT_FEW ? FEW : SOME;
+    /* A bitmap pays if it has not many more words than the row has terms. */
+    return terms <= SORT_MANY && 128 * terms < job.b.cols ? MANY
+           : terms < HEAVIEST_TERMS                       ? HEAVY
+                                                          : HEAVIEST;
+}
+
+/* Takes a place in each listed class for the lanes that have it. */
+static __device__ inline int take_place(int own_class, class_counts *taken) {
+    const unsigned peers = __match_any_sync(ALL_LANES, own_class), lane = threadIdx.x % WARP;
+    const int leader = __ffs((int)peers) - 1;
+    int first = 0;
+    if ((int)lane == leader && own_class < LISTED_CLASSES)
+        first = atomicAdd(&taken->counts[own_class], __popc((int)peers));
+    return __shfl_sync(ALL_LANES, first, leader) + __popc((int)(peers & ((1U << lane) - 1)));
+}
+
+/* The rows of b that a short row of a selects, each with its next column in a register. */
+template <typename real, bool FILL>
+static __device__ inline void merge_row(const gpuspk_sparse_product_job &job, int64_t row) {
+    const int64_t begin = job.a.offsets[row], end = job.a.offsets[row + 1];
+    int64_t next[MERGED_ENTRIES];
+    int left[MERGED_ENTRIES], heads[MERGED_ENTRIES];
+    real factors[MERGED_ENTRIES];
+#pragma unroll
+    for (int i = 0; i < MERGED_ENTRIES; i++) {
+        const bool used = begin + i < end;
+        const int64_t *offsets = job.b.offsets + (used ? __ldg(job.a.columns + begin + i) : 0);
+        next[i] = __ldg(offsets);
+        left[i] = used ? (int)(__ldg(offsets + 1) - next[i]) : 0;
+        heads[i] = left[i] > 0 ? __ldg(job.b.columns + next[i]) : INT32_MAX;
+        factors[i] = FILL && used ? __ldg((const real *)job.a.values + begin + i) : 0;
+    }
+    for (int64_t at = FILL ? job.offsets[row] - job.base : 0;; at++) {
+        int column = INT32_MAX;
+#pragma unroll
+        for (const int head : heads)
+            column = min(column, head);
+        if (column == INT32_MAX) {
+            if (!FILL)
+                job.offsets[row] = at;
+            return;
+        }
+        real values[MERGED_ENTRIES], sum = 0;
+        unsigned taken = 0;
+#pragma unroll
+        for (int i = 0; i < MERGED_ENTRIES; i++) {
+            const bool takes = heads[i] == column;
+            taken |= takes << i;
+            values[i] = FILL && takes ? __ldg((const real *)job.b.values + next[i]) : 0;
+            next[i] += takes;
+            left[i] -= takes;
+            if (takes)
+                heads[i] = left[i] > 0 ? __ldg(job.b.columns + next[i]) : INT32_MAX;
+        }
+        if (FILL) {
+#pragma unroll
+            for (int i = 0; i < MERGED_ENTRIES; i++)
+                sum += taken >> i & 1 ? factors[i] * values[i] : 0;
+            job.columns[at] = column;
+            ((real *)job.values)[at] = sum;
+        }
+    }
+}
+
+/* A thread to a row. It does the row itself if that is small, and else counts it in its class. */
+template <typename real, bool FILL>
+static __global__ void __launch_bounds__(THREADS)
+    merge_or_count(const __grid_constant__ gpuspk_sparse_product_job job, uint8_t *classes,
+                   class_counts *counts) {
+    const int64_t row = thread_number();
+    const int own_class = row < job.a.rows ? class_of(job, row) : MERGED;
+    take_place(own_class, counts);
+    if (row >= job.a.rows)
+        return;
+    classes[row] = (uint8_t)own_class;
+    if (own_class == MERGED)
+        merge_row<real, FILL>(job, row);
+}
+
+static __global__ void list_rows(int64_t rows, const uint8_t *classes,
+                                 const __grid_constant__ class_counts starts, class_counts *taken,
+                                 int32_t *list) {
+    const int64_t row = thread_number();
+    const int own_class = row < rows ? (int)classes[row] : MERGED,
+              place = take_place(own_class, taken);
+    if (own_class < LISTED_CLASSES)
+        list[starts.counts[own_class] + place] = (int32_t)row;
+}
+
+gpuspk_status gpuspk_cuda_sparse_product(gpuspk_context *ctx,
+                                         const gpuspk_sparse_product_job *job) {
+    uint8_t *classes;
+    class_counts *counters, found, starts;
+    TRY(SCRATCH(ctx, job->a.rows, classes));
+    TRY(SCRATCH(ctx, 2, counters));
+    CUDA_TRY(cudaMemsetAsync(counters, 0, 2 * sizeof *counters, stream_of(ctx)));
+    const unsigned blocks = blocks_for(job->a.rows, THREADS);
+    TRY(launch(ctx,
+               !job->columns                ? merge_or_count<float, false>
+               : job->a.dtype == GPUSPK_F32 ? merge_or_count<float, true>
+                                            : merge_or_count<double, true>,
+               blocks, THREADS, 0, *job, classes, counters));
+    TRY(gpuspk_cuda_memory.copy(ctx, GPUSPK_HOST, &found, GPUSPK_DEVICE, counters, sizeof found));
+    int listed = 0;
+    for (int i = 0; i < LISTED_CLASSES; listed += found.counts[i++])
+        starts.counts[i] = listed;
+    ctx->path = starts.counts[MANY] > 0 ? "bitmaps" : listed > 0 ? "sorting" : "merging";
+    if (listed == 0)
+        return GPUSPK_OK;
+    int32_t *list;
+    TRY(SCRATCH(ctx, listed, list));
+    TRY(launch(ctx, list_rows, blocks, THREADS, 0, job->a.rows, classes, starts, counters + 1,
+               list));
+    if (starts.counts[MANY] > 0)
+        TRY(gpuspk_cuda_mark_rows(ctx, job, {list, starts.counts[MANY]}));
+    for (int i = MANY; i <= FEW; i++)
+        if (found.counts[i] > 0)
+            TRY(gpuspk_cuda_sort_rows(ctx, job, {list + starts.counts[i], found.counts[i]},
+                                      i == MANY   ? SORT_MANY
+                                      : i == SOME ? SORT_SOME
+                                                  : SORT_FEW));
+    return GPUSPK_OK;
+}

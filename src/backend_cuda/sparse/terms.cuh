@@ -1,0 +1,76 @@
+/* What the kernels of sparse times sparse share. A term is an entry of a times one of b. Rows are
+ * sorted into classes by their terms, and each class has its kernel. */
+#ifndef GPUSPK_BACKEND_CUDA_SPARSE_TERMS_CUH
+#define GPUSPK_BACKEND_CUDA_SPARSE_TERMS_CUH
+
+#include "backend_cuda/gpu.cuh"
+
+#include <cub/block/block_scan.cuh>
+
+namespace cub = CUB_NS_QUALIFIER;
+
+/* Rows of one class. */
+typedef struct {
+    const int32_t *rows;
+    int count;
+} row_list;
+
+/* The most terms that each size of the sorting kernel takes. */
+enum { SORT_FEW = 256, SORT_SOME = 1024, SORT_MANY = 4096 };
+
+/* Up to THREADS entries of a row of a, whose terms are numbered in order. */
+template <typename real, int THREADS>
+struct term_batch {
+    typedef cub::BlockScan<int, THREADS, cub::BLOCK_SCAN_WARP_SCANS> scan;
+    int64_t origins[THREADS]; /* plus a term's number: its entry of b */
+    real factors[THREADS];
+    int firsts[THREADS + 1];
+    typename scan::TempStorage scan_storage;
+
+    /* Takes the entries from `first` on, with b's columns from `low` and below `high`. It lowers
+     * `beyond` to this thread's first column after those. Returns the number of terms. */
+    __device__ int open(const gpuspk_sparse_product_job &job, int64_t first, int64_t end,
+                        int64_t low, int64_t high, int &beyond) {
+        const int64_t entry = first + threadIdx.x;
+        int64_t from = 0, to = 0;
+        real factor = 0;
+        if (entry < end) {
+            const int64_t *offsets = job.b.offsets + job.a.columns[entry], stop = offsets[1];
+            from = low > 0 ? find_column(job.b.columns, offsets[0], stop, low) : offsets[0];
+            to = high < job.b.cols ? find_column(job.b.columns, from, stop, high) : stop;
+            if (to < stop)
+                beyond = min(beyond, job.b.columns[to]);
+            factor = job.columns ? ((const real *)job.a.values)[entry] : 0;
+        }
+        int before, total;
+        __syncthreads();
+        scan(scan_storage).ExclusiveSum((int)(to - from), before, total);
+        origins[threadIdx.x] = from - before;
+        factors[threadIdx.x] = factor;
+        firsts[threadIdx.x] = before;
+        if (threadIdx.x == 0)
+            firsts[THREADS] = total;
+        __syncthreads();
+        return total;
+    }
+
+    /* The entry that a term belongs to, which is not before `known`. */
+    __device__ int owner(int term, int known) const {
+        if (term < firsts[known + 1])
+            return known;
+        int found = 0;
+#pragma unroll
+        for (int step = THREADS / 2; step > 0; step /= 2)
+            found += firsts[found + step] <= term ? step : 0;
+        return found;
+    }
+};
+
+extern "C" {
+gpuspk_status gpuspk_cuda_sort_rows(gpuspk_context *ctx, const gpuspk_sparse_product_job *job,
+                                    row_list list, int most_terms);
+gpuspk_status gpuspk_cuda_mark_rows(gpuspk_context *ctx, const gpuspk_sparse_product_job *job,
+                                    row_list list);
+}
+
+#endif

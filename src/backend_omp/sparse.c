@@ -1,0 +1,51 @@
+/* A sparse matrix times dense columns. Threads take runs of tiles, or of slices. */
+#include "backend_omp/cpu.h"
+
+/* The multiply-adds that a thread should have before it is worth waking, and those that it takes
+ * from the queue at a time. Tiles are equal in entries but not in cache misses. */
+enum { GRAIN = 1 << 14, RUN = 1 << 19 };
+
+typedef struct {
+    const gpuspk_real_kernels *kernels;
+    const gpuspk_tiling *tiling;
+    const gpuspk_diagonals *diagonals;
+    const gpuspk_sparse_job *job;
+} multiplication;
+
+static void run_part(const void *job, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const multiplication *m = job;
+    if (m->diagonals)
+        m->kernels->multiply_slices(m->diagonals, m->job, begin, end);
+    else if (is_on_vectors(m->job))
+        m->kernels->multiply_vector(m->tiling, m->job, begin, end);
+    else
+        m->kernels->multiply_columns(m->tiling, m->job, begin, end);
+}
+
+static gpuspk_status multiply(gpuspk_context *ctx, multiplication m, int64_t parts) {
+    const gpuspk_csr *matrix = &m.job->matrix;
+    const int64_t work = (matrix->entries + matrix->rows) * ceil_div(m.job->width, 8);
+    const int workers = workers_for(ctx->threads, work, GRAIN);
+    m.kernels = real_kernels(kernels_of(ctx), matrix->dtype);
+    if (m.diagonals || work < 8 * (int64_t)RUN * workers)
+        gpuspk_parallel_ranges(workers, parts, run_part, &m);
+    else
+        gpuspk_parallel_queue(workers, parts,
+                              ceil_div(parts, min64(work / RUN, 32 * (int64_t)workers)), run_part,
+                              &m);
+    return GPUSPK_OK;
+}
+
+static gpuspk_status multiply_tiles(gpuspk_context *ctx, const gpuspk_tiling *tiling,
+                                    const gpuspk_sparse_job *job) {
+    return multiply(ctx, (multiplication){.tiling = tiling, .job = job}, tiling->count);
+}
+
+static gpuspk_status multiply_diagonals(gpuspk_context *ctx, const gpuspk_diagonals *diagonals,
+                                        const gpuspk_sparse_job *job) {
+    return multiply(ctx, (multiplication){.diagonals = diagonals, .job = job}, diagonals->slices);
+}
+
+const gpuspk_sparse_table gpuspk_omp_sparse = {GPUSPK_CPU_TILE_BITS, multiply_tiles,
+                                               multiply_diagonals, gpuspk_omp_sparse_product};

@@ -1,0 +1,41 @@
+/* NumPy's .npz archives of named arrays. */
+#ifndef GPUSPK_CLI_FORMATS_NPZ_H
+#define GPUSPK_CLI_FORMATS_NPZ_H
+
+#include "cli/shell/shell.h"
+#include "io/formats.h"
+
+typedef struct {
+    char *name; /* without ".npy" */
+    char *bytes;
+    int64_t size;
+} npz_member;
+
+typedef struct {
+    const char *path;
+    int64_t count;
+    npz_member *members;
+} npz_archive;
+
+npz_archive open_npz(cli *c, const char *path);
+void close_npz(npz_archive archive);
+
+/* NULL if there is none of that name. */
+npz_member *find_member(npz_archive archive, const char *name);
+
+/* A member's array, which lives in the archive. Each member can be parsed once. */
+gpuspk_host_array parse_member(cli *c, npz_archive archive, const char *name);
+
+typedef struct {
+    const char *name;
+    gpuspk_npy_type descr;
+    int ndim;
+    int64_t length; /* of its one axis, if it has one */
+    const void *data;
+    int64_t bytes;
+} npz_output;
+
+/* Writes an uncompressed archive, whole or not at all. */
+void save_npz(cli *c, const npz_output *arrays, int count, const char *path);
+
+#endif

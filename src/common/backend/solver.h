@@ -1,0 +1,83 @@
+/* Sweeps: the fused vector updates of the solvers, with their scalars kept on the backend.
+ *
+ * A sweep is two functions in common/sweeps/, written once for both backends. NAME() updates one
+ * element and returns its terms of up to three sums. NAME_finish() gets those sums, formed in f64
+ * in a fixed order, and updates the state. Once the state says that the run is over, the sweeps of
+ * later iterations do nothing, so the result does not depend on when the host looks. */
+#ifndef GPUSPK_COMMON_BACKEND_SOLVER_H
+#define GPUSPK_COMMON_BACKEND_SOLVER_H
+
+#include "common/element.h"
+#include "gpuspk/solver.h"
+
+#define GPUSPK_EACH_SWEEP(X)                                                                       \
+    X(measure_residual)                                                                            \
+    X(cg_start)                                                                                    \
+    X(cg_curvature)                                                                                \
+    X(cg_residual)                                                                                 \
+    X(cg_advance)                                                                                  \
+    X(lsqr_penalties)                                                                              \
+    X(lsqr_rows)                                                                                   \
+    X(lsqr_columns)                                                                                \
+    X(lsqr_advance)
+
+typedef enum {
+#define GPUSPK_SWEEP_NUMBER(name) SWEEP_##name,
+    GPUSPK_EACH_SWEEP(GPUSPK_SWEEP_NUMBER)
+#undef GPUSPK_SWEEP_NUMBER
+} gpuspk_sweep;
+
+/* Zeros at the start of a run, but for b_norm. */
+typedef struct {
+    double b_norm, residual;
+    int64_t iterations;
+    int64_t stopped_before; /* the first iteration that does nothing */
+    gpuspk_stop stop;
+    unsigned arrivals; /* for the backend's use within a sweep */
+    double step, turn; /* x += step * direction, and direction = ... + turn * direction */
+    struct {
+        double rho;
+    } cg;
+    struct {
+        double alpha, beta, rho_bar, phi_bar;
+        double u_norm, penalty_squares, operator_squares;
+    } lsqr;
+} gpuspk_solver_state;
+
+/* The axes of x that are longer than 1. */
+typedef struct {
+    int count;
+    int64_t lengths[GPUSPK_MAX_AXES], strides[GPUSPK_MAX_AXES];
+} gpuspk_axes;
+
+/* Vectors are contiguous and of one real type. Those that a method does not use are NULL. */
+typedef struct {
+    gpuspk_dtype dtype;
+    gpuspk_solver_state *state;
+    int64_t iteration; /* from 1; 0 for the start, and -1 for what runs in any case */
+    int64_t cols;
+    double tolerance, lambda, damp;
+    gpuspk_axes axes;
+    const void *b, *weights;
+    void *x, *direction;
+    void *product, *back_product; /* what the operator and its transpose gave last */
+    void *r, *inverse_diagonal;
+    void *u, *v, *differences, *damped;
+} gpuspk_sweep_job;
+
+GPUSPK_INLINE bool sweep_runs(const gpuspk_sweep_job *job, const gpuspk_solver_state *s) {
+    return s->stop == GPUSPK_STOP_NONE || job->iteration < s->stopped_before;
+}
+
+typedef struct {
+    double first, second, third;
+} gpuspk_sums;
+
+typedef struct {
+    int iterations_per_look; /* at the state, by the host */
+    /* `count` may be 0. */
+    gpuspk_status (*sweep)(gpuspk_context *ctx, gpuspk_sweep sweep, int64_t count,
+                           const gpuspk_sweep_job *job);
+} gpuspk_solver_table;
+
+#endif

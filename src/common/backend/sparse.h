@@ -1,0 +1,32 @@
+/* Products of sparse matrices. The frontend makes the plans, with the steps of steps/tiles.h and
+ * steps/diagonals.h, which also describe them. */
+#ifndef GPUSPK_COMMON_BACKEND_SPARSE_H
+#define GPUSPK_COMMON_BACKEND_SPARSE_H
+
+#include "common/steps.h"
+
+enum { GPUSPK_MOST_PANEL_COLUMNS = 1 << 16 };
+
+/* Rows of a b. With no `columns`, it writes each row's number of entries to `offsets`. Otherwise
+ * row r goes from offsets[r] - base on, and each entry sums its terms in the order of a's columns.
+ */
+typedef struct {
+    gpuspk_csr a, b;
+    int64_t *offsets;
+    int64_t base;
+    int32_t *columns;
+    void *values;
+} gpuspk_sparse_product_job;
+
+typedef struct {
+    int tile_bits;
+    /* Stores the rows that end in each tile, and the tiles' carries. */
+    gpuspk_status (*multiply_tiles)(gpuspk_context *ctx, const gpuspk_tiling *tiling,
+                                    const gpuspk_sparse_job *job);
+    /* On vectors only. */
+    gpuspk_status (*multiply_diagonals)(gpuspk_context *ctx, const gpuspk_diagonals *diagonals,
+                                        const gpuspk_sparse_job *job);
+    gpuspk_status (*product)(gpuspk_context *ctx, const gpuspk_sparse_product_job *job);
+} gpuspk_sparse_table;
+
+#endif

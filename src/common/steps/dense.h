@@ -1,0 +1,25 @@
+/* Steps of dense algebra. */
+#ifndef GPUSPK_COMMON_STEPS_DENSE_H
+#define GPUSPK_COMMON_STEPS_DENSE_H
+
+#include "common/steps/tools.h"
+
+/* Per element of packed LU factors, stored by columns: writes that element of L or of U. */
+typedef struct {
+    const void *factors;
+    void *out;
+    gpuspk_dtype factor_type, out_type;
+    int64_t n, row_stride, col_stride;
+    bool lower;
+} step_take_triangle;
+
+GPUSPK_INLINE void take_triangle(const step_take_triangle *s, int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; i++) {
+        const int64_t row = i % s->n, col = i / s->n;
+        const double x =
+            (row > col) == s->lower ? load_real(s->factors, s->factor_type, i) : row == col;
+        store_real(s->out, s->out_type, row * s->row_stride + col * s->col_stride, x);
+    }
+}
+
+#endif

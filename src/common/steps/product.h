@@ -1,0 +1,72 @@
+/* Steps around the product of two sparse matrices: dropping small entries, and renumbering columns.
+ */
+#ifndef GPUSPK_COMMON_STEPS_PRODUCT_H
+#define GPUSPK_COMMON_STEPS_PRODUCT_H
+
+#include "common/steps/tools.h"
+
+/* Some rows of a product. Their first entry is offsets[0], but lies at the start of the arrays. */
+typedef struct {
+    gpuspk_csr part;
+    double drop;
+    int64_t *starts; /* per piece of the entries: how many it keeps, and then their scan */
+    int64_t base;    /* the entries kept before this part */
+    int64_t *offsets;
+    int32_t *columns;
+    void *values;
+} step_count_kept, step_copy_kept, step_offset_kept;
+
+GPUSPK_INLINE bool is_kept(const step_count_kept *s, int64_t entry) {
+    return !(fabs(load_real(s->part.values, s->part.dtype, entry)) <= s->drop);
+}
+
+GPUSPK_INLINE int64_t kept_between(const step_count_kept *s, int64_t begin, int64_t end) {
+    int64_t count = 0;
+    for (int64_t i = begin; i < end; i++)
+        count += is_kept(s, i);
+    return count;
+}
+
+/* Per piece: counts the entries to keep, or copies them. */
+GPUSPK_INLINE void count_kept(const step_count_kept *s, int64_t begin, int64_t end) {
+    for (int64_t piece = begin; piece < end; piece++)
+        s->starts[piece] = kept_between(s, piece * GPUSPK_PIECE,
+                                        min64((piece + 1) * GPUSPK_PIECE, s->part.entries));
+}
+
+GPUSPK_INLINE void copy_kept(const step_copy_kept *s, int64_t begin, int64_t end) {
+    int64_t at = s->base + s->starts[begin];
+    for (int64_t i = begin * GPUSPK_PIECE; i < min64(end * GPUSPK_PIECE, s->part.entries); i++)
+        if (is_kept(s, i)) {
+            s->columns[at] = s->part.columns[i];
+            store_real(s->values, s->part.dtype, at++, load_real(s->part.values, s->part.dtype, i));
+        }
+}
+
+/* Per offset: writes the new one. */
+GPUSPK_INLINE void offset_kept(const step_offset_kept *s, int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; row++) {
+        const int64_t entry = s->part.offsets[row] - s->part.offsets[0],
+                      piece = entry / GPUSPK_PIECE;
+        s->offsets[row] = s->base + s->starts[piece] + kept_between(s, piece * GPUSPK_PIECE, entry);
+    }
+}
+
+/* Per entry: replaces its column by that column's place among the sorted `used` ones, or back. */
+typedef struct {
+    const int32_t *used;
+    int64_t used_count;
+    int32_t *columns;
+} step_rank_columns, step_look_up_columns;
+
+GPUSPK_INLINE void rank_columns(const step_rank_columns *s, int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; i++)
+        s->columns[i] = (int32_t)find_column(s->used, 0, s->used_count, s->columns[i]);
+}
+
+GPUSPK_INLINE void look_up_columns(const step_look_up_columns *s, int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; i++)
+        s->columns[i] = s->used[s->columns[i]];
+}
+
+#endif

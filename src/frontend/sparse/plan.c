@@ -1,0 +1,198 @@
+/* Making a matrix's plan part by part, and keeping it in step with the values. */
+#include "frontend/sparse/plan.h"
+#include "frontend/assign.h"
+
+/* The buffers of a part that is being made. The plan takes them once nothing can fail any more. */
+typedef struct {
+    gpuspk_buffer *buffers[3];
+    int count;
+} draft;
+
+#define DRAFT_ARRAY(ctx, part, count, pointer)                                                     \
+    draft_array(ctx, part, count, (int64_t)sizeof *(pointer), &(pointer))
+
+static gpuspk_status draft_array(gpuspk_context *ctx, draft *part, int64_t count, int64_t size,
+                                 void *pointer_out) {
+    gpuspk_buffer **buffer = &part->buffers[part->count++];
+    TRY(gpuspk_buffer_new(ctx, count, size, buffer));
+    memcpy(pointer_out, &(*buffer)->data, sizeof(void *));
+    return GPUSPK_OK;
+}
+
+static void adopt(gpuspk_sparse_plan *plan, const draft *part) {
+    for (int i = 0; i < part->count; i++)
+        plan->buffers[plan->buffer_count++] = gpuspk_keep(part->buffers[i]);
+}
+
+static gpuspk_status examine(gpuspk_context *ctx, const gpuspk_csr *csr,
+                             const gpuspk_tiling *tiling, bool compress, int64_t found[2]) {
+    gpuspk_view view;
+    TRY(gpuspk_view_scratch(ctx, GPUSPK_I64, 1, (int64_t[]){2}, &view));
+    TRY(gpuspk_view_fill(ctx, &view, 0));
+    TRY(RUN_STEP(ctx, examine_tiles, tiling->count, *csr, *tiling, compress, view.data));
+    return gpuspk_copy_out(ctx, GPUSPK_HOST, found, view.data, gpuspk_view_bytes(&view));
+}
+
+static gpuspk_status plan_tiling(gpuspk_sparse *matrix) {
+    gpuspk_context *ctx = matrix->object.ctx;
+    gpuspk_csr csr;
+    TRY(gpuspk_sparse_csr(matrix, &csr));
+    gpuspk_tiling tiling = {.bits = ctx->backend->sparse->tile_bits,
+                            .items = csr.rows + csr.entries};
+    tiling.count = ceil_div(tiling.items, (int64_t)1 << tiling.bits);
+    draft part = {0};
+    TRY(DRAFT_ARRAY(ctx, &part, tiling.count + 1, tiling.tiles));
+    TRY(DRAFT_ARRAY(ctx, &part, csr.rows, tiling.ends));
+    TRY(RUN_STEP(ctx, find_tiles, tiling.count + 1, csr, tiling));
+    TRY(RUN_STEP(ctx, mark_row_ends, csr.rows, csr, tiling));
+    int64_t found[2];
+    TRY(examine(ctx, &csr, &tiling, matrix->plan.kind == GPUSPK_PLAN_FAST, found));
+    if (found[1] > tiling.count / 4) {
+        TRY(DRAFT_ARRAY(ctx, &part, tiling.items, tiling.near_columns));
+        TRY(RUN_STEP(ctx, narrow_columns, tiling.items, csr, tiling));
+    } else if (found[1] > 0) { /* too few tiles would gain, so their bases are cleared */
+        TRY(RUN_STEP(ctx, find_tiles, tiling.count + 1, csr, tiling));
+    }
+    adopt(&matrix->plan, &part);
+    matrix->plan.tiling = tiling;
+    matrix->plan.longest_carry_group = -found[0];
+    return GPUSPK_OK;
+}
+
+/* Diagonals are taken if they are no more to read than values with 16-bit columns. */
+static gpuspk_status plan_diagonals(gpuspk_sparse *matrix) {
+    gpuspk_context *ctx = matrix->object.ctx;
+    gpuspk_csr csr;
+    TRY(gpuspk_sparse_csr(matrix, &csr));
+    gpuspk_diagonals out = {.slices = ceil_div(csr.rows, GPUSPK_SLICE)};
+    const int64_t size = gpuspk_dtype_size(csr.dtype);
+    int64_t *findings, unfit[GPUSPK_FINDINGS], count = 0;
+    draft part = {0};
+    TRY(DRAFT_ARRAY(ctx, &part, out.slices + 1, out.first));
+    TRY(gpuspk_findings_new(ctx, &findings));
+    TRY(RUN_STEP(ctx, find_diagonals, out.slices, csr, out, findings));
+    TRY(gpuspk_findings_read(ctx, findings, unfit));
+    if (unfit[0] == INT64_MAX) {
+        TRY(ctx->backend->primitives->scan(ctx, out.first, out.slices));
+        TRY(gpuspk_copy_out(ctx, GPUSPK_HOST, &count, out.first + out.slices, sizeof count));
+    }
+    if (count > 0 && count * GPUSPK_SLICE * size <= csr.entries * (size + 2)) {
+        TRY(DRAFT_ARRAY(ctx, &part, count, out.diagonals));
+        TRY(draft_array(ctx, &part, count * GPUSPK_SLICE, size, &out.values));
+        TRY(RUN_STEP(ctx, find_diagonals, out.slices, csr, out, findings));
+        adopt(&matrix->plan, &part);
+        matrix->plan.diagonals = out;
+        matrix->plan.diagonals_version = -1;
+    }
+    matrix->plan.diagonals_tried = true;
+    return GPUSPK_OK;
+}
+
+static gpuspk_status plan_kernel(gpuspk_sparse *matrix, int64_t width) {
+    gpuspk_sparse_plan *plan = &matrix->plan;
+    if (width == 1 && plan->kind == GPUSPK_PLAN_FAST && !plan->diagonals_tried)
+        TRY(plan_diagonals(matrix));
+    if (width > 1 || plan->diagonals.slices == 0)
+        return plan->tiling.count > 0 ? GPUSPK_OK : plan_tiling(matrix);
+    if (plan->diagonals_version != matrix->version) {
+        gpuspk_csr csr;
+        TRY(gpuspk_sparse_csr(matrix, &csr));
+        TRY(RUN_STEP(matrix->object.ctx, pack_diagonals, plan->diagonals.slices * GPUSPK_SLICE, csr,
+                     plan->diagonals));
+        plan->diagonals_version = matrix->version;
+    }
+    return GPUSPK_OK;
+}
+
+/* Moves on to the matrix's transpose or, if not that, to its copy in f64. */
+static gpuspk_status derive(gpuspk_sparse **matrix, bool transposed) {
+    gpuspk_sparse *parent = *matrix, *fresh;
+    gpuspk_context *ctx = parent->object.ctx;
+    gpuspk_sparse **kept = transposed ? &parent->plan.transposed : &parent->plan.widened;
+    if (!*kept) {
+        const gpuspk_object *mark = ctx->temporaries;
+        TRY(transposed ? gpuspk_sparse_transposed(parent, &fresh)
+                       : gpuspk_sparse_as(parent, GPUSPK_F64, &fresh));
+        fresh->plan.kind = parent->plan.kind;
+        *kept = gpuspk_keep(fresh);
+        gpuspk_drop_temporaries(ctx, mark);
+    } else if ((*kept)->version != parent->version) {
+        TRY(transposed ? gpuspk_sparse_map_values(*kept, parent->values->data)
+                       : gpuspk_convert(ctx, (*kept)->values->data, GPUSPK_F64,
+                                        parent->values->data, parent->dtype, parent->entries));
+    }
+    (*kept)->version = parent->version;
+    *matrix = *kept;
+    return GPUSPK_OK;
+}
+
+/* The rule takes only sizes and limits, so that results do not depend on what else is in memory. */
+bool gpuspk_sparse_stores_transpose(const gpuspk_sparse *matrix) {
+    const gpuspk_context *ctx = matrix->object.ctx;
+    const int64_t sorting = matrix->entries > INT32_MAX ? 36 : 28;
+    const double bytes =
+        (double)matrix->entries * (double)(4 + gpuspk_dtype_size(matrix->dtype) + sorting);
+    return matrix->plan.kind == GPUSPK_PLAN_FAST &&
+           bytes <= (double)(ctx->pool.limit ? ctx->pool.limit : ctx->memory_total);
+}
+
+static gpuspk_status prepare(gpuspk_sparse **matrix, bool transposed, gpuspk_dtype dtype,
+                             int64_t width) {
+    if ((*matrix)->dtype != dtype)
+        TRY(derive(matrix, false));
+    if ((*matrix)->entries == 0 || (transposed && !gpuspk_sparse_stores_transpose(*matrix)))
+        return GPUSPK_OK;
+    if (transposed)
+        TRY(derive(matrix, true));
+    return plan_kernel(*matrix, width);
+}
+
+gpuspk_status gpuspk_sparse_prepare(const gpuspk_sparse *matrix, bool transposed,
+                                    gpuspk_dtype dtype, int64_t width,
+                                    const gpuspk_sparse **ready) {
+    gpuspk_sparse *found = (gpuspk_sparse *)matrix;
+    const gpuspk_status status = prepare(&found, transposed, dtype, width);
+    if (status == GPUSPK_ERROR_MEMORY && matrix->plan.kind == GPUSPK_PLAN_FAST)
+        gpuspk_prefix_error("the plan does not fit (GPUSPK_PLAN_LEAN needs less)");
+    *ready = found;
+    return status;
+}
+
+static int64_t bytes_of(const gpuspk_buffer *buffer) {
+    return buffer ? buffer->bytes : 0;
+}
+
+int64_t gpuspk_sparse_plan_bytes(const gpuspk_sparse *matrix) {
+    const gpuspk_sparse *transposed = matrix->plan.transposed, *widened = matrix->plan.widened;
+    int64_t bytes = 0;
+    for (int i = 0; i < matrix->plan.buffer_count; i++)
+        bytes += bytes_of(matrix->plan.buffers[i]);
+    if (widened)
+        bytes += bytes_of(widened->values) + gpuspk_sparse_plan_bytes(widened);
+    if (transposed)
+        bytes += bytes_of(transposed->offsets) + bytes_of(transposed->columns) +
+                 bytes_of(transposed->values) + bytes_of(transposed->map.order) +
+                 gpuspk_sparse_plan_bytes(transposed);
+    return bytes;
+}
+
+void gpuspk_sparse_forget_plan(gpuspk_sparse *matrix) {
+    for (int i = 0; i < matrix->plan.buffer_count; i++)
+        gpuspk_drop(matrix->plan.buffers[i]);
+    gpuspk_drop(matrix->plan.transposed);
+    gpuspk_drop(matrix->plan.widened);
+    matrix->plan = (gpuspk_sparse_plan){0};
+}
+
+static gpuspk_status set_plan(gpuspk_sparse *matrix, gpuspk_plan plan) {
+    REQUIRE(matrix);
+    if ((unsigned)plan > GPUSPK_PLAN_LEAN)
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "plan %d is not a gpuspk_plan", plan);
+    gpuspk_sparse_forget_plan(matrix);
+    matrix->plan.kind = plan;
+    return GPUSPK_OK;
+}
+
+gpuspk_status gpuspk_sparse_set_plan(gpuspk_sparse *matrix, gpuspk_plan plan) {
+    PUBLIC_CALL(CONTEXT_OF(matrix), set_plan(matrix, plan));
+}

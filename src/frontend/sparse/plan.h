@@ -1,0 +1,27 @@
+/* Products with dense operands, and the plans behind them. A plan is a cache, so it also grows in a
+ * matrix that is const. */
+#ifndef GPUSPK_FRONTEND_SPARSE_PLAN_H
+#define GPUSPK_FRONTEND_SPARSE_PLAN_H
+
+#include "frontend/sparse/sparse.h"
+
+/* Plans a product with `width` columns in `dtype`, or brings its plan up to date. *ready is the
+ * matrix to multiply by, with diagonals for a vector if they suit it and otherwise a tiling. If it
+ * stores no transpose, it is still to be transposed. */
+gpuspk_status gpuspk_sparse_prepare(const gpuspk_sparse *matrix, bool transposed,
+                                    gpuspk_dtype dtype, int64_t width, const gpuspk_sparse **ready);
+
+/* False under a lean plan, and if making one could never fit in memory. */
+bool gpuspk_sparse_stores_transpose(const gpuspk_sparse *matrix);
+
+int64_t gpuspk_sparse_plan_bytes(const gpuspk_sparse *matrix);
+void gpuspk_sparse_forget_plan(gpuspk_sparse *matrix);
+
+/* As gpuspk_sparse_matmul(), on two matrices whose shapes fit. */
+gpuspk_status gpuspk_sparse_view_matmul(double alpha, const gpuspk_sparse *matrix, bool transposed,
+                                        const gpuspk_view *x, double beta, const gpuspk_view *y);
+
+/* Refuses a number that is no gpuspk_orientation. */
+gpuspk_status gpuspk_check_orientation(gpuspk_orientation orientation);
+
+#endif
