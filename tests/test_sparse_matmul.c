@@ -95,6 +95,14 @@ START_TEST(each_kind_of_matrix_takes_its_path) {
 }
 END_TEST
 
+START_TEST(a_graph_keeps_its_hubs_at_hand) {
+    const host_csr host = own_csr(rmat_matrix(on_gpu() ? 19 : 14, &rng));
+    const char *path = check_plain(sparse_of(&host, _i ? GPUSPK_F64 : GPUSPK_F32), &host, false, 0);
+    if (on_gpu() && strcmp(context_info().instruction_set, "sm_90") == 0)
+        ck_assert_str_eq(path, "tiles with popular columns");
+}
+END_TEST
+
 /* A matrix with that many entries in row 7, and as many again among 30,000 others. */
 START_TEST(one_row_holds_half_the_entries) {
     const int64_t length = _i ? 2300000 : 70001, rows = 30001, others = length / (rows - 1);
@@ -337,6 +345,7 @@ END_TEST
 void add_sparse_matmul_tests(TCase *tests) {
     tcase_add_loop_test(tests, any_shape_type_layout_and_plan, 0, 4);
     tcase_add_loop_test(tests, each_kind_of_matrix_takes_its_path, 0, 8);
+    tcase_add_loop_test(tests, a_graph_keeps_its_hubs_at_hand, 0, 2);
     tcase_add_loop_test(tests, one_row_holds_half_the_entries, 0, 2);
     tcase_add_test(tests, more_than_a_million_dense_columns);
     tcase_add_test(tests, real_matrices_agree_with_the_reference);

@@ -3,6 +3,7 @@
 #include "peers/cusparse.cuh"
 
 #include <cublas_v2.h>
+#include <numeric>
 
 enum { SLICE = 32, SLICED = 2 };
 
@@ -119,6 +120,7 @@ static __global__ void find_turn(real *s) {
 template <typename real, typename Dot, typename Axpy, typename Geam>
 static void iterate_cg(product_peer *p, Dot dot, Axpy axpy, Geam geam) {
     const int n = p->task.matrix->n;
+    const int height = std::gcd(n, 4096); /* geam is slow on a single column */
     real *s = (real *)p->scalars, *r = (real *)p->r, *direction = (real *)p->direction,
          *product = (real *)p->product;
     MUST(cudaMemsetAsync(p->task.y, 0, (size_t)n * sizeof(real)));
@@ -133,8 +135,8 @@ static void iterate_cg(product_peer *p, Dot dot, Axpy axpy, Geam geam) {
         MUST(axpy(p->blas, n, s + MINUS_STEP, product, 1, r, 1));
         MUST(dot(p->blas, n, r, 1, r, 1, s + NEW_RHO));
         find_turn<<<1, 1>>>(s);
-        MUST(geam(p->blas, CUBLAS_OP_N, CUBLAS_OP_N, n, 1, s + TURN, direction, n, s + ONE, r, n,
-                  direction, n));
+        MUST(geam(p->blas, CUBLAS_OP_N, CUBLAS_OP_N, height, n / height, s + TURN, direction,
+                  height, s + ONE, r, height, direction, height));
     }
 }
 

@@ -1,5 +1,6 @@
 /* Sweeps. A fixed grid strides over the elements. The block that finishes last adds the blocks'
- * sums in order and updates the state, so a sweep is one launch. Memory bandwidth bounds it. */
+ * sums in order and updates the state, so a sweep is one launch. Memory bandwidth bounds it, so
+ * neighbouring sweeps run in opposite directions, and start with what is still in L2. */
 #include "backend_cuda/gpu.cuh"
 #include "common/sweeps.h"
 
@@ -47,14 +48,16 @@ static __device__ inline bool sum_over_grid(gpuspk_sums &sums, gpuspk_sums *of_b
 
 #define DEFINE_SWEEP(name)                                                                         \
     template <typename real>                                                                       \
-    static __global__ void __launch_bounds__(THREADS, 2) sweep_##name(                             \
-        int64_t count, const __grid_constant__ gpuspk_sweep_job job, gpuspk_sums *of_blocks) {     \
+    static __global__ void __launch_bounds__(THREADS,                                              \
+                                             sizeof(real) == 4 ? BLOCKS_PER_MULTIPROCESSOR : 2)    \
+        sweep_##name(int64_t count, const __grid_constant__ gpuspk_sweep_job job,                  \
+                     gpuspk_sums *of_blocks) {                                                     \
         const gpuspk_solver_state state = *job.state;                                              \
         if (!sweep_runs(&job, &state))                                                             \
             return;                                                                                \
         gpuspk_sums sums = {};                                                                     \
         for (int64_t i = thread_number(); i < count; i += thread_count())                          \
-            sums = plus(sums, name<real>(&job, &state, i));                                        \
+            sums = plus(sums, name<real>(&job, &state, SWEEP_##name % 2 ? i : count - 1 - i));     \
         if (sum_over_grid(sums, of_blocks, &job.state->arrivals))                                  \
             name##_finish(&job, job.state, sums);                                                  \
     }

@@ -47,5 +47,12 @@ static gpuspk_status multiply_diagonals(gpuspk_context *ctx, const gpuspk_diagon
     return multiply(ctx, (multiplication){.diagonals = diagonals, .job = job}, diagonals->slices);
 }
 
-const gpuspk_sparse_table gpuspk_omp_sparse = {GPUSPK_CPU_TILE_BITS, multiply_tiles,
-                                               multiply_diagonals, gpuspk_omp_sparse_product};
+/* The caches keep them by themselves. */
+static int64_t popular_columns(const gpuspk_context *ctx, gpuspk_dtype dtype) {
+    (void)ctx, (void)dtype;
+    return 0;
+}
+
+const gpuspk_sparse_table gpuspk_omp_sparse = {GPUSPK_CPU_TILE_BITS, popular_columns,
+                                               multiply_tiles, multiply_diagonals,
+                                               gpuspk_omp_sparse_product};

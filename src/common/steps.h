@@ -10,6 +10,7 @@
 #include "common/steps/dense.h"
 #include "common/steps/diagonals.h"
 #include "common/steps/fixed_point.h"
+#include "common/steps/popular.h"
 #include "common/steps/product.h"
 #include "common/steps/tiles.h"
 
@@ -33,6 +34,10 @@
     X(mark_row_ends)                                                                               \
     X(examine_tiles)                                                                               \
     X(narrow_columns)                                                                              \
+    X(count_uses)                                                                                  \
+    X(key_by_uses)                                                                                 \
+    X(name_popular)                                                                                \
+    X(translate_indices)                                                                           \
     X(sum_carries)                                                                                 \
     X(add_carries)                                                                                 \
     X(find_diagonals)                                                                              \
@@ -44,7 +49,6 @@
     X(count_kept)                                                                                  \
     X(copy_kept)                                                                                   \
     X(offset_kept)                                                                                 \
-    X(rank_columns)                                                                                \
-    X(look_up_columns)
+    X(rank_columns)
 
 #endif

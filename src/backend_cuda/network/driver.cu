@@ -21,7 +21,8 @@ static gpuspk_layer_format format(const gpuspk_context *ctx, int64_t inputs, int
                 1,
                 2,
                 1,
-                1};
+                1,
+                false};
     if (grouped)
         return {"panel-groups",
                 PANEL_GROUPS,
@@ -32,10 +33,11 @@ static gpuspk_layer_format format(const gpuspk_context *ctx, int64_t inputs, int
                 STEP_RUN,
                 4,
                 1,
-                1};
+                1,
+                false};
     const int run = SCATTERED_CHAIN_RUN;
     if (chains && outputs <= SCATTERED_CHAIN_OUTPUTS)
-        return {"chain-scattered", CHAIN_SCATTERED, 1, WARP, run, run, run, 2, 1, 1};
+        return {"chain-scattered", CHAIN_SCATTERED, 1, WARP, run, run, run, 2, 1, 1, true};
     static const struct {
         const char *name;
         int rows, banks, bank_stride;
@@ -46,12 +48,9 @@ static gpuspk_layer_format format(const gpuspk_context *ctx, int64_t inputs, int
                  {"tile-2", 2, 16, 1}};
     for (const auto &tile : tiles)
         if (tile_shared_bytes(inputs, tile.rows) <= room && inputs <= UINT16_MAX)
-            return {tile.name,  TILE_SCATTERED + tile.rows,
-                    1,          WARP,
-                    STEP_RUN,   STEP_RUN,
-                    4,          2,
-                    tile.banks, tile.bank_stride};
-    return {"panel-scattered", PANEL_SCATTERED, 1, 1, 4, 1, 1, 4, 1, 1};
+            return {tile.name,  TILE_SCATTERED + tile.rows, 1,    WARP, STEP_RUN, STEP_RUN, 4, 2,
+                    tile.banks, tile.bank_stride,           false};
+    return {"panel-scattered", PANEL_SCATTERED, 1, 1, 4, 1, 1, 4, 1, 1, false};
 }
 
 static bool is_chain(const gpuspk_packed_layer *layer) {

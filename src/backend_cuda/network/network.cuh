@@ -25,7 +25,7 @@ enum {
     PANEL_ROWS = 128
 };
 
-/* Two to a thread. */
+/* Four to a thread. */
 enum { SCATTERED_CHAIN_OUTPUTS = 2048 };
 
 /* Steps that a thread loads together, and groups in a slice. */

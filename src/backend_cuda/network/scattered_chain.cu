@@ -1,14 +1,15 @@
 /* Many narrow scattered layers in one kernel. A block keeps up to 32 rows in shared memory, as
- * [neuron][row], and a thread sums one output for all of them in registers. Once all are done, the
- * outputs replace the inputs.
+ * [neuron][row], and a thread sums a few outputs for all of them in registers. Once all are done,
+ * the outputs replace the inputs.
  *
  * Every multiply-add needs its own four bytes of the tile, so shared memory's bandwidth bounds this
  * at a quarter of the arithmetic peak. A neuron spans all the banks, in 8 chunks of four rows, and
  * the 8 lanes that read together each start at another chunk, so no pattern has bank conflicts. A
- * tile with fewer rows repeats its chunks to fill the 8, and costs that much less. */
+ * tile with fewer rows repeats its chunks to fill the 8, and costs that much less. A
+ * thread's outputs come in pairs, and read the inputs that they have in common once. */
 #include "backend_cuda/network/chain.cuh"
 
-enum { THREADS = 1024, WARPS = THREADS / WARP, PLACES = SCATTERED_CHAIN_ROWS / 4 };
+enum { THREADS = 512, WARPS = THREADS / WARP, PLACES = SCATTERED_CHAIN_ROWS / 4 };
 
 static __device__ inline unsigned own_turn(void) {
     return threadIdx.x % PLACES;
@@ -74,9 +75,11 @@ static __device__ inline void load_tile(const pass &p, int first, int rows, int 
 
 /* A warp to a row, and a lane to a line of it. */
 static __device__ inline void prefetch_rows(const pass &p, int first, int end, int neurons) {
-    const int position = first + (int)threadIdx.x / WARP, neuron = (int)threadIdx.x % WARP * WARP;
-    if (p.in.data && position < end && neuron < neurons)
-        prefetch_line(source_row(p, position) + neuron * p.in.neuron_stride);
+    const int neuron = (int)threadIdx.x % WARP * WARP;
+    for (int row = (int)threadIdx.x / WARP; row < min(end - first, SCATTERED_CHAIN_ROWS);
+         row += WARPS)
+        if (p.in.data && neuron < neurons)
+            prefetch_line(source_row(p, first + row) + neuron * p.in.neuron_stride);
 }
 
 template <int CHUNKS>
@@ -92,7 +95,7 @@ static __device__ inline void store_tile(const pass &p, int first, int rows, int
         for (int j = 0; j < CHUNKS; j++)
             live |= nonzero_bits(chunks[j]) << 4 * j;
     }
-    if ((int)threadIdx.x < rows)
+    if (threadIdx.x < SCATTERED_CHAIN_ROWS)
         targets[threadIdx.x] = row_at(p.out, first + (int)threadIdx.x);
     const unsigned stored = bits_of_block<THREADS>(p.flags ? live : ~0U) & ~0U >> (WARP - rows);
     if (p.flags && threadIdx.x < WARP && stored >> threadIdx.x & 1)
@@ -102,10 +105,11 @@ static __device__ inline void store_tile(const pass &p, int first, int rows, int
     for (int neuron = (int)threadIdx.x; neuron < end; neuron += THREADS) {
         get_neuron(tile, neuron, chunks);
 #pragma unroll
-        for (int row = 0; row < 4 * CHUNKS; row++)
+        for (int row = 0; row < 4 * CHUNKS; row++) {
+            float *to = ((float *volatile *)targets)[row] + neuron * p.out.neuron_stride;
             if (stored >> row & 1)
-                __stwb(targets[row] + neuron * p.out.neuron_stride,
-                       element_in(chunks[row / 4], row % 4));
+                __stwb(to, element_in(chunks[row / 4], row % 4));
+        }
     }
 }
 
@@ -115,59 +119,106 @@ typedef struct {
     float4 weights;
 } weight_run;
 
-/* A slice's steps, with the first run loaded ahead of time. */
+/* The steps of two partner slices, with their first runs loaded ahead of time. The second is never
+ * the longer, and begins where the first ends. */
 typedef struct {
-    int step, end;
-    weight_run next;
+    int first, second, end;
+} pair_steps;
+
+typedef struct {
+    pair_steps steps;
+    weight_run next[2];
 } cursor;
 
-static __device__ inline weight_run load_run(const gpuspk_packed_layer &layer, int step) {
-    const unsigned at = (unsigned)step * (WARP / SCATTERED_CHAIN_RUN) + threadIdx.x % WARP;
-    const weight_run run = {__ldca((const uint2 *)layer.indices + at),
-                            __ldca((const float4 *)layer.weights + at)};
-    __syncwarp(); /* keeps the compiler from moving the loads down to their first use */
-    return run;
+static __device__ inline pair_steps find_pair(const gpuspk_packed_layer &layer, int pair) {
+    const auto first_step = [&](int slice) {
+        return __ldg((const int *)(layer.first_step + min(slice, layer.slices)));
+    };
+    return {first_step(2 * pair), first_step(2 * pair + 1), first_step(2 * pair + 2)};
 }
 
-template <int CHUNKS>
-static __device__ inline void add_run(float4 (&sums)[CHUNKS], const float4 *tile,
-                                      const weight_run &run) {
+/* Loads the run that is `done` steps into slice k, if there is one. */
+static __device__ inline void load_run(const gpuspk_packed_layer &layer, pair_steps steps, int k,
+                                       int done, weight_run &run) {
+    const int step = (k ? steps.second : steps.first) + done;
+    const unsigned at = (unsigned)step * (WARP / SCATTERED_CHAIN_RUN) + threadIdx.x % WARP;
+    if (step < (k ? steps.end : steps.second))
+        run = {__ldca((const uint2 *)layer.indices + at),
+               __ldca((const float4 *)layer.weights + at)};
+    __syncwarp(); /* keeps the compiler from moving the loads down to their first use */
+}
+
+static __device__ inline bool have_same_inputs(const weight_run (&runs)[2]) {
+    return __all_sync(ALL_LANES,
+                      runs[0].inputs.x == runs[1].inputs.x && runs[0].inputs.y == runs[1].inputs.y);
+}
+
+/* Adds one run to each of COUNT outputs, which have the same inputs in it. */
+template <int COUNT, int CHUNKS>
+static __device__ inline void add_runs(float4 (*sums)[CHUNKS], const float4 *tile,
+                                       const weight_run *runs) {
 #pragma unroll
     for (int i = 0; i < SCATTERED_CHAIN_RUN; i++) {
-        const unsigned first = first_chunk(tile, index_in({run.inputs.x, run.inputs.y, 0, 0}, i));
+        const unsigned first =
+            first_chunk(tile, index_in({runs->inputs.x, runs->inputs.y, 0, 0}, i));
 #pragma unroll
-        for (unsigned j = 0; j < CHUNKS; j++)
-            add_product(sums[j], element_in(run.weights, i), *shared_chunk(first ^ 16 * j));
+        for (unsigned j = 0; j < CHUNKS; j++) {
+            const float4 x = *shared_chunk(first ^ 16 * j);
+#pragma unroll
+            for (int k = 0; k < COUNT; k++)
+                add_product(sums[k][j], element_in(runs[k].weights, i), x);
+        }
     }
 }
 
-/* Computes the cursor's slice, moves the cursor to a `later` one, and returns the lane's output. */
+/* Computes the cursor's pair of slices, and moves the cursor to a `later` one. */
 template <int CHUNKS>
-static __device__ inline int run_slice(const gpuspk_packed_layer &layer, int slice,
-                                       const gpuspk_packed_layer &later, int later_slice,
-                                       const float4 *tile, cursor &at, float4 (&sums)[CHUNKS]) {
-    const int place = slice * WARP + (int)threadIdx.x % WARP, end = at.end;
-    int step = at.step;
-    find_steps(later, later_slice, at.step, at.end);
-#pragma unroll 1
-    for (; step + SCATTERED_CHAIN_RUN < end; step += SCATTERED_CHAIN_RUN) {
-        const weight_run now = at.next;
-        at.next = load_run(layer, step + SCATTERED_CHAIN_RUN);
-        add_run(sums, tile, now);
+static __device__ inline void
+run_pair(const gpuspk_packed_layer &layer, int pair, const gpuspk_packed_layer &later,
+         int later_pair, const float4 *tile, cursor &at, float4 (*sums)[CHUNKS], int *targets) {
+    enum { RUN = SCATTERED_CHAIN_RUN };
+    pair_steps steps = at.steps;
+    int left = steps.second - steps.first;
+    at.steps = find_pair(later, later_pair);
+    const int place = 2 * pair * WARP + (int)threadIdx.x % WARP;
+    float biases[2];
+#pragma unroll
+    for (int k = 0; k < 2; k++)
+        biases[k] = 2 * pair + k < layer.slices ? __ldg(layer.biases + place + k * WARP) : 0;
+    const auto load_next = [&](int k) {
+        if (left > RUN)
+            load_run(layer, steps, k, RUN, at.next[k]);
+        else
+            load_run(later, at.steps, k, 0, at.next[k]);
+    };
+    if (left == 0) {
+        load_next(0);
+        load_next(1);
     }
-    const int target = slice < layer.slices ? __ldg(layer.targets + place) : -1;
-    const float bias = slice < layer.slices ? __ldg(layer.biases + place) : 0;
-    const weight_run last = at.next;
-    if (at.step < at.end)
-        at.next = load_run(later, at.step);
-    if (step < end)
-        add_run(sums, tile, last);
+#pragma unroll 1
+    for (; steps.second < steps.end && have_same_inputs(at.next);
+         left -= RUN, steps.first += RUN, steps.second += RUN) {
+        add_runs<2>(sums, tile, at.next);
+        load_next(0);
+        load_next(1);
+    }
+#pragma unroll 1
+    for (; left > 0; left -= RUN, steps.first += RUN, steps.second += RUN) {
+        add_runs<1>(sums, tile, at.next);
+        load_next(0);
+        if (steps.second < steps.end)
+            add_runs<1>(sums + 1, tile, at.next + 1);
+        load_next(1);
+    }
+#pragma unroll
+    for (int k = 0; k < 2; k++)
+        targets[k] = 2 * pair + k < layer.slices ? __ldg(layer.targets + place + k * WARP) : -1;
     with_rule(layer.rule, [&](auto rule) {
 #pragma unroll
-        for (float4 &chunk : sums)
-            chunk = activate_four(rule.value, chunk, bias, layer.cap);
+        for (int i = 0; i < 2 * CHUNKS; i++)
+            sums[i / CHUNKS][i % CHUNKS] = activate_four(rule.value, sums[i / CHUNKS][i % CHUNKS],
+                                                         biases[i / CHUNKS], layer.cap);
     });
-    return target;
 }
 
 /* A thread has OUTPUTS outputs of 4 CHUNKS rows. `fetchers` blocks share the first fetch of the
@@ -176,15 +227,15 @@ template <int OUTPUTS, int CHUNKS>
 static __device__ inline void run_tile(const pass &p, const chain &c, int first, int end,
                                        int fetchers) {
     extern __shared__ __align__(128) float4 tile[];
-    const int warp = (int)threadIdx.x / WARP, rows = min(end - first, 4 * CHUNKS);
+    const int warp = __shfl_sync(ALL_LANES, (int)threadIdx.x / WARP, 0),
+              rows = min(end - first, 4 * CHUNKS);
     for (int i = 0; fetchers && i < min(c.count, LAYERS_AHEAD); i++)
         prefetch_layer(c.layers[i], fetchers);
     load_tile<CHUNKS>(p, first, rows, c.layers[0].inputs, tile);
     prefetch_rows(p, first + rows, end, c.layers[0].inputs);
-    cursor at = {};
-    find_steps(c.layers[0], warp, at.step, at.end);
-    if (at.step < at.end)
-        at.next = load_run(c.layers[0], at.step);
+    cursor at = {find_pair(c.layers[0], warp), {}};
+    load_run(c.layers[0], at.steps, 0, 0, at.next[0]);
+    load_run(c.layers[0], at.steps, 1, 0, at.next[1]);
     __syncthreads();
     for (int i = 0; i < c.count; i++) {
         if (fetchers && i + LAYERS_AHEAD < c.count)
@@ -192,10 +243,10 @@ static __device__ inline void run_tile(const pass &p, const chain &c, int first,
         float4 sums[OUTPUTS][CHUNKS] = {};
         int targets[OUTPUTS];
 #pragma unroll
-        for (int k = 0; k < OUTPUTS; k++)
-            targets[k] = run_slice(c.layers[i], warp + k * WARPS,
-                                   c.layers[min(i + (k + 1) / OUTPUTS, c.count - 1)],
-                                   warp + (k + 1) % OUTPUTS * WARPS, tile, at, sums[k]);
+        for (int k = 0; k < OUTPUTS; k += 2)
+            run_pair(c.layers[i], warp + k / 2 * WARPS,
+                     c.layers[min(i + (k + 2) / OUTPUTS, c.count - 1)],
+                     warp + (k + 2) % OUTPUTS / 2 * WARPS, tile, at, sums + k, targets + k);
         __syncthreads();
 #pragma unroll
         for (int k = 0; k < OUTPUTS; k++)
@@ -212,7 +263,7 @@ static __device__ inline void run_tile(const pass &p, const chain &c, int first,
 template <int OUTPUTS>
 static __global__ void __launch_bounds__(THREADS, 1)
     run_chain(const __grid_constant__ pass p, const __grid_constant__ chain c) {
-    constexpr int MOST = PLACES / OUTPUTS;
+    constexpr int MOST = 2 * PLACES / OUTPUTS;
     const int count = live_count(p), share = ((count - 1) / (4 * (int)gridDim.x) + 1) * 4;
     const int begin = (int)blockIdx.x * share, end = min(begin + share, count);
     for (int first = begin; first < end; first += 4 * MOST) {
@@ -231,8 +282,8 @@ gpuspk_status gpuspk_cuda_scattered_chain_pass(gpuspk_context *ctx, const pass *
     const chain c = chain_of(layers, count);
     bool narrow = true;
     for (int i = 0; i < count; i++)
-        narrow &= layers[i].outputs <= THREADS;
+        narrow &= layers[i].outputs <= 2 * THREADS;
     const int64_t blocks = min64(ceil_div(p->rows, 4), gpu_of(ctx)->multiprocessors);
-    return launch(ctx, narrow ? run_chain<1> : run_chain<2>, (unsigned)blocks, THREADS,
+    return launch(ctx, narrow ? run_chain<2> : run_chain<4>, (unsigned)blocks, THREADS,
                   chain_shared_bytes(c.widest), *p, c);
 }

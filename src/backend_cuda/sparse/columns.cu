@@ -1,9 +1,8 @@
-/* A sparse matrix times several dense columns. A team of lanes spans up to a cache line of a row of
- * x, and takes an equal run of the tile's entries. Lines further along the rows come in later
- * blocks, so that the cache holds more rows of x. Reading those rows bounds it. */
+/* A sparse matrix times several dense columns. A team of lanes spans up to two cache lines of a row
+ * of x. Lines further along the rows come in later blocks, so that the cache holds more rows of x,
+ * whose reading bounds it. Where a tile's rows are alike, teams take neighbouring rows, which tend
+ * to share columns. Otherwise they take equal runs of its entries. */
 #include "backend_cuda/sparse/tiles.cuh"
-
-enum { LINE_BYTES = 128 };
 
 template <typename real>
 struct staged_tile {
@@ -17,15 +16,24 @@ template <typename real, int WIDTH>
 struct lane_columns {
     typedef packet<real, WIDTH> part;
     const gpuspk_sparse_job &job;
-    const real *x; /* NULL past the last column */
-    real *y;       /* in the tile's first row */
+    int column;
+    bool used; /* false past the last column */
+    const real *x;
+    real *y; /* in the tile's first row */
 
     __device__ part load(int row) const {
-        return x && row >= 0 ? *(const part *)(x + row * job.x_stride) : part{};
+        return used && row >= 0
+                   ? *(const part *)(x + (uint64_t)(unsigned)row * (unsigned)job.x_stride)
+                   : part{};
+    }
+
+    __device__ void store_carry(part sums) const {
+        if (used)
+            *(part *)((real *)job.carries + own_tile() * job.width + column) = sums;
     }
 
     __device__ void store(int row, part sums) const {
-        if (!x)
+        if (!used)
             return;
         part *out = (part *)(y + row * job.y_stride);
         const part old = job.beta == 0 ? part{} : *out;
@@ -73,30 +81,12 @@ static __device__ inline void add_entries(const staged_tile<real> &tile, int ent
 }
 
 template <typename real, int WIDTH>
-static __global__ void __launch_bounds__(TILE_WARPS *WARP)
-    multiply_tiles(const __grid_constant__ gpuspk_tiling tiling,
-                   const __grid_constant__ gpuspk_sparse_job job, int team_bits) {
-    __shared__ staged_tile<real> tiles[TILE_WARPS];
-    if (own_tile() >= tiling.count)
-        return;
-    staged_tile<real> &tile = tiles[threadIdx.x / WARP];
-    const tile_extent extent = extent_of(&tiling, own_tile());
-    int columns[PER_LANE];
-    real values[PER_LANE];
-    load_entries(tiling, job.matrix, extent, columns, values);
+static __device__ inline void take_runs(const gpuspk_tiling &tiling, const tile_extent &extent,
+                                        staged_tile<real> &tile,
+                                        const lane_columns<real, WIDTH> &own, int team_bits) {
     const bool has_empty_rows = mark_last_entries(tiling, extent, tile.marks);
-#pragma unroll
-    for (int i = 0; i < PER_LANE; i++) {
-        tile.columns[padded(i * WARP) + own_lane()] = columns[i];
-        tile.values[padded(i * WARP) + own_lane()] = values[i];
-    }
     __syncwarp();
-
     const int size = 1 << team_bits, team = own_lane() >> team_bits;
-    const int column = (((int)blockIdx.y << team_bits) + (own_lane() & (size - 1))) * WIDTH;
-    const lane_columns<real, WIDTH> own = {
-        job, column < job.width ? (const real *)job.x + column : NULL,
-        (real *)job.y + extent.first_row * job.y_stride + column};
     run_sums<real, WIDTH> sums = {};
     const int rounds =
         (extent.entries + PER_LANE * (WARP >> team_bits) - 1) >> (TILE_BITS - team_bits);
@@ -110,11 +100,92 @@ static __global__ void __launch_bounds__(TILE_WARPS *WARP)
     }
     if (sums.first_mark)
         own.store(sums.first_mark - 1, sums.first);
-    if (own.x && own_lane() >= WARP - size)
-        *(packet<real, WIDTH> *)((real *)job.carries + own_tile() * job.width + column) = sums.open;
+    if (own_lane() >= WARP - size)
+        own.store_carry(sums.open);
     for (int row = team; has_empty_rows && row < extent.rows; row += WARP >> team_bits)
         if (end_unless_empty(tiling, extent, row) == 0)
             own.store(row, {});
+}
+
+/* Where a row begins and ends among the tile's entries. The carry counts as a row after the last.
+ */
+static __device__ inline int2 bounds_of(const gpuspk_tiling &tiling, const tile_extent &extent,
+                                        int row) {
+    const uint16_t *end = tiling.ends + extent.first_row + row;
+    return {row > 0 ? __ldg(end - 1) : 0, row < extent.rows ? __ldg(end) : extent.entries};
+}
+
+template <typename real, int WIDTH>
+static __device__ inline void take_rows(const gpuspk_tiling &tiling, const tile_extent &extent,
+                                        const staged_tile<real> &tile,
+                                        const lane_columns<real, WIDTH> &own, int team_bits) {
+    enum { AT_ONCE = 4 };
+    for (int row = own_lane() >> team_bits; row <= extent.rows; row += WARP >> team_bits) {
+        const int2 bounds = bounds_of(tiling, extent, row);
+        packet<real, WIDTH> sums = {};
+#pragma unroll 1
+        for (int first = bounds.x; first < bounds.y; first += AT_ONCE) {
+            packet<real, WIDTH> x[AT_ONCE];
+            real values[AT_ONCE];
+#pragma unroll
+            for (int i = 0; i < AT_ONCE; i++) {
+                const bool inside = first + i < bounds.y;
+                x[i] = own.load(inside ? tile.columns[padded(first + i)] : -1);
+                values[i] = inside ? tile.values[padded(first + i)] : 0;
+            }
+#pragma unroll
+            for (int i = 0; i < AT_ONCE; i++)
+#pragma unroll
+                for (int j = 0; j < WIDTH; j++)
+                    sums.at[j] += values[i] * x[i].at[j];
+        }
+        if (row < extent.rows)
+            own.store(row, sums);
+        else
+            own.store_carry(sums);
+    }
+}
+
+/* Whether taking rows keeps the teams busy for about half of the time. */
+static __device__ inline bool rows_are_alike(const gpuspk_tiling &tiling, const tile_extent &extent,
+                                             int team_bits) {
+    const int teams = WARP >> team_bits, slots = (extent.rows + teams) & -teams;
+    bool alike = true;
+    for (int row = own_lane(); row <= extent.rows; row += WARP) {
+        const int2 bounds = bounds_of(tiling, extent, row);
+        alike &= (bounds.y - bounds.x) * slots <= 2 * TILE;
+    }
+    return __all_sync(ALL_LANES, alike);
+}
+
+template <typename real, int WIDTH>
+static __global__ void __launch_bounds__(TILE_WARPS *WARP, 8)
+    multiply_tiles(const __grid_constant__ gpuspk_tiling tiling,
+                   const __grid_constant__ gpuspk_sparse_job job, int team_bits) {
+    __shared__ staged_tile<real> tiles[TILE_WARPS];
+    if (own_tile() >= tiling.count)
+        return;
+    staged_tile<real> &tile = tiles[threadIdx.x / WARP];
+    const tile_extent extent = extent_of(&tiling, own_tile());
+    int columns[PER_LANE];
+    real values[PER_LANE];
+    load_entries(tiling, job.matrix, own_tile(), extent, columns, values);
+    const bool alike = rows_are_alike(tiling, extent, team_bits);
+#pragma unroll
+    for (int i = 0; i < PER_LANE; i++) {
+        tile.columns[padded(i * WARP) + own_lane()] = columns[i];
+        tile.values[padded(i * WARP) + own_lane()] = values[i];
+    }
+    __syncwarp();
+    const int column =
+        (((int)blockIdx.y << team_bits) + (own_lane() & ((1 << team_bits) - 1))) * WIDTH;
+    const lane_columns<real, WIDTH> own = {
+        job, column, column < job.width, (const real *)job.x + column,
+        (real *)job.y + extent.first_row * job.y_stride + column};
+    if (alike)
+        take_rows(tiling, extent, tile, own, team_bits);
+    else
+        take_runs(tiling, extent, tile, own, team_bits);
 }
 
 template <typename real>
@@ -124,7 +195,8 @@ static gpuspk_status multiply(gpuspk_context *ctx, const gpuspk_tiling *tiling,
     const bool aligned = ((uintptr_t)job->x | (uintptr_t)job->y) % 16 == 0 &&
                          (job->width | job->x_stride | job->y_stride) % WIDEST == 0;
     const int width = aligned ? WIDEST : 1;
-    const int team_bits = bits_for(min64(job->width, LINE_BYTES / sizeof(real)) / width);
+    const int team_bits =
+        bits_for(min64(min64(job->width, GPUSPK_PANEL_BYTES / sizeof(real)) / width, WARP));
     const dim3 blocks(blocks_for(tiling->count, TILE_WARPS),
                       blocks_for(job->width, width << team_bits));
     return launch(ctx, aligned ? multiply_tiles<real, WIDEST> : multiply_tiles<real, 1>, blocks,

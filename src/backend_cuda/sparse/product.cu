@@ -3,7 +3,13 @@
 
 /* The heaviest rows come first, so that they do not end up running alone. */
 enum { HEAVIEST, HEAVY, MANY, SOME, FEW, LISTED_CLASSES, MERGED = LISTED_CLASSES };
-enum { THREADS = 128, MERGED_ENTRIES = 8, MERGED_TERMS = 128, HEAVIEST_TERMS = 1 << 17 };
+enum {
+    THREADS = 128,
+    MERGED_ENTRIES = 8,
+    MERGED_TERMS = 128,
+    STAGED_ENTRIES = 832,
+    HEAVIEST_TERMS = 1 << 17
+};
 
 typedef struct {
     int counts[LISTED_CLASSES];
@@ -38,9 +44,11 @@ static __device__ inline int take_place(int own_class, class_counts *taken) {
     return __shfl_sync(ALL_LANES, first, leader) + __popc((int)(peers & ((1U << lane) - 1)));
 }
 
-/* The rows of b that a short row of a selects, each with its next column in a register. */
+/* Merges the rows of b that a short row of a selects, each with its next column in a register.
+ * Returns the number of entries. */
 template <typename real, bool FILL>
-static __device__ inline void merge_row(const gpuspk_sparse_product_job &job, int64_t row) {
+static __device__ inline int merge_row(const gpuspk_sparse_product_job &job, int64_t row,
+                                       int32_t *columns, real *sums) {
     const int64_t begin = job.a.offsets[row], end = job.a.offsets[row + 1];
     int64_t next[MERGED_ENTRIES];
     int left[MERGED_ENTRIES], heads[MERGED_ENTRIES];
@@ -54,16 +62,13 @@ static __device__ inline void merge_row(const gpuspk_sparse_product_job &job, in
         heads[i] = left[i] > 0 ? __ldg(job.b.columns + next[i]) : INT32_MAX;
         factors[i] = FILL && used ? __ldg((const real *)job.a.values + begin + i) : 0;
     }
-    for (int64_t at = FILL ? job.offsets[row] - job.base : 0;; at++) {
+    for (int at = 0;; at++) {
         int column = INT32_MAX;
 #pragma unroll
         for (const int head : heads)
             column = min(column, head);
-        if (column == INT32_MAX) {
-            if (!FILL)
-                job.offsets[row] = at;
-            return;
-        }
+        if (column == INT32_MAX)
+            return at;
         real values[MERGED_ENTRIES], sum = 0;
         unsigned taken = 0;
 #pragma unroll
@@ -80,9 +85,31 @@ static __device__ inline void merge_row(const gpuspk_sparse_product_job &job, in
 #pragma unroll
             for (int i = 0; i < MERGED_ENTRIES; i++)
                 sum += taken >> i & 1 ? factors[i] * values[i] : 0;
-            job.columns[at] = column;
-            ((real *)job.values)[at] = sum;
+            columns[at] = column;
+            sums[at] = sum;
         }
+    }
+}
+
+/* If all of a warp's rows are merged and fit, they go out together through shared memory. */
+template <typename real>
+static __device__ inline void fill_merged(const gpuspk_sparse_product_job &job, int64_t row,
+                                          bool merged) {
+    __shared__ int32_t staged_columns[THREADS / WARP][STAGED_ENTRIES];
+    __shared__ real staged_sums[THREADS / WARP][STAGED_ENTRIES];
+    const int warp = (int)threadIdx.x / WARP, lane = (int)threadIdx.x % WARP;
+    const int64_t own = job.offsets[min64(row, job.a.rows)], first = __shfl_sync(ALL_LANES, own, 0);
+    const int64_t count = job.offsets[min64(row - lane + WARP, job.a.rows)] - first;
+    const bool staged = __all_sync(ALL_LANES, merged) && count <= STAGED_ENTRIES;
+    if (merged && row < job.a.rows)
+        merge_row<real, true>(
+            job, row,
+            staged ? staged_columns[warp] + (own - first) : job.columns + (own - job.base),
+            staged ? staged_sums[warp] + (own - first) : (real *)job.values + (own - job.base));
+    __syncwarp();
+    for (int i = lane; staged && i < count; i += WARP) {
+        __stcs(job.columns + (first - job.base) + i, staged_columns[warp][i]);
+        __stcs((real *)job.values + (first - job.base) + i, staged_sums[warp][i]);
     }
 }
 
@@ -94,11 +121,12 @@ static __global__ void __launch_bounds__(THREADS)
     const int64_t row = thread_number();
     const int own_class = row < job.a.rows ? class_of(job, row) : MERGED;
     take_place(own_class, counts);
-    if (row >= job.a.rows)
-        return;
-    classes[row] = (uint8_t)own_class;
-    if (own_class == MERGED)
-        merge_row<real, FILL>(job, row);
+    if (row < job.a.rows)
+        classes[row] = (uint8_t)own_class;
+    if constexpr (FILL)
+        fill_merged<real>(job, row, own_class == MERGED);
+    else if (row < job.a.rows && own_class == MERGED)
+        job.offsets[row] = merge_row<real, false>(job, row, NULL, NULL);
 }
 
 static __global__ void list_rows(int64_t rows, const uint8_t *classes,

@@ -126,6 +126,6 @@ static gpuspk_status run(gpuspk_context *ctx, const gpuspk_sparse_product_job *j
 gpuspk_status gpuspk_cuda_sort_rows(gpuspk_context *ctx, const gpuspk_sparse_product_job *job,
                                     row_list list, int most_terms) {
     return most_terms == SORT_FEW    ? run<32, SORT_FEW>(ctx, job, list)
-           : most_terms == SORT_SOME ? run<64, SORT_SOME>(ctx, job, list)
+           : most_terms == SORT_SOME ? run<128, SORT_SOME>(ctx, job, list)
                                      : run<256, SORT_MANY>(ctx, job, list);
 }

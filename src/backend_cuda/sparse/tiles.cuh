@@ -12,7 +12,7 @@ enum { TILE_BITS = 8, TILE = 1 << TILE_BITS, PER_LANE = TILE / WARP, TILE_WARPS 
 enum { PADDED_TILE = TILE + TILE / WARP * 4 };
 
 static __device__ inline int padded(int entry) {
-    return entry + entry / WARP * 4;
+    return entry + (int)((unsigned)entry / WARP * 4);
 }
 
 static __device__ inline int own_lane(void) {
@@ -31,12 +31,12 @@ struct alignas(sizeof(T) * COUNT < 16 ? sizeof(T) * COUNT : 16) packet {
 /* A lane's share of the entries: i * WARP + lane. Those past the end are 0 in column -1. */
 template <typename real>
 static __device__ inline void load_entries(const gpuspk_tiling &tiling, const gpuspk_csr &matrix,
-                                           const tile_extent &extent, int (&columns)[PER_LANE],
-                                           real (&values)[PER_LANE]) {
+                                           int64_t tile, const tile_extent &extent,
+                                           int (&columns)[PER_LANE], real (&values)[PER_LANE]) {
     const int left = extent.entries - own_lane();
     const real *own_values = (const real *)matrix.values + extent.first_entry + own_lane();
     if (extent.base >= 0) {
-        const uint16_t *near = tiling.near_columns + own_tile() * TILE + own_lane();
+        const uint16_t *near = tiling.near_columns + tile * TILE + own_lane();
 #pragma unroll
         for (int i = 0; i < PER_LANE; i++)
             columns[i] = i * WARP < left ? extent.base + __ldcs(near + i * WARP) : -1;

@@ -63,17 +63,14 @@ void KERNEL_NAME(stream)(int64_t rows, int64_t cols, gpuspk_patch to, gpuspk_pat
     for (int64_t row = 0; row < rows; row++) {
         real *out = (real *)to.data + row * to.row_stride;
         const real *in = (const real *)from.data + row * from.row_stride;
-        int64_t i = 0;
-#if VECTOR_BYTES > 16
-        i = min64(cols, to_next_line(out));
+        int64_t i = min64(cols, to_next_line(out));
         if (i > 0) { /* the lines at both ends are shared, and have to be read */
             prefetch(out, 4 * to.row_stride);
             prefetch(out, 4 * to.row_stride + cols - 1);
             memcpy(out, in, (size_t)i * sizeof(real));
         }
         for (const int64_t end = cols - (cols - i) % LINE; i < end; i += LANES)
-            INTRINSIC(stream)(out + i, load(in + i));
-#endif
+            stream(out + i, load(in + i));
         memcpy(out + i, in + i, (size_t)(cols - i) * sizeof(real));
     }
     finish_streaming();

@@ -110,6 +110,15 @@ ALWAYS_INLINE real sum_of_lanes(vec v) {
 #define INTRINSIC(name) INTRINSIC_PREFIX(name##_ps)
 #endif
 
+/* Stores to an aligned address, past the cache. */
+ALWAYS_INLINE void stream(real *to, vec v) {
+#if VECTOR_BYTES > 16
+    INTRINSIC(stream)(to, v);
+#else
+    store(to, v);
+#endif
+}
+
 /* a > b ? a : b and a < b ? a : b, so both give b if either is NaN. */
 ALWAYS_INLINE vec larger(vec a, vec b) {
 #if VECTOR_BYTES > 16

@@ -65,6 +65,21 @@ ALWAYS_INLINE real sum_terms(const real *terms, int count) {
     return sum_of_lanes(sums);
 }
 
+/* For columns of either width. */
+#define FIND_TERMS()                                                                               \
+    do {                                                                                           \
+        int i = 0;                                                                                 \
+        for (; i + LINE <= extent.entries; i += LINE) {                                            \
+            prefetch(values, i + TILE / 2);                                                        \
+            prefetch((const real *)(const void *)columns,                                          \
+                     (i + TILE / 2) / (int)(sizeof(real) / sizeof *columns));                      \
+            _Pragma("omp simd") for (int j = i; j < i + LINE; j++) terms[j] =                      \
+                values[j] * x[(int32_t)columns[j]];                                                \
+        }                                                                                          \
+        for (; i < extent.entries; i++)                                                            \
+            terms[i] = values[i] * x[columns[i]];                                                  \
+    } while (0)
+
 /* All of a tile's terms come first, in a loop with no branch to keep cache misses from overlapping.
  */
 void KERNEL_NAME(multiply_vector)(const gpuspk_tiling *tiling, const gpuspk_sparse_job *job,
@@ -77,14 +92,10 @@ void KERNEL_NAME(multiply_vector)(const gpuspk_tiling *tiling, const gpuspk_spar
         if (extent.base >= 0) {
             const uint16_t *columns = tiling->near_columns + tile * TILE;
             x += extent.base;
-#pragma omp simd
-            for (int i = 0; i < extent.entries; i++)
-                terms[i] = values[i] * x[(int32_t)columns[i]];
+            FIND_TERMS();
         } else {
             const int32_t *columns = job->matrix.columns + extent.first_entry;
-#pragma omp simd
-            for (int i = 0; i < extent.entries; i++)
-                terms[i] = values[i] * x[columns[i]];
+            FIND_TERMS();
         }
         store(terms + extent.entries, splat(0));
         const uint16_t *ends = tiling->ends + extent.first_row;

@@ -27,6 +27,10 @@ typedef struct {
     /* If above 1: lanes l, l + bank_stride, ... in sets of `banks` share a memory access, which is
      * fastest when their inputs differ modulo `banks`. The packer orders each unit's inputs so. */
     int banks, bank_stride;
+    /* Each lane of an even slice and the same lane of the next are partners, and fastest at the
+     * steps where their inputs are the same. The packer picks partners, and puts those inputs
+     * first. */
+    bool partners;
 } gpuspk_layer_format;
 
 GPUSPK_INLINE int64_t packed_position(int64_t step, int lane, int lanes, int run) {

@@ -5,7 +5,9 @@
 
 #include "common/steps.h"
 
-enum { GPUSPK_MOST_PANEL_COLUMNS = 1 << 16 };
+/* Wide operands come in panels of columns. A panel's rows are a multiple of these bytes, but for
+ * the last one's. */
+enum { GPUSPK_PANEL_BYTES = 256, GPUSPK_MOST_PANEL_COLUMNS = 1 << 16 };
 
 /* Rows of a b. With no `columns`, it writes each row's number of entries to `offsets`. Otherwise
  * row r goes from offsets[r] - base on, and each entry sums its terms in the order of a's columns.
@@ -20,6 +22,8 @@ typedef struct {
 
 typedef struct {
     int tile_bits;
+    /* How many elements of x it can keep at hand in a product with a vector; may be 0. */
+    int64_t (*popular_columns)(const gpuspk_context *ctx, gpuspk_dtype dtype);
     /* Stores the rows that end in each tile, and the tiles' carries. */
     gpuspk_status (*multiply_tiles)(gpuspk_context *ctx, const gpuspk_tiling *tiling,
                                     const gpuspk_sparse_job *job);

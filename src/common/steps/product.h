@@ -52,21 +52,16 @@ GPUSPK_INLINE void offset_kept(const step_offset_kept *s, int64_t begin, int64_t
     }
 }
 
-/* Per entry: replaces its column by that column's place among the sorted `used` ones, or back. */
+/* Per entry: replaces its column by that column's place among the sorted `used` ones. */
 typedef struct {
     const int32_t *used;
     int64_t used_count;
     int32_t *columns;
-} step_rank_columns, step_look_up_columns;
+} step_rank_columns;
 
 GPUSPK_INLINE void rank_columns(const step_rank_columns *s, int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; i++)
         s->columns[i] = (int32_t)find_column(s->used, 0, s->used_count, s->columns[i]);
-}
-
-GPUSPK_INLINE void look_up_columns(const step_look_up_columns *s, int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; i++)
-        s->columns[i] = s->used[s->columns[i]];
 }
 
 #endif

@@ -130,7 +130,8 @@ GPUSPK_INLINE void narrow_columns(const step_narrow_columns *s, int64_t begin, i
     }
 }
 
-/* y = alpha matrix x + beta y, where the rows of x and y have `width` consecutive elements. */
+/* y = alpha matrix x + beta y, where the rows of x and y have `width` consecutive elements, and
+ * strides from 0 to below 2^32. */
 typedef struct {
     gpuspk_csr matrix; /* without offsets */
     int64_t width;
@@ -138,7 +139,8 @@ typedef struct {
     const void *x;
     void *y;
     int64_t x_stride, y_stride;
-    void *carries; /* [tile][width] */
+    void *carries;   /* [tile][width] */
+    void *popular_x; /* NULL, or by rank the elements of the popular columns of steps/popular.h */
 } gpuspk_sparse_job;
 
 GPUSPK_INLINE bool is_on_vectors(const gpuspk_sparse_job *job) {

@@ -97,6 +97,10 @@ static gpuspk_status write_slices(gpuspk_context *ctx, const packing *p, const p
             schedule.lengths[lane] = output < 0 ? 0 : fan_in(p->layer, output);
             schedule.sources[lane] =
                 p->layer->sources + (output < 0 ? 0 : p->layer->offsets[output]);
+            const int32_t partner = p->format.partners ? member(p, slice ^ 1, lane, 0) : -1;
+            schedule.partner_lengths[lane] = partner < 0 ? 0 : fan_in(p->layer, partner);
+            schedule.partner_sources[lane] =
+                p->layer->sources + (partner < 0 ? 0 : p->layer->offsets[partner]);
         }
         gpuspk_schedule_slice(&p->format, &schedule);
         for (int lane = 0; lane < p->format.lanes; lane++)

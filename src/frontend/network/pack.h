@@ -43,6 +43,8 @@ typedef struct {
     int64_t steps;
     const int32_t *sources[32];
     int64_t lengths[32];
+    const int32_t *partner_sources[32];
+    int64_t partner_lengths[32]; /* 0 with no partner */
     int32_t *order;
     int32_t *links; /* scratch of the same size */
 } gpuspk_slice_schedule;

@@ -71,12 +71,28 @@ static void schedule_set(const gpuspk_layer_format *format, gpuspk_slice_schedul
     }
 }
 
+/* The inputs that the lane's partner has too, then the others, then padding. */
+static void common_inputs_first(gpuspk_slice_schedule *slice, int lane) {
+    int32_t *order = slice->order + lane * slice->steps, *others = slice->links;
+    const int32_t *partner = slice->partner_sources[lane],
+                  *end = partner + slice->partner_lengths[lane];
+    int64_t common = 0, rest = 0;
+    for (int32_t i = 0; i < slice->lengths[lane]; i++) {
+        while (partner < end && *partner < slice->sources[lane][i])
+            partner++;
+        if (partner < end && *partner == slice->sources[lane][i])
+            order[common++] = i;
+        else
+            others[rest++] = i;
+    }
+    for (int64_t step = common; step < slice->steps; step++)
+        order[step] = step - common < rest ? others[step - common] : -1;
+}
+
 void gpuspk_schedule_slice(const gpuspk_layer_format *format, gpuspk_slice_schedule *slice) {
     for (int lane = 0; lane < format->lanes; lane++) {
         if (format->banks <= 1)
-            for (int64_t step = 0; step < slice->steps; step++)
-                slice->order[lane * slice->steps + step] =
-                    step < slice->lengths[lane] ? (int32_t)step : -1;
+            common_inputs_first(slice, lane);
         else if (lane % (format->banks * format->bank_stride) < format->bank_stride)
             schedule_set(format, slice, lane);
     }

@@ -133,6 +133,79 @@ static int longest_first(const void *left, const void *right) {
     return (a->rank > b->rank) - (a->rank < b->rank);
 }
 
+typedef struct {
+    const gpuspk_host_layer *layer;
+    user_lists users;
+    int64_t *lengths; /* per output; negative once it has a partner */
+    int32_t *common;  /* per output; scratch */
+} partner_search;
+
+/* The free output of the same length that has most inputs in common with this one, if that is at
+ * least `fewest`; else -1. It asks only the first few users of each input. */
+static int32_t find_partner(const partner_search *s, int32_t output, int fewest) {
+    enum { USERS_ASKED = 64 };
+    int32_t best = -1, most = fewest - 1;
+    memset(s->common, 0, (size_t)s->layer->outputs * sizeof *s->common);
+    for (int64_t i = s->layer->offsets[output]; i < s->layer->offsets[output + 1]; i++) {
+        int64_t *link = &s->users.first[s->layer->sources[i]];
+        for (int asked = 0; *link && asked < USERS_ASKED;) {
+            const int32_t other = s->users.unit[*link];
+            if (other == output || s->lengths[other] < 0) { /* nobody will ask for it again */
+                *link = s->users.next[*link];
+                continue;
+            }
+            if (++s->common[other] > most && s->lengths[other] == s->lengths[output]) {
+                most = s->common[other];
+                best = other;
+            }
+            link = &s->users.next[*link];
+            asked++;
+        }
+    }
+    return best;
+}
+
+/* Reorders single units within each stretch of one length, so that whole pairs of slices hold
+ * partners. Units that found none fill the other places. */
+static gpuspk_status pair_up(gpuspk_context *ctx, const gpuspk_host_layer *layer,
+                             const gpuspk_layer_format *format, const gpuspk_units *units,
+                             ranked_unit *ranked) {
+    partner_search s = {.layer = layer};
+    int32_t *placed;
+    TRY(list_users(ctx, layer, units, &s.users));
+    TRY(HOST_SCRATCH(ctx, units->count, s.lengths));
+    TRY(HOST_SCRATCH(ctx, units->count, s.common));
+    TRY(HOST_SCRATCH(ctx, units->count, placed));
+    memset(placed, -1, (size_t)units->count * sizeof *placed);
+    for (int64_t i = 0; i < units->count; i++)
+        s.lengths[ranked[i].unit] = ranked[i].length;
+    const int64_t lanes = format->lanes;
+    for (int64_t i = 0, at = 0; i < units->count; i++) {
+        if (i > 0 && ranked[i].length != ranked[i - 1].length)
+            at = round_up(i, 2 * lanes);
+        const int32_t output = ranked[i].unit;
+        const bool room =
+            at + lanes < units->count && ranked[at + lanes].length == ranked[i].length;
+        const int32_t partner =
+            room && s.lengths[output] >= 0 ? find_partner(&s, output, format->quantum) : -1;
+        if (partner >= 0) {
+            placed[at] = output;
+            placed[at + lanes] = partner;
+            s.lengths[output] = s.lengths[partner] = -1;
+            at += (at + 1) % lanes ? 1 : 1 + lanes;
+        }
+    }
+    for (int64_t i = 0, at = 0; i < units->count; i++)
+        if (s.lengths[ranked[i].unit] >= 0) {
+            while (placed[at] >= 0)
+                at++;
+            placed[at] = ranked[i].unit;
+        }
+    for (int64_t i = 0; i < units->count; i++)
+        ranked[i].unit = placed[i];
+    return GPUSPK_OK;
+}
+
 gpuspk_status gpuspk_order_units(gpuspk_context *ctx, const gpuspk_host_layer *layer,
                                  const gpuspk_layer_format *format, gpuspk_units *units) {
     ranked_unit *ranked;
@@ -149,6 +222,8 @@ gpuspk_status gpuspk_order_units(gpuspk_context *ctx, const gpuspk_host_layer *l
         ranked[i].rank = i;
     }
     qsort(ranked, (size_t)units->count, sizeof *ranked, longest_first);
+    if (format->partners)
+        TRY(pair_up(ctx, layer, format, units, ranked));
     for (int64_t i = 0; i < units->count; i++)
         memcpy(members + i * units->size, units->members + (int64_t)ranked[i].unit * units->size,
                (size_t)units->size * sizeof *members);

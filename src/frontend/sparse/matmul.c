@@ -6,8 +6,8 @@
 /* Up to this many operands that are stored by columns go one by one, rather than through a copy. */
 enum { FEW_COLUMNS = 4 };
 
-/* A panel of columns has carries of about this size, but at least a cache line of each row. */
-enum { CARRY_BYTES = 64 << 20, LINE_BYTES = 128 };
+/* A panel of columns has carries of about this size, unless it is as narrow as can be. */
+enum { CARRY_BYTES = 64 << 20 };
 
 static gpuspk_sparse_job job_for(double alpha, const gpuspk_sparse *matrix, const gpuspk_view *x,
                                  double beta, const gpuspk_view *y) {
@@ -23,15 +23,28 @@ static gpuspk_sparse_job job_for(double alpha, const gpuspk_sparse *matrix, cons
                                .y_stride = y->shape[1] > 1 ? y->strides[0] : 1};
 }
 
+static gpuspk_status gather_popular(const gpuspk_sparse *matrix, gpuspk_sparse_job *job) {
+    gpuspk_context *ctx = matrix->object.ctx;
+    const gpuspk_popular *popular = &matrix->plan.popular;
+    TRY(gpuspk_scratch(ctx, popular->count, gpuspk_dtype_size(matrix->dtype), &job->popular_x));
+    job->matrix.columns = popular->columns;
+    ctx->path = "tiles with popular columns";
+    return RUN_STEP(ctx, gather_values, popular->count, job->x, job->popular_x, matrix->dtype,
+                    .order = {popular->by_rank, GPUSPK_I32});
+}
+
 static gpuspk_status multiply_tiles(const gpuspk_sparse *matrix, gpuspk_sparse_job job) {
     gpuspk_context *ctx = matrix->object.ctx;
     const gpuspk_tiling *tiling = &matrix->plan.tiling;
     const int64_t size = gpuspk_dtype_size(matrix->dtype), width = job.width;
     const int64_t lines =
-        min64(CARRY_BYTES, gpuspk_pool_allowance(ctx)) / LINE_BYTES / tiling->count;
-    const int64_t panel = min64(max64(lines, 1) * LINE_BYTES / size, GPUSPK_MOST_PANEL_COLUMNS);
+        min64(CARRY_BYTES, gpuspk_pool_allowance(ctx)) / GPUSPK_PANEL_BYTES / tiling->count;
+    const int64_t panel =
+        min64(max64(lines, 1) * GPUSPK_PANEL_BYTES / size, GPUSPK_MOST_PANEL_COLUMNS);
     TRY(gpuspk_scratch(ctx, tiling->count, min64(panel, width) * size, &job.carries));
     ctx->path = tiling->near_columns ? "tiles of near columns" : "tiles";
+    if (width == 1 && matrix->plan.popular.count > 0)
+        TRY(gather_popular(matrix, &job));
     for (int64_t done = 0; done < width; done += job.width) {
         job.width = min64(panel, width - done);
         TRY(ctx->backend->sparse->multiply_tiles(ctx, tiling, &job));
@@ -84,8 +97,9 @@ static gpuspk_status run(const gpuspk_sparse *ready, bool transposed, gpuspk_spa
 /* Whether the kernels can take a view where it lies. */
 static bool suits(const gpuspk_view *view, gpuspk_dtype dtype) {
     return view->dtype == dtype &&
-           (view->shape[1] == 1 ? view->shape[0] == 1 || view->strides[0] == 1
-                                : view->strides[1] == 1);
+           (view->shape[1] == 1
+                ? view->shape[0] == 1 || view->strides[0] == 1
+                : view->strides[1] == 1 && (uint64_t)view->strides[0] <= UINT32_MAX);
 }
 
 static gpuspk_status multiply(double alpha, const gpuspk_sparse *matrix, bool transposed,

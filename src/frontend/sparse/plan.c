@@ -88,12 +88,63 @@ static gpuspk_status plan_diagonals(gpuspk_sparse *matrix) {
     return GPUSPK_OK;
 }
 
+/* Popular columns pay if they have a quarter of a sample of the entries. */
+static gpuspk_status plan_popular(gpuspk_sparse *matrix, int64_t count) {
+    gpuspk_context *ctx = matrix->object.ctx;
+    const gpuspk_primitive_table *steps = ctx->backend->primitives;
+    const int64_t cols = matrix->cols;
+    step_count_uses step = {matrix->columns->data, matrix->entries / cols / 4 | 1, .cols = cols};
+    const int64_t sampled = matrix->entries / step.stride;
+    gpuspk_view uses;
+    TRY(gpuspk_view_scratch(ctx, GPUSPK_I64, 1, &(int64_t){cols + 1}, &uses));
+    TRY(gpuspk_view_fill(ctx, &uses, 0));
+    step.uses = uses.data;
+    TRY(SCRATCH(ctx, cols, step.keys));
+    TRY(SCRATCH(ctx, cols, step.by_rank));
+    TRY(SCRATCH(ctx, cols, step.names));
+    TRY(steps->count_uses(ctx, sampled, &step));
+    TRY(steps->key_by_uses(ctx, cols, &step));
+    TRY(steps->sort(ctx, step.keys, (gpuspk_indices){step.by_rank, GPUSPK_I32}, cols, 0,
+                    GPUSPK_USE_BITS));
+    TRY(steps->name_popular(ctx, count, &step));
+    int64_t popular_uses;
+    TRY(gpuspk_copy_out(ctx, GPUSPK_HOST, &popular_uses, step.uses + cols, sizeof popular_uses));
+    if (popular_uses > sampled / 4) {
+        gpuspk_popular popular = {count, NULL, NULL};
+        draft part = {0};
+        TRY(DRAFT_ARRAY(ctx, &part, count, popular.by_rank));
+        TRY(DRAFT_ARRAY(ctx, &part, matrix->entries, popular.columns));
+        TRY(gpuspk_copy(ctx, popular.by_rank, step.by_rank, count * (int64_t)sizeof(int32_t)));
+        TRY(RUN_STEP(ctx, translate_indices, matrix->entries, step.names, step.columns,
+                     popular.columns));
+        adopt(&matrix->plan, &part);
+        matrix->plan.popular = popular;
+    }
+    matrix->plan.popular_tried = true;
+    return GPUSPK_OK;
+}
+
+/* Popular columns are looked for where x is much larger than they are, and the entries many more.
+ */
+static gpuspk_status plan_tiles(gpuspk_sparse *matrix, bool fast_vector) {
+    gpuspk_context *ctx = matrix->object.ctx;
+    if (matrix->plan.tiling.count == 0)
+        TRY(plan_tiling(matrix));
+    if (!fast_vector || matrix->plan.popular_tried || matrix->plan.tiling.near_columns)
+        return GPUSPK_OK;
+    const int64_t count = ctx->backend->sparse->popular_columns(ctx, matrix->dtype);
+    const bool may_pay =
+        count > 0 && matrix->cols > 4 * count && matrix->entries > max64(128 * count, matrix->cols);
+    return may_pay ? plan_popular(matrix, count) : GPUSPK_OK;
+}
+
 static gpuspk_status plan_kernel(gpuspk_sparse *matrix, int64_t width) {
     gpuspk_sparse_plan *plan = &matrix->plan;
-    if (width == 1 && plan->kind == GPUSPK_PLAN_FAST && !plan->diagonals_tried)
+    const bool fast_vector = width == 1 && plan->kind == GPUSPK_PLAN_FAST;
+    if (fast_vector && !plan->diagonals_tried)
         TRY(plan_diagonals(matrix));
     if (width > 1 || plan->diagonals.slices == 0)
-        return plan->tiling.count > 0 ? GPUSPK_OK : plan_tiling(matrix);
+        return plan_tiles(matrix, fast_vector);
     if (plan->diagonals_version != matrix->version) {
         gpuspk_csr csr;
         TRY(gpuspk_sparse_csr(matrix, &csr));

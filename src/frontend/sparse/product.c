@@ -198,7 +198,7 @@ static gpuspk_status multiply(const gpuspk_sparse *a, const gpuspk_sparse *b,
     TRY(gpuspk_sparse_shell(ctx, dtype, a->rows, b->cols, 0, &c));
     TRY(m.options.drop >= 0 && m.entries > 0 ? keep_large(&m, c) : keep_all(&m, c));
     if (m.used)
-        TRY(RUN_STEP(ctx, look_up_columns, c->entries, m.used->columns->data, m.used->entries,
+        TRY(RUN_STEP(ctx, translate_indices, c->entries, m.used->columns->data, c->columns->data,
                      c->columns->data));
     TRY(ctx->backend->synchronize(ctx));
     *product = gpuspk_keep(c);

@@ -12,6 +12,12 @@ typedef struct {
     gpuspk_buffer *starts; /* NULL: there are no duplicates */
 } gpuspk_value_map;
 
+typedef struct {
+    int64_t count;
+    int32_t *by_rank;
+    int32_t *columns; /* the matrix's, written as in common/steps/popular.h */
+} gpuspk_popular;
+
 /* What products have needed so far. Each part is made at its first use, and catches up with new
  * values at its next. */
 typedef struct {
@@ -21,7 +27,9 @@ typedef struct {
     bool diagonals_tried;
     gpuspk_diagonals diagonals; /* no slices unless they suit the matrix */
     int64_t diagonals_version;
-    gpuspk_buffer *buffers[6]; /* of the tiling and the diagonals */
+    bool popular_tried;
+    gpuspk_popular popular;    /* none unless a few columns have many of the entries */
+    gpuspk_buffer *buffers[8]; /* of all these arrays */
     int buffer_count;
     gpuspk_sparse *transposed, *widened;
 } gpuspk_sparse_plan;
