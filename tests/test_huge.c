@@ -78,7 +78,7 @@ START_TEST(more_than_two_billion_entries) {
     OK(gpuspk_sparse_matmul(1, matrix, GPUSPK_TRANSPOSE, x, 0, y));
     const long double *ours = values_of(y);
     for (int64_t i = 0; i < COLS; i++)
-        EXPECT(ours[i] == ROWS / 7 * min64(min64(i + 1, COLS - i), 7), "column %" PRId64 " is %Lg",
+        EXPECT(7 * ours[i] == ROWS * min64(min64(i + 1, COLS - i), 7), "column %" PRId64 " is %Lg",
                i, ours[i]);
 }
 END_TEST

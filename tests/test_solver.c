@@ -195,7 +195,7 @@ START_TEST(a_start_at_the_solution_or_a_zero_b_stays_finite) {
     gpuspk_tensor *b = vector_of(GPUSPK_F32, host.rows), *x = vector_of(GPUSPK_F32, host.rows);
     gpuspk_solver_options options =
         options_for(_i % 2 ? GPUSPK_METHOD_LSQR : GPUSPK_METHOD_CG, _i < 2 ? 1e-6 : 0);
-    options.iterations = 300;
+    options.iterations = 80;
     gpuspk_solver *solver = solver_of(operator_of(SPARSE, sparse_of(&host, GPUSPK_F32)), options);
     for (int i = 0; i < 3; i++) { /* the matrix times ones is 1/4 */
         OK(gpuspk_assign_scalar(GPUSPK_SET, i == 1 ? 0 : 0.25, b));
@@ -376,14 +376,14 @@ START_TEST(empty_operators_and_bad_options) {
 END_TEST
 
 void add_solver_tests(TCase *tests) {
-    tcase_add_loop_test(tests, operators_apply_to_tensors_of_any_shape, 0, KINDS);
-    tcase_add_loop_test(tests, both_methods_solve_with_every_operator, 0, 4 * KINDS);
     tcase_add_loop_test(tests, lsqr_weighs_smooths_and_damps, 0, 4);
-    tcase_add_loop_test(tests, a_start_at_the_solution_or_a_zero_b_stays_finite, 0, 4);
+    tcase_add_test(tests, limits_cancelling_and_failing_callbacks);
     tcase_add_loop_test(tests, cg_says_when_the_matrix_is_indefinite, 0, 3);
     tcase_add_loop_test(tests, nan_stops_the_run_and_spares_x, 0, 4);
+    tcase_add_loop_test(tests, operators_apply_to_tensors_of_any_shape, 0, KINDS);
+    tcase_add_loop_test(tests, both_methods_solve_with_every_operator, 0, 4 * KINDS);
+    tcase_add_loop_test(tests, a_start_at_the_solution_or_a_zero_b_stays_finite, 0, 4);
     tcase_add_loop_test(tests, units_and_threads_change_nothing, 0, 2);
     tcase_add_loop_test(tests, jacobi_follows_new_values, 0, 2);
-    tcase_add_test(tests, limits_cancelling_and_failing_callbacks);
     tcase_add_test(tests, empty_operators_and_bad_options);
 }

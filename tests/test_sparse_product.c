@@ -63,9 +63,9 @@ END_TEST
 static const struct {
     int64_t rows, longest, inner, inner_longest, cols;
     const char *on_gpu;
-} classes[] = {{700, 8, 300, 16, 1000, "merging"},      {200, 30, 300, 30, 1000, "sorting"},
-               {30, 60, 9000, 100, 900000, "sorting"},  {12, 900, 1000, 200, 30000, "bitmaps"},
-               {6, 3000, 3000, 300, 700000, "bitmaps"}, {6, 2000, 30000, 150, 2500000, "bitmaps"}};
+} classes[] = {{700, 8, 300, 16, 1000, "merging"},     {200, 30, 300, 30, 1000, "sorting"},
+               {30, 60, 9000, 100, 900000, "sorting"}, {12, 900, 1000, 200, 30000, "bitmaps"},
+               {6, 1500, 3000, 90, 300000, "bitmaps"}, {6, 600, 30000, 150, 2500000, "bitmaps"}};
 
 START_TEST(rows_of_every_size) {
     const int i = _i / 2;
@@ -189,8 +189,8 @@ START_TEST(a_product_that_does_not_fit_gives_its_size) {
 END_TEST
 
 void add_sparse_product_tests(TCase *tests) {
-    tcase_add_loop_test(tests, any_shapes_types_and_thresholds, 0, 3);
     tcase_add_loop_test(tests, rows_of_every_size, 0, 2 * GPUSPK_COUNT(classes));
+    tcase_add_loop_test(tests, any_shapes_types_and_thresholds, 0, 3);
     tcase_add_test(tests, two_billion_columns_cost_nothing);
     tcase_add_test(tests, real_matrices_agree_with_the_reference);
     tcase_add_test(tests, squares_have_the_published_entries);

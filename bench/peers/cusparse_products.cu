@@ -38,7 +38,7 @@ static bool use_slices(product_peer *p) {
     std::vector<int> starts = {0};
     for (int first = 0; first < m->n; first += SLICE) {
         int64_t longest = 0;
-        for (int row = first; row < min(first + SLICE, m->n); row++)
+        for (int row = first; row < min64(first + SLICE, m->n); row++)
             longest = max64(longest, m->offsets[row + 1] - m->offsets[row]);
         if (starts.back() + SLICE * longest > 2 * (int64_t)m->entries)
             return false;

@@ -58,7 +58,7 @@ typedef enum gpuspk_orientation {
 /* What a matrix may keep to speed up gpuspk_sparse_matmul. */
 typedef enum gpuspk_plan {
     GPUSPK_PLAN_FAST = 0, /* compressed indices, repacked values and a stored transpose */
-    GPUSPK_PLAN_LEAN = 1  /* about two bytes a row; transposed products are several times slower */
+    GPUSPK_PLAN_LEAN = 1  /* about two bytes a row; transposed products are much slower */
 } gpuspk_plan;
 
 typedef struct gpuspk_product_options {

@@ -57,7 +57,7 @@ static __device__ inline bool sum_over_grid(gpuspk_sums &sums, gpuspk_sums *of_b
             return;                                                                                \
         gpuspk_sums sums = {};                                                                     \
         for (int64_t i = thread_number(); i < count; i += thread_count())                          \
-            sums = plus(sums, name<real>(&job, &state, SWEEP_##name % 2 ? i : count - 1 - i));     \
+            sums = plus(sums, (name<real>)(&job, &state, SWEEP_##name % 2 ? i : count - 1 - i));   \
         if (sum_over_grid(sums, of_blocks, &job.state->arrivals))                                  \
             name##_finish(&job, job.state, sums);                                                  \
     }

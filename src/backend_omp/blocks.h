@@ -41,7 +41,7 @@ static inline block_grid cut_into_tiles(const gpuspk_context *ctx, const int64_t
     const int64_t share = shape[0] * shape[1] * shape[2] * shape[3] / (8 * (int64_t)ctx->threads);
     elements =
         min64(min64(elements, share), gpuspk_pool_allowance(ctx) / (512 * (int64_t)ctx->threads));
-    const int bits = bits_for(max64(elements, 1 << 12) + 1) - 1;
+    const int64_t bits = max64(bits_for(elements + 1) - 1, 12);
     return cut_into_blocks(shape, (int64_t)1 << (bits / 2 + 1),
                            (int64_t)1 << (bits - bits / 2 - 1));
 }

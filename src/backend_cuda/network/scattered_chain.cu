@@ -119,32 +119,34 @@ typedef struct {
     float4 weights;
 } weight_run;
 
-/* The steps of two partner slices, with their first runs loaded ahead of time. The second is never
- * the longer, and begins where the first ends. */
+/* A lane's places among the runs of two partner slices. The second slice is never the longer, and
+ * begins where the first ends. */
 typedef struct {
     int first, second, end;
-} pair_steps;
+} pair_places;
 
+/* A pair of slices, with their next runs loaded ahead of time. */
 typedef struct {
-    pair_steps steps;
+    pair_places places;
     weight_run next[2];
 } cursor;
 
-static __device__ inline pair_steps find_pair(const gpuspk_packed_layer &layer, int pair) {
-    const auto first_step = [&](int slice) {
-        return __ldg((const int *)(layer.first_step + min(slice, layer.slices)));
+static __device__ inline pair_places find_pair(const gpuspk_packed_layer &layer, int pair) {
+    const auto place = [&](int slice) {
+        const int step = __ldg((const int *)(layer.first_step + min(slice, layer.slices)));
+        return step * (WARP / SCATTERED_CHAIN_RUN) + (int)threadIdx.x % WARP;
     };
-    return {first_step(2 * pair), first_step(2 * pair + 1), first_step(2 * pair + 2)};
+    return {place(2 * pair), place(2 * pair + 1), place(2 * pair + 2)};
 }
 
-/* Loads the run that is `done` steps into slice k, if there is one. */
-static __device__ inline void load_run(const gpuspk_packed_layer &layer, pair_steps steps, int k,
-                                       int done, weight_run &run) {
-    const int step = (k ? steps.second : steps.first) + done;
-    const unsigned at = (unsigned)step * (WARP / SCATTERED_CHAIN_RUN) + threadIdx.x % WARP;
-    if (step < (k ? steps.end : steps.second))
-        run = {__ldca((const uint2 *)layer.indices + at),
-               __ldca((const float4 *)layer.weights + at)};
+static __device__ inline void load_runs(const gpuspk_packed_layer &layer, pair_places at,
+                                        bool has_first, weight_run (&runs)[2]) {
+    const uint2 *indices = (const uint2 *)layer.indices;
+    const float4 *weights = (const float4 *)layer.weights;
+    if (has_first)
+        runs[0] = {__ldca(indices + at.first), __ldca(weights + at.first)};
+    if (at.second < at.end)
+        runs[1] = {__ldca(indices + at.second), __ldca(weights + at.second)};
     __syncwarp(); /* keeps the compiler from moving the loads down to their first use */
 }
 
@@ -167,6 +169,8 @@ static __device__ inline void add_runs(float4 (*sums)[CHUNKS], const float4 *til
 #pragma unroll
             for (int k = 0; k < COUNT; k++)
                 add_product(sums[k][j], element_in(runs[k].weights, i), x);
+            if (j % 4 == 3) /* more reads in flight would spill registers */
+                __syncwarp();
         }
     }
 }
@@ -176,43 +180,41 @@ template <int CHUNKS>
 static __device__ inline void
 run_pair(const gpuspk_packed_layer &layer, int pair, const gpuspk_packed_layer &later,
          int later_pair, const float4 *tile, cursor &at, float4 (*sums)[CHUNKS], int *targets) {
-    enum { RUN = SCATTERED_CHAIN_RUN };
-    pair_steps steps = at.steps;
-    int left = steps.second - steps.first;
-    at.steps = find_pair(later, later_pair);
-    const int place = 2 * pair * WARP + (int)threadIdx.x % WARP;
+    pair_places places = at.places;
+    const int end = places.second, output = 2 * pair * WARP + (int)threadIdx.x % WARP;
+    at.places = find_pair(later, later_pair);
     float biases[2];
 #pragma unroll
     for (int k = 0; k < 2; k++)
-        biases[k] = 2 * pair + k < layer.slices ? __ldg(layer.biases + place + k * WARP) : 0;
-    const auto load_next = [&](int k) {
-        if (left > RUN)
-            load_run(layer, steps, k, RUN, at.next[k]);
+        biases[k] = 2 * pair + k < layer.slices ? __ldg(layer.biases + output + k * WARP) : 0;
+    const auto advance = [&] {
+        places.first += WARP;
+        places.second += WARP;
+        if (places.first < end)
+            load_runs(layer, places, true, at.next);
         else
-            load_run(later, at.steps, k, 0, at.next[k]);
+            load_runs(later, at.places, at.places.first < at.places.second, at.next);
     };
-    if (left == 0) {
-        load_next(0);
-        load_next(1);
-    }
+    if (places.first == end)
+        advance();
 #pragma unroll 1
-    for (; steps.second < steps.end && have_same_inputs(at.next);
-         left -= RUN, steps.first += RUN, steps.second += RUN) {
+    while (places.first < end && places.second < places.end && have_same_inputs(at.next)) {
         add_runs<2>(sums, tile, at.next);
-        load_next(0);
-        load_next(1);
+        advance();
     }
 #pragma unroll 1
-    for (; left > 0; left -= RUN, steps.first += RUN, steps.second += RUN) {
+    while (places.first <
+           end) { /* loads share their counters, so both are issued half a turn early */
+        const bool both = places.second < places.end;
         add_runs<1>(sums, tile, at.next);
-        load_next(0);
-        if (steps.second < steps.end)
-            add_runs<1>(sums + 1, tile, at.next + 1);
-        load_next(1);
+        const weight_run second = at.next[1];
+        advance();
+        if (both)
+            add_runs<1>(sums + 1, tile, &second);
     }
 #pragma unroll
     for (int k = 0; k < 2; k++)
-        targets[k] = 2 * pair + k < layer.slices ? __ldg(layer.targets + place + k * WARP) : -1;
+        targets[k] = 2 * pair + k < layer.slices ? __ldg(layer.targets + output + k * WARP) : -1;
     with_rule(layer.rule, [&](auto rule) {
 #pragma unroll
         for (int i = 0; i < 2 * CHUNKS; i++)
@@ -234,8 +236,7 @@ static __device__ inline void run_tile(const pass &p, const chain &c, int first,
     load_tile<CHUNKS>(p, first, rows, c.layers[0].inputs, tile);
     prefetch_rows(p, first + rows, end, c.layers[0].inputs);
     cursor at = {find_pair(c.layers[0], warp), {}};
-    load_run(c.layers[0], at.steps, 0, 0, at.next[0]);
-    load_run(c.layers[0], at.steps, 1, 0, at.next[1]);
+    load_runs(c.layers[0], at.places, at.places.first < at.places.second, at.next);
     __syncthreads();
     for (int i = 0; i < c.count; i++) {
         if (fetchers && i + LAYERS_AHEAD < c.count)

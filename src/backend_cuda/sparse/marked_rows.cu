@@ -93,7 +93,9 @@ static __device__ inline void add_batch(const row_state<real> &row, int terms, r
             const word found = row.words[column / 32];
             real *sum = sums + found.before + __popc((int)(found.bits & ((1U << column % 32) - 1)));
             const int end = min(base + (i + 1) * THREADS, terms);
-            while (base + i * THREADS < terms) {
+            if (base + i * THREADS >= terms)
+                break;
+            for (;;) {
                 if (owners[i] == turn)
                     *sum += batch.factors[turn] * values[i];
                 const int next = batch.firsts[turn + 1];

@@ -102,7 +102,7 @@ void KERNEL_NAME(multiply_rows)(const gpuspk_sparse_product_job *job, void *work
     const int64_t first = job->offsets[begin] - job->base;
     accumulator acc = {workspace, .levels = layout.levels, job->columns + first,
                        (real *)job->values + first};
-    for (int level = 0; level < layout.levels; level++)
+    for (int level = 0; level < GPUSPK_MOST_MARK_LEVELS; level++)
         acc.marks[level] = (uint8_t *)workspace + layout.marks[level];
     for (int64_t row = begin; row < end; row++)
         fill_row(job, &acc, row);

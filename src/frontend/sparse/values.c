@@ -21,14 +21,13 @@ static gpuspk_status set_values(gpuspk_sparse *matrix, gpuspk_space space, const
     if (bytes == 0)
         return GPUSPK_OK;
     TRY(gpuspk_check_pointer(ctx, space, values, size, "values"));
-    const gpuspk_buffer *home = matrix->wrapped     ? matrix->wrapped
-                                : matrix->map.order ? NULL
-                                                    : matrix->values;
-    if (!home)
+    const gpuspk_buffer *home = matrix->wrapped ? matrix->wrapped : matrix->values;
+    const bool passing = !matrix->wrapped && matrix->map.order; /* only their sums are kept */
+    if (passing)
         TRY(gpuspk_on_backend(ctx, space, values, bytes, &values));
     else if (values != home->data)
         TRY(gpuspk_copy_in(ctx, home->data, space, values, bytes));
-    return take_values(matrix, home ? home->data : values);
+    return take_values(matrix, passing ? values : home->data);
 }
 
 gpuspk_status gpuspk_sparse_set_values(gpuspk_sparse *matrix, gpuspk_space space,
