@@ -2,7 +2,7 @@
 #include "backend_cuda/network/network.cuh"
 
 /* Left for a kernel's static shared memory. */
-enum { RESERVED_SHARED_BYTES = 2560 };
+enum { RESERVED_SHARED_BYTES = 3072 };
 
 /* Single layers drop dead rows after each of the first few, when most die, and then less often. */
 enum { EAGER_LAYERS = 16, LAYERS_PER_DROP = 8 };

@@ -40,77 +40,97 @@ static __device__ inline void clear_neuron(float4 *tile, int neuron) {
         tile[neuron * PLACES + threadIdx.x] = {};
 }
 
+/* Where the tile's rows come from and go to. The next tile's follow its sources. Missing rows
+ * repeat the last one, and are never stored. */
+typedef struct {
+    const float *sources[2 * SCATTERED_CHAIN_ROWS];
+    float *targets[SCATTERED_CHAIN_ROWS];
+} row_addresses;
+
+static __device__ inline void find_rows(const pass &p, int first, int end, row_addresses &rows) {
+    const int position = min(first + (int)threadIdx.x, end - 1);
+    if (threadIdx.x < 2 * SCATTERED_CHAIN_ROWS && p.in.data)
+        rows.sources[threadIdx.x] = source_row(p, position);
+    if (threadIdx.x < SCATTERED_CHAIN_ROWS)
+        rows.targets[threadIdx.x] = row_at(p.out, position);
+}
+
 template <int CHUNKS>
-static __device__ inline void load_tile(const pass &p, int first, int rows, int neurons,
-                                        float4 *tile) {
-    __shared__ const float *sources[SCATTERED_CHAIN_ROWS];
-    if (!p.in.data) {
-        for (int i = (int)threadIdx.x; i < neurons * PLACES; i += THREADS)
-            tile[i] = {};
-        __syncthreads();
-        scatter_rows(p, first, rows, THREADS / (4 * CHUNKS), (float *)tile, 1, 4 * PLACES);
-    } else if (threadIdx.x < 4 * CHUNKS) { /* missing rows repeat the last, and are never stored */
-        sources[threadIdx.x] = source_row(p, first + min((int)threadIdx.x, rows - 1));
-    }
+static __device__ inline void load_sparse_tile(const pass &p, int first, int rows, int neurons,
+                                               float4 *tile) {
+    for (int i = (int)threadIdx.x; i < neurons * PLACES; i += THREADS)
+        tile[i] = {};
+    __syncthreads();
+    scatter_rows(p, first, rows, THREADS / (4 * CHUNKS), (float *)tile, 1, 4 * PLACES);
+    if (CHUNKS == PLACES)
+        return;
     __syncthreads();
 #pragma unroll 1
     for (int neuron = (int)threadIdx.x; neuron < neurons; neuron += THREADS) {
-        const int64_t at = neuron * p.in.neuron_stride;
         float4 chunks[CHUNKS];
-        if (p.in.data) {
 #pragma unroll
-            for (int j = 0; j < CHUNKS; j++)
-                chunks[j] = {__ldcs(sources[4 * j] + at), __ldcs(sources[4 * j + 1] + at),
-                             __ldcs(sources[4 * j + 2] + at), __ldcs(sources[4 * j + 3] + at)};
-            turn_chunks(chunks, own_turn());
-        } else {
-#pragma unroll
-            for (unsigned j = 0; j < CHUNKS; j++)
-                chunks[j] = tile[neuron * PLACES + (j ^ own_turn()) % CHUNKS];
-        }
+        for (unsigned j = 0; j < CHUNKS; j++)
+            chunks[j] = tile[neuron * PLACES + (j ^ own_turn()) % CHUNKS];
         put_neuron(tile, neuron, chunks);
     }
-    clear_neuron(tile, neurons);
 }
 
-/* A warp to a row, and a lane to a line of it. */
-static __device__ inline void prefetch_rows(const pass &p, int first, int end, int neurons) {
-    const int neuron = (int)threadIdx.x % WARP * WARP;
-    for (int row = (int)threadIdx.x / WARP; row < min(end - first, SCATTERED_CHAIN_ROWS);
-         row += WARPS)
-        if (p.in.data && neuron < neurons)
-            prefetch_line(source_row(p, first + row) + neuron * p.in.neuron_stride);
-}
-
+/* A thread loads two neurons at a time. Then it asks for a line or two of the next tile. */
 template <int CHUNKS>
-static __device__ inline void store_tile(const pass &p, int first, int rows, int neurons,
-                                         const float4 *tile) {
-    __shared__ float *targets[SCATTERED_CHAIN_ROWS];
-    float4 chunks[CHUNKS];
+static __device__ inline void load_dense_tile(const pass &p, const float *const *sources,
+                                              int neurons, float4 *tile) {
+    __syncthreads();
+#pragma unroll 1
+    for (int neuron = (int)threadIdx.x; neuron < neurons; neuron += 2 * THREADS) {
+        float4 chunks[2][CHUNKS];
+#pragma unroll
+        for (int i = 0; i < 2 * CHUNKS; i++) {
+            const int64_t at = min(neuron + i % 2 * THREADS, neurons - 1) * p.in.neuron_stride;
+            const float *const *four = &sources[(ptrdiff_t)4 * (i / 2)];
+            chunks[i % 2][i / 2] = {__ldcs(four[0] + at), __ldcs(four[1] + at),
+                                    __ldcs(four[2] + at), __ldcs(four[3] + at)};
+        }
+#pragma unroll
+        for (int k = 0; k < 2; k++) {
+            turn_chunks(chunks[k], own_turn());
+            if (neuron + k * THREADS < neurons)
+                put_neuron(tile, neuron + k * THREADS, chunks[k]);
+        }
+    }
+    const int neuron = (int)threadIdx.x % WARP * WARP;
+    for (int row = (int)threadIdx.x / WARP; row < 4 * CHUNKS && neuron < neurons; row += WARPS)
+        prefetch_line(sources[4 * CHUNKS + row] + neuron * p.in.neuron_stride);
+}
+
+/* Dead rows are stored too, which costs less than looking for them first. */
+template <int CHUNKS>
+static __device__ inline void store_tile(const pass &p, int first, int rows, float *const *targets,
+                                         int neurons, const float4 *tile) {
+    const int end = neurons + (p.out.panel_stride != 0); /* with a panel's zeros */
+    const int stored = p.out.data ? rows : 0;
     unsigned live = 0;
 #pragma unroll 1
-    for (int neuron = (int)threadIdx.x; p.flags && neuron < neurons; neuron += THREADS) {
+    for (int neuron = (int)threadIdx.x; neuron < end; neuron += THREADS) {
+        const int64_t at = neuron * p.out.neuron_stride;
+        float4 chunks[CHUNKS];
         get_neuron(tile, neuron, chunks);
 #pragma unroll
         for (int j = 0; j < CHUNKS; j++)
             live |= nonzero_bits(chunks[j]) << 4 * j;
-    }
-    if (threadIdx.x < SCATTERED_CHAIN_ROWS)
-        targets[threadIdx.x] = row_at(p.out, first + (int)threadIdx.x);
-    const unsigned stored = bits_of_block<THREADS>(p.flags ? live : ~0U) & ~0U >> (WARP - rows);
-    if (p.flags && threadIdx.x < WARP && stored >> threadIdx.x & 1)
-        p.flags[first + threadIdx.x] = 1;
-    const int end = p.out.data ? neurons + (p.out.panel_stride != 0) : 0; /* with a panel's zeros */
-#pragma unroll 1
-    for (int neuron = (int)threadIdx.x; neuron < end; neuron += THREADS) {
-        get_neuron(tile, neuron, chunks);
+        if (stored == 4 * CHUNKS) {
 #pragma unroll
-        for (int row = 0; row < 4 * CHUNKS; row++) {
-            float *to = ((float *volatile *)targets)[row] + neuron * p.out.neuron_stride;
-            if (stored >> row & 1)
-                __stwb(to, element_in(chunks[row / 4], row % 4));
+            for (int row = 0; row < 4 * CHUNKS; row++)
+                __stwb(targets[row] + at, element_in(chunks[row / 4], row % 4));
+            continue;
         }
+#pragma unroll
+        for (int row = 0; row < 4 * CHUNKS; row++)
+            if (row < stored)
+                __stwb(targets[row] + at, element_in(chunks[row / 4], row % 4));
     }
+    live = bits_of_block<THREADS>(live);
+    if (p.flags && (int)threadIdx.x < rows && live >> threadIdx.x & 1)
+        p.flags[first + threadIdx.x] = 1;
 }
 
 /* The weights of one lane for SCATTERED_CHAIN_RUN steps. */
@@ -183,10 +203,6 @@ run_pair(const gpuspk_packed_layer &layer, int pair, const gpuspk_packed_layer &
     pair_places places = at.places;
     const int end = places.second, output = 2 * pair * WARP + (int)threadIdx.x % WARP;
     at.places = find_pair(later, later_pair);
-    float biases[2];
-#pragma unroll
-    for (int k = 0; k < 2; k++)
-        biases[k] = 2 * pair + k < layer.slices ? __ldg(layer.biases + output + k * WARP) : 0;
     const auto advance = [&] {
         places.first += WARP;
         places.second += WARP;
@@ -215,6 +231,10 @@ run_pair(const gpuspk_packed_layer &layer, int pair, const gpuspk_packed_layer &
 #pragma unroll
     for (int k = 0; k < 2; k++)
         targets[k] = 2 * pair + k < layer.slices ? __ldg(layer.targets + output + k * WARP) : -1;
+    float biases[2];
+#pragma unroll
+    for (int k = 0; k < 2; k++)
+        biases[k] = 2 * pair + k < layer.slices ? __ldg(layer.biases + output + k * WARP) : 0;
     with_rule(layer.rule, [&](auto rule) {
 #pragma unroll
         for (int i = 0; i < 2 * CHUNKS; i++)
@@ -229,14 +249,19 @@ template <int OUTPUTS, int CHUNKS>
 static __device__ inline void run_tile(const pass &p, const chain &c, int first, int end,
                                        int fetchers) {
     extern __shared__ __align__(128) float4 tile[];
+    __shared__ __align__(16) row_addresses addresses;
     const int warp = __shfl_sync(ALL_LANES, (int)threadIdx.x / WARP, 0),
               rows = min(end - first, 4 * CHUNKS);
     for (int i = 0; fetchers && i < min(c.count, LAYERS_AHEAD); i++)
         prefetch_layer(c.layers[i], fetchers);
-    load_tile<CHUNKS>(p, first, rows, c.layers[0].inputs, tile);
-    prefetch_rows(p, first + rows, end, c.layers[0].inputs);
     cursor at = {find_pair(c.layers[0], warp), {}};
+    find_rows(p, first, end, addresses);
     load_runs(c.layers[0], at.places, at.places.first < at.places.second, at.next);
+    if (p.in.data)
+        load_dense_tile<CHUNKS>(p, addresses.sources, c.layers[0].inputs, tile);
+    else
+        load_sparse_tile<CHUNKS>(p, first, rows, c.layers[0].inputs, tile);
+    clear_neuron(tile, c.layers[0].inputs);
     __syncthreads();
     for (int i = 0; i < c.count; i++) {
         if (fetchers && i + LAYERS_AHEAD < c.count)
@@ -256,8 +281,7 @@ static __device__ inline void run_tile(const pass &p, const chain &c, int first,
         clear_neuron(tile, c.layers[i].outputs);
         __syncthreads();
     }
-    store_tile<CHUNKS>(p, first, rows, c.layers[c.count - 1].outputs, tile);
-    __syncthreads();
+    store_tile<CHUNKS>(p, first, rows, addresses.targets, c.layers[c.count - 1].outputs, tile);
 }
 
 /* The blocks take equal shares of the live rows. */
