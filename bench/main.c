@@ -5,6 +5,7 @@ int main(int argc, char **argv) {
         {"assign", "assignment, expressions and reductions", bench_assign},
         {"dense", "the matrix product and LU", bench_dense},
         {"network", "sparse networks", bench_network},
+        {"rays", "ray projection and its transpose", bench_rays},
         {"sparse", "sparse products and CG", bench_sparse},
         {0}};
     return cli_main("gpuspk-bench",

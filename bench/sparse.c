@@ -102,7 +102,8 @@ static void generate(sparse_case *s, family kind, int size) {
                            (int32_t)entries,
                            zeroed(n + 1, sizeof(int32_t)),
                            s->host.indices,
-                           zeroed(entries, (size_t)gpuspk_dtype_size(dtype))};
+                           zeroed(entries, (size_t)gpuspk_dtype_size(dtype)),
+                           (int32_t)n};
     for (int64_t i = 0; i <= n; i++)
         m.offsets[i] = (int32_t)s->host.offsets[i];
     for (int64_t i = 0; i < entries; i++)

@@ -23,6 +23,7 @@
     X(sparse_matmul)                                                                               \
     X(sparse_product)                                                                              \
     X(solver)                                                                                      \
+    X(geometry)                                                                                    \
     X(io)                                                                                          \
     X(network)                                                                                     \
     X(huge)                                                                                        \

@@ -25,7 +25,7 @@ struct cusparse_matrix {
         columns = array(m->entries, m->columns);
         values = array(m->entries * size, (const char *)m->values);
         MUST(cusparseCreate(&handle));
-        MUST(cusparseCreateCsr(&a, m->n, m->n, m->entries, offsets, columns, values,
+        MUST(cusparseCreateCsr(&a, m->n, m->cols, m->entries, offsets, columns, values,
                                CUSPARSE_INDEX_32I, CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO,
                                type));
     }

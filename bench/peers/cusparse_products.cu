@@ -54,7 +54,7 @@ static bool use_slices(product_peer *p) {
         fill_slices<<<slices, SLICE>>>(m->n, p->offsets, p->columns, (double *)p->values, firsts,
                                        columns, (double *)values);
     MUST(cusparseDestroySpMat(p->a));
-    MUST(cusparseCreateSlicedEll(&p->a, m->n, m->n, m->entries, starts.back(), SLICE, firsts,
+    MUST(cusparseCreateSlicedEll(&p->a, m->n, m->cols, m->entries, starts.back(), SLICE, firsts,
                                  columns, values, CUSPARSE_INDEX_32I, CUSPARSE_INDEX_32I,
                                  CUSPARSE_INDEX_BASE_ZERO, p->type));
     return true;
@@ -73,7 +73,7 @@ static const char *prepare_vector(product_peer *p, int method, void *x, void *y)
     const char *const names[] = {"cuSPARSE CSR_ALG1", "cuSPARSE CSR_ALG2", "cuSPARSE SELL_ALG1"};
     size_t bytes;
     p->vector_method = methods[method];
-    MUST(cusparseCreateDnVec(&p->x, p->task.matrix->n, x, p->type));
+    MUST(cusparseCreateDnVec(&p->x, p->task.matrix->cols, x, p->type));
     MUST(cusparseCreateDnVec(&p->y, p->task.matrix->n, y, p->type));
     if (method == SLICED && !use_slices(p))
         return NULL;

@@ -30,12 +30,13 @@ typedef struct {
 
 extern const dense_peer cublas_dense, openblas_dense;
 
-/* A square matrix with 32-bit offsets, on the host. */
+/* A matrix of n rows with 32-bit offsets, on the host. */
 typedef struct {
     gpuspk_dtype dtype;
     int32_t n, entries;
     int32_t *offsets, *columns;
     void *values;
+    int32_t cols; /* n, but for cuSPARSE's plain product with a vector */
 } peer_matrix;
 
 typedef enum { TIMES_DENSE, TRANSPOSE_TIMES_DENSE, SQUARED, CG_ITERATIONS } sparse_operation;

@@ -7,6 +7,7 @@
 #include "context.h"
 #include "dense.h"
 #include "expr.h"
+#include "geometry.h"
 #include "io.h"
 #include "network.h"
 #include "operator.h"

@@ -124,7 +124,8 @@ gpuspk_status gpuspk_cuda_open(gpuspk_context *ctx) {
                                                  &gpuspk_cuda_dense,
                                                  &gpuspk_cuda_network,
                                                  &gpuspk_cuda_sparse,
-                                                 &gpuspk_cuda_solver};
+                                                 &gpuspk_cuda_solver,
+                                                 &gpuspk_cuda_geometry};
     gpuspk_gpu *gpu = NULL;
     TRY(make_state(&gpu));
     ctx->state = gpu;

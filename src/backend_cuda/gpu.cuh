@@ -62,6 +62,7 @@ extern const gpuspk_dense_table gpuspk_cuda_dense;
 extern const gpuspk_network_table gpuspk_cuda_network;
 extern const gpuspk_sparse_table gpuspk_cuda_sparse;
 extern const gpuspk_solver_table gpuspk_cuda_solver;
+extern const gpuspk_geometry_table gpuspk_cuda_geometry;
 
 gpuspk_status gpuspk_cuda_evaluate(gpuspk_context *ctx, gpuspk_expr_plan *plan,
                                    const gpuspk_expr_job *job);

@@ -87,6 +87,7 @@ static const gpuspk_backend_table backend = {
     .network = &gpuspk_omp_network,
     .sparse = &gpuspk_omp_sparse,
     .solver = &gpuspk_omp_solver,
+    .geometry = &gpuspk_omp_geometry,
 };
 
 /* The best instruction set that the CPU has and GPUSPK_MAX_ISA allows. */

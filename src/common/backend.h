@@ -6,6 +6,7 @@
 #include "common/backend/assign.h"
 #include "common/backend/dense.h"
 #include "common/backend/expr.h"
+#include "common/backend/geometry.h"
 #include "common/backend/network.h"
 #include "common/backend/primitives.h"
 #include "common/backend/solver.h"
@@ -51,6 +52,7 @@ struct gpuspk_backend_table {
     const gpuspk_network_table *network;
     const gpuspk_sparse_table *sparse;
     const gpuspk_solver_table *solver;
+    const gpuspk_geometry_table *geometry;
 };
 
 /* Each fills in the context's backend, state and description, or says why it cannot. */

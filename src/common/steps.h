@@ -12,6 +12,7 @@
 #include "common/steps/fixed_point.h"
 #include "common/steps/popular.h"
 #include "common/steps/product.h"
+#include "common/steps/rays.h"
 #include "common/steps/tiles.h"
 
 #define GPUSPK_EACH_STEP(X)                                                                        \
@@ -49,6 +50,10 @@
     X(count_kept)                                                                                  \
     X(copy_kept)                                                                                   \
     X(offset_kept)                                                                                 \
-    X(rank_columns)
+    X(rank_columns)                                                                                \
+    X(key_rays)                                                                                    \
+    X(lay_rays)                                                                                    \
+    X(box_bundles)                                                                                 \
+    X(list_weights)
 
 #endif

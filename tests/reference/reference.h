@@ -44,4 +44,9 @@ void reference_product_row(const host_csr *a, const host_csr *b, int64_t row, do
 void reference_least_squares(int64_t m, int64_t n, const long double *a, const long double *b,
                              long double *x);
 
+/* The weight of every cell in a ray, which is its start and then its end. They must start as zeros.
+ */
+void reference_ray(const gpuspk_grid *grid, const gpuspk_geometry_options *options,
+                   const double *ray, long double *weights);
+
 #endif

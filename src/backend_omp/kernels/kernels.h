@@ -41,6 +41,13 @@ static inline product_workspace lay_out_workspace(const gpuspk_sparse_product_jo
 }
 
 typedef struct {
+    const gpuspk_ray_set *set;
+    const gpuspk_ray_family *family; /* to spread */
+    const void *in;                  /* the volume, or per sorted ray its value times its weight */
+    void *out;
+} gpuspk_ray_job;
+
+typedef struct {
     /* to op= from */
     void (*combine)(gpuspk_assign_op op, int64_t rows, int64_t cols, gpuspk_patch to,
                     gpuspk_patch from);
@@ -72,6 +79,9 @@ typedef struct {
                          int64_t end);
     void (*finish_sweep)(gpuspk_sweep sweep, const gpuspk_sweep_job *job, const gpuspk_sums *parts,
                          int64_t count);
+    /* Projects a range of sorted rays, or adds a family to a box of one segment. */
+    void (*project)(const gpuspk_ray_job *job, int64_t begin, int64_t end);
+    void (*spread)(const gpuspk_ray_job *job, int32_t segment, gpuspk_box box);
 } gpuspk_real_kernels;
 
 enum { GPUSPK_CPU_GROUPS, GPUSPK_CPU_SCATTERED, GPUSPK_CPU_SCATTERED_WIDE };

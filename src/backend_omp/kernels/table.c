@@ -14,6 +14,8 @@ const gpuspk_real_kernels KERNEL_NAME(kernels) = {
     .multiply_rows = KERNEL_NAME(multiply_rows),
     .sweep = KERNEL_NAME(sweep),
     .finish_sweep = KERNEL_NAME(finish_sweep),
+    .project = KERNEL_NAME(project),
+    .spread = KERNEL_NAME(spread),
 };
 
 #if GPUSPK_REAL_BITS == 32

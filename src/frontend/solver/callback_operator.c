@@ -32,24 +32,20 @@ static gpuspk_status prepare(const gpuspk_operator *op, bool transposed) {
     return GPUSPK_OK;
 }
 
-static gpuspk_status apply(double alpha, const gpuspk_operator *op, bool transposed,
-                           const gpuspk_tensor *x, double beta, gpuspk_tensor *y) {
-    gpuspk_context *ctx = op->object.ctx;
+static gpuspk_status multiply(const gpuspk_operator *op, bool transposed, const gpuspk_tensor *x,
+                              gpuspk_tensor *y) {
     const gpuspk_operator_callbacks *given = callbacks_of(op);
-    gpuspk_tensor *product = y;
-    if (beta != 0)
-        TRY(gpuspk_tensor_new(ctx, op->dtype, y->view.ndim, y->view.shape, &product));
     const gpuspk_status status =
-        (transposed ? given->apply_transposed : given->apply)(given->user, x, product);
+        (transposed ? given->apply_transposed : given->apply)(given->user, x, y);
     if (status != GPUSPK_OK)
         return FAIL(status, "the operator's %s returned %s",
                     transposed ? "apply_transposed" : "apply", gpuspk_status_name(status));
-    if (alpha != 1)
-        TRY(gpuspk_view_assign_scalar(ctx, GPUSPK_MULTIPLY, alpha, &product->view));
-    if (beta == 0)
-        return GPUSPK_OK;
-    TRY(gpuspk_view_assign_scalar(ctx, GPUSPK_MULTIPLY, beta, &y->view));
-    return gpuspk_view_assign(ctx, GPUSPK_ADD, &product->view, &y->view);
+    return GPUSPK_OK;
+}
+
+static gpuspk_status apply(double alpha, const gpuspk_operator *op, bool transposed,
+                           const gpuspk_tensor *x, double beta, gpuspk_tensor *y) {
+    return gpuspk_scale_product(multiply, alpha, op, transposed, x, beta, y);
 }
 
 static gpuspk_status copy_diagonal(const gpuspk_operator *op, const gpuspk_view *out) {

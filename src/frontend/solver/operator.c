@@ -18,7 +18,7 @@ gpuspk_status gpuspk_operator_new(gpuspk_operator_kind kind, const void *source,
     REQUIRE(op);
     gpuspk_operator *fresh;
     TRY(gpuspk_object_new(((const gpuspk_object *)source)->ctx, sizeof *fresh, dispose, &fresh));
-    *fresh = (gpuspk_operator){fresh->object, kind, dtype, rows, cols, gpuspk_keep(source)};
+    *fresh = (gpuspk_operator){fresh->object, kind, dtype, rows, cols, gpuspk_keep(source), NULL};
     *op = gpuspk_keep(fresh);
     return GPUSPK_OK;
 }
@@ -47,6 +47,11 @@ gpuspk_status gpuspk_check_operand(const gpuspk_operator *op, const gpuspk_tenso
                     "the operator is %" PRId64 " x %" PRId64 ", so %s needs %" PRId64
                     " elements, but it has shape %s",
                     op->rows, op->cols, name, wanted, SHAPE_TEXT(&tensor->view));
+    if (!per_row && op->volume && op->volume->ndim == tensor->view.ndim &&
+        !gpuspk_same_shape(op->volume, &tensor->view))
+        return FAIL(GPUSPK_ERROR_SHAPE,
+                    "%s has shape %s, but the grid's volumes have %s, with x last", name,
+                    SHAPE_TEXT(&tensor->view), SHAPE_TEXT(op->volume));
     return GPUSPK_OK;
 }
 
@@ -60,6 +65,22 @@ gpuspk_status gpuspk_fit_operand(const gpuspk_operator *op, const gpuspk_tensor 
     TRY(gpuspk_tensor_new(op->object.ctx, op->dtype, view->ndim, view->shape, fitted));
     return needed ? gpuspk_view_assign(op->object.ctx, GPUSPK_SET, view, &(*fitted)->view)
                   : GPUSPK_OK;
+}
+
+gpuspk_status gpuspk_scale_product(gpuspk_product_fn multiply, double alpha,
+                                   const gpuspk_operator *op, bool transposed,
+                                   const gpuspk_tensor *x, double beta, gpuspk_tensor *y) {
+    gpuspk_context *ctx = op->object.ctx;
+    gpuspk_tensor *product = y;
+    if (beta != 0)
+        TRY(gpuspk_tensor_new(ctx, op->dtype, y->view.ndim, y->view.shape, &product));
+    TRY(multiply(op, transposed, x, product));
+    if (alpha != 1)
+        TRY(gpuspk_view_assign_scalar(ctx, GPUSPK_MULTIPLY, alpha, &product->view));
+    if (beta == 0)
+        return GPUSPK_OK;
+    TRY(gpuspk_view_assign_scalar(ctx, GPUSPK_MULTIPLY, beta, &y->view));
+    return gpuspk_view_assign(ctx, GPUSPK_ADD, &product->view, &y->view);
 }
 
 gpuspk_view gpuspk_column_view(const gpuspk_tensor *tensor) {

@@ -19,7 +19,8 @@ struct gpuspk_operator {
     gpuspk_operator_kind kind;
     gpuspk_dtype dtype;
     int64_t rows, cols;
-    void *source; /* an object, which the operator keeps */
+    void *source;              /* an object, which the operator keeps */
+    const gpuspk_view *volume; /* NULL, or the shape that an x with as many axes must have */
 };
 
 /* Makes an operator that is kept, as the last thing that a public call does. */
@@ -34,6 +35,13 @@ gpuspk_status gpuspk_check_operand(const gpuspk_operator *op, const gpuspk_tenso
  * NULL). Otherwise a temporary that it can take, with the same values if they are `needed`. */
 gpuspk_status gpuspk_fit_operand(const gpuspk_operator *op, const gpuspk_tensor *tensor,
                                  const gpuspk_tensor *other, bool needed, gpuspk_tensor **fitted);
+
+/* A kind's `apply`, made of a function that only overwrites y with the product. */
+typedef gpuspk_status (*gpuspk_product_fn)(const gpuspk_operator *op, bool transposed,
+                                           const gpuspk_tensor *x, gpuspk_tensor *y);
+gpuspk_status gpuspk_scale_product(gpuspk_product_fn multiply, double alpha,
+                                   const gpuspk_operator *op, bool transposed,
+                                   const gpuspk_tensor *x, double beta, gpuspk_tensor *y);
 
 /* A contiguous tensor as a matrix of one column. */
 gpuspk_view gpuspk_column_view(const gpuspk_tensor *tensor);
