@@ -29,4 +29,4 @@ build() {
     cmake --build "$1" --parallel "$(nproc)"
 }
 
-need_packages build-essential cmake pkg-config zlib1g-dev libjansson-dev libzip-dev libopenblas0-openmp
+need_packages build-essential cmake pkg-config zlib1g-dev libjansson-dev libzip-dev libpng-dev libopenblas0-openmp

@@ -29,7 +29,8 @@
     X(huge)                                                                                        \
     X(cli)                                                                                         \
     X(cli_algebra)                                                                                 \
-    X(cli_sparse)
+    X(cli_sparse)                                                                                  \
+    X(cli_rays)
 #define DECLARE_SUITE(name) void add_##name##_tests(TCase *tests);
 EACH_SUITE(DECLARE_SUITE)
 

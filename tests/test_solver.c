@@ -306,6 +306,39 @@ START_TEST(jacobi_follows_new_values) {
 }
 END_TEST
 
+/* Denoising a step pulls its two sides together by lambda over their length, unless a bound is in
+ * the way. Along a diagonal step in 2 x 2 cells, the two norms pull differently. */
+START_TEST(tv_denoises_steps_within_bounds) {
+    const int64_t n = _i < 3 ? 10 : 4;
+    gpuspk_tensor *minus = matrix_of(GPUSPK_F64, n, n, NULL), *b = vector_of(GPUSPK_F64, n),
+                  *x = matrix_of(GPUSPK_F64, _i < 3 ? 1 : 2, _i < 3 ? n : 2, NULL);
+    gpuspk_solver_options options = options_for(GPUSPK_METHOD_TV, 1e-11);
+    gpuspk_operator *op;
+    OK(gpuspk_identity(minus));
+    OK(gpuspk_assign_scalar(GPUSPK_MULTIPLY, -1, minus));
+    OK(gpuspk_assign_scalar(GPUSPK_SET, -8, sliced(b, 0, _i < 3 ? 4 : 1, n, 1)));
+    OK(gpuspk_operator_from_dense(minus, &op));
+    options.lambda = _i == 2 ? 4 : 1;
+    options.upper = _i == 1 ? 5 : INFINITY;
+    options.variation = _i == 4 ? GPUSPK_VARIATION_ANISOTROPIC : GPUSPK_VARIATION_ISOTROPIC;
+    options.iterations = 5000;
+    if (_i == 2) {
+        options.weights = vector_of(GPUSPK_F64, n);
+        OK(gpuspk_assign_scalar(GPUSPK_SET, 2, (gpuspk_tensor *)options.weights));
+    }
+    ck_assert_int_eq(solve(op, options, b, x).stop, GPUSPK_STOP_CONVERGED);
+    const long double *ours = values_of(x),
+                      pull = _i < 3    ? 1
+                             : _i == 3 ? sqrtl(2)
+                                       : 2,
+                      low = _i < 3 ? 4 : 1;
+    for (int64_t i = 0; i < n; i++)
+        EXPECT(close_to(ours[i], i < low ? pull / low : fminl(8 - pull / (n - low), options.upper),
+                        1e-7),
+               "x[%" PRId64 "] is %Lg", i, ours[i]);
+}
+END_TEST
+
 static int cancel_after_eight(void *user, int64_t done, int64_t total) {
     (void)user, (void)total;
     return done >= 8;
@@ -378,6 +411,7 @@ END_TEST
 void add_solver_tests(TCase *tests) {
     tcase_add_loop_test(tests, lsqr_weighs_smooths_and_damps, 0, 4);
     tcase_add_test(tests, limits_cancelling_and_failing_callbacks);
+    tcase_add_loop_test(tests, tv_denoises_steps_within_bounds, 0, 5);
     tcase_add_loop_test(tests, cg_says_when_the_matrix_is_indefinite, 0, 3);
     tcase_add_loop_test(tests, nan_stops_the_run_and_spares_x, 0, 4);
     tcase_add_loop_test(tests, operators_apply_to_tensors_of_any_shape, 0, KINDS);

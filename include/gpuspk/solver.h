@@ -7,6 +7,8 @@
 
 #include "operator.h"
 
+#include <float.h>
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -14,9 +16,16 @@ extern "C" {
 typedef struct gpuspk_solver gpuspk_solver;
 
 typedef enum gpuspk_method {
-    GPUSPK_METHOD_CG = 0,  /* A x = b, for a symmetric positive definite A */
-    GPUSPK_METHOD_LSQR = 1 /* the least norm(r)^2 + lambda^2 norm(D x)^2 + damp^2 norm(x)^2 */
+    GPUSPK_METHOD_CG = 0,   /* A x = b, for a symmetric positive definite A */
+    GPUSPK_METHOD_LSQR = 1, /* the least norm(r)^2 + lambda^2 norm(D x)^2 + damp^2 norm(x)^2 */
+    GPUSPK_METHOD_TV = 2    /* the least 0.5 norm(r)^2 + lambda TV(x), within bounds */
 } gpuspk_method;
+
+/* TV(x) sums a norm of each cell's differences to its next neighbours. */
+typedef enum gpuspk_variation {
+    GPUSPK_VARIATION_ISOTROPIC = 0,  /* the 2-norm */
+    GPUSPK_VARIATION_ANISOTROPIC = 1 /* the 1-norm */
+} gpuspk_variation;
 
 typedef enum gpuspk_preconditioner {
     GPUSPK_PRECONDITIONER_AUTO = 0, /* for CG, Jacobi's if the operator has a diagonal to give */
@@ -27,9 +36,13 @@ typedef struct gpuspk_solver_options {
     size_t size;
     gpuspk_method method;
     gpuspk_preconditioner preconditioner;
-    double tolerance;             /* 0: run all the iterations, and never wait */
-    int64_t iterations;           /* the most */
-    double lambda, damp;          /* not for CG */
+    double tolerance;    /* 0: run all the iterations, and never wait */
+    int64_t iterations;  /* the most */
+    double lambda;       /* not for CG */
+    double damp;         /* for LSQR */
+    double lower, upper; /* for TV: bounds on x */
+    gpuspk_variation variation;
+    int32_t reserved;             /* must be 0 */
     const gpuspk_tensor *weights; /* not for CG; one per row, read at each run; may be NULL */
     gpuspk_progress_fn progress;  /* counts iterations; may be NULL */
     void *progress_user;
@@ -38,7 +51,7 @@ typedef struct gpuspk_solver_options {
 #define GPUSPK_SOLVER_OPTIONS_INIT                                                                 \
     {                                                                                              \
         sizeof(gpuspk_solver_options), GPUSPK_METHOD_CG, GPUSPK_PRECONDITIONER_AUTO, 1e-6, 1000,   \
-            0.0, 0.0, NULL, NULL, NULL                                                             \
+            0.0, 0.0, -DBL_MAX, DBL_MAX, GPUSPK_VARIATION_ISOTROPIC, 0, NULL, NULL, NULL           \
     }
 
 /* Why a run stopped. None of these is an error of the call. */

@@ -10,6 +10,8 @@ void command_dnn(cli *c);
 void command_eval(cli *c);
 void command_matmul(cli *c);
 void command_solve(cli *c);
+void command_project(cli *c);
+void command_reconstruct(cli *c);
 void command_convert(cli *c);
 
 /* Runs inputs through a network, and says how many rows lived and how fast. `final` may be NULL. */

@@ -8,6 +8,8 @@ int main(int argc, char **argv) {
         {"eval", "evaluate an element-wise expression", command_eval},
         {"matmul", "multiply two matrices", command_matmul},
         {"solve", "solve a linear system", command_solve},
+        {"project", "sum a volume along rays, or the transpose", command_project},
+        {"reconstruct", "turn travel times into an image of slowness", command_reconstruct},
         {"convert", "convert a matrix between file formats", command_convert},
         {0}};
     return cli_main("gpuspk", "Sparse and dense kernels on CUDA and OpenMP.", commands, argc, argv);

@@ -5,5 +5,6 @@
 
 #include "common/sweeps/cg.h"
 #include "common/sweeps/lsqr.h"
+#include "common/sweeps/tv.h"
 
 #endif

@@ -54,9 +54,29 @@ typedef struct {
     int64_t *sums;
 } brick;
 
-static __device__ inline int64_t *sum_of(const brick &b, int slab, int u, int v) {
-    return b.sums + ((b.slab + slab) * b.family->strides[0] +
-                     (b.low[0] + u) * b.family->strides[1] + (b.low[1] + v) * b.family->strides[2]);
+/* Adds to the global sum of a word of the brick, unless that is outside the grid. */
+static __device__ inline void pass_on(const brick &b, int depth, int place, int64_t amount) {
+    const gpuspk_ray_family &family = *b.family;
+    const int u = b.low[0] + (place & ((1 << b.u_bits) - 1)), v = b.low[1] + (place >> b.u_bits);
+    if (u < family.sides[1] && v < family.sides[2])
+        add_atomically(b.sums + ((b.slab + depth) * family.strides[0] + u * family.strides[1] +
+                                 v * family.strides[2]),
+                       amount);
+}
+
+static __device__ inline bool may_meet(const gpuspk_ray_set &set, const brick &b, int64_t ray) {
+    const walker<float, false> w(set, ray);
+    const int from = max(b.slab, (int)w.span.first),
+              to = min(b.slab + GPUSPK_SEGMENT - 1, (int)w.span.last);
+    bool met = from <= to;
+#pragma unroll
+    for (int axis = 0; axis < 2; axis++) {
+        const int enters = cell_at(w.place(axis, from)),
+                  leaves = cell_at(w.place(axis, to + set.exact));
+        met &= max(enters, leaves) >= b.low[axis] &&
+               min(enters, leaves) < b.low[axis] + (1 << (axis ? PLANE_BITS - b.u_bits : b.u_bits));
+    }
+    return met;
 }
 
 /* Lanes start at different slabs, since neighbouring rays would meet in the same cells. */
@@ -66,32 +86,72 @@ static __device__ inline void spread_ray(const spreading &s, const brick &b, int
     walker<real, EXACT> w(s.set, ray);
     const real given = ((const real *)s.terms)[ray];
     const real term = isfinite(given) ? ldexp(given, exponent) : 0;
-    const unsigned width = (unsigned)min(1 << b.u_bits, b.family->sides[1] - b.low[0]);
-    const unsigned height =
-        (unsigned)min(1 << (PLANE_BITS - b.u_bits), b.family->sides[2] - b.low[1]);
     const int64_t one = (int64_t)1 << GPUSPK_FRACTION_BITS;
     const int64_t u0 = w.place(0, b.slab) - b.low[0] * one,
                   v0 = w.place(1, b.slab) - b.low[1] * one;
-#pragma unroll 4
-    for (unsigned turn = 0; turn < GPUSPK_SEGMENT; turn++) {
-        const unsigned depth = (turn + threadIdx.x) % GPUSPK_SEGMENT;
-        const int slab = b.slab + (int)depth;
-        w.cross(slab, u0 + depth * w.line.slope[0], v0 + depth * w.line.slope[1],
+    const unsigned width = 1U << b.u_bits, height = 1U << (PLANE_BITS - b.u_bits);
+    const unsigned first = (unsigned)max(w.span.first - b.slab, 0),
+                   further = (unsigned)min(w.span.last - b.slab, GPUSPK_SEGMENT - 1) - first;
+    unsigned depth = first + threadIdx.x % GPUSPK_SEGMENT * (further + 1) / GPUSPK_SEGMENT;
+#pragma unroll 2
+    for (unsigned turn = 0; turn <= further;
+         turn++, depth = depth == first + further ? first : depth + 1)
+        w.cross(b.slab + (int)depth, u0 + depth * w.line.slope[0], v0 + depth * w.line.slope[1],
                 [&](int u, int v, real length) {
-                    if (!((slab >= w.span.first) & (slab <= w.span.last) & ((unsigned)u < width) &
-                          ((unsigned)v < height) & (length > 0)))
-                        return;
                     const real units = term * length;
                     const int digit =
                         sizeof(real) == 4
                             ? __float2int_rn((float)units)
                             : __double2int_rn(blockIdx.z ? (units - rint(units)) * (1 << DIGIT_BITS)
                                                          : rint(units));
-                    const int old = atomicAdd(&b.words[depth * PLANE + (v << b.u_bits) + u], digit),
+                    if (((unsigned)u >= width) | ((unsigned)v >= height) | (EXACT && digit == 0))
+                        return;
+                    const int place = v * (int)width + u,
+                              old = atomicAdd(&b.words[depth * PLANE + place], digit),
                               now = (int)((unsigned)old + (unsigned)digit);
-                    if (((old ^ now) & (digit ^ now)) < 0)
-                        add_atomically(sum_of(b, (int)depth, u, v), (int64_t)old + digit - now);
+                    if (__builtin_expect(((old ^ now) & (digit ^ now)) < 0, 0))
+                        pass_on(b, (int)depth, place, (int64_t)old + digit - now);
                 });
+}
+
+/* A warp queues the rays of its bundles that may meet the brick, and spreads 32 of them at a time.
+ */
+template <typename real, bool EXACT>
+static __device__ inline void spread_bundles(const spreading &s, const brick &b,
+                                             const gpuspk_box *boxes, gpuspk_box box) {
+    __shared__ int queues[THREADS / WARP][2 * WARP];
+    int *queue = queues[threadIdx.x / WARP], queued = 0;
+    const int bundles = (int)ceil_div(b.family->count, GPUSPK_BUNDLE), exponent = digit_exponent(s);
+    const int warps = (int)gridDim.y * (THREADS / WARP), lane = (int)threadIdx.x % WARP;
+    int next = (int)(blockIdx.y * (THREADS / WARP) + threadIdx.x / WARP), first = 0;
+    for (unsigned bundles_met = 0;;) {
+        while (queued < WARP && (bundles_met || next < bundles)) {
+            if (!bundles_met) {
+                first = next;
+                next += warps * WARP;
+                bundles_met =
+                    __ballot_sync(ALL_LANES, first + lane * warps < bundles &&
+                                                 boxes_meet(boxes[first + lane * warps], box));
+                continue;
+            }
+            const int64_t ray =
+                (int64_t)(first + (__ffs((int)bundles_met) - 1) * warps) * GPUSPK_BUNDLE + lane;
+            bundles_met &= bundles_met - 1;
+            const unsigned met = __ballot_sync(
+                ALL_LANES, ray < b.family->count && may_meet(s.set, b, b.family->begin + ray));
+            if (met >> lane & 1)
+                queue[queued + __popc((int)(met & ((1U << lane) - 1)))] =
+                    (int)(b.family->begin + ray);
+            queued += __popc((int)met);
+        }
+        if (queued == 0)
+            return;
+        __syncwarp();
+        const int taken = min(queued, WARP);
+        queued -= taken;
+        if (lane < taken)
+            spread_ray<real, EXACT>(s, b, queue[queued + lane], exponent);
+        __syncwarp();
     }
 }
 
@@ -117,30 +177,15 @@ static __global__ void __launch_bounds__(THREADS, sizeof(real) == 4 && !EXACT ? 
     for (int i = (int)threadIdx.x; i < GPUSPK_SEGMENT * PLANE; i += THREADS)
         words[i] = 0;
     __syncthreads();
-    const int bundles = (int)ceil_div(b.family->count, GPUSPK_BUNDLE), exponent = digit_exponent(s);
-    const int warps = (int)gridDim.y * (THREADS / WARP), lane = (int)threadIdx.x % WARP;
-    for (int first = (int)(blockIdx.y * (THREADS / WARP) + threadIdx.x / WARP); first < bundles;
-         first += warps * WARP) {
-        const int own = first + lane * warps;
-        for (unsigned met = __ballot_sync(
-                 ALL_LANES, own < bundles &&
-                                boxes_meet(b.family->boxes[(int64_t)segment * bundles + own], box));
-             met; met &= met - 1) {
-            const int64_t ray =
-                (int64_t)(first + (__ffs((int)met) - 1) * warps) * GPUSPK_BUNDLE + lane;
-            if (ray < b.family->count)
-                spread_ray<real, EXACT>(s, b, b.family->begin + ray, exponent);
-            __syncwarp();
-        }
-    }
+    spread_bundles<real, EXACT>(
+        s, b, b.family->boxes + segment * ceil_div(b.family->count, GPUSPK_BUNDLE), box);
     __syncthreads();
     for (int i = (int)threadIdx.x; i < GPUSPK_SEGMENT << PLANE_BITS;
          i += THREADS) { /* with x fastest */
         const int depth = axis ? i >> PLANE_BITS : i % GPUSPK_SEGMENT,
                   place = axis ? i % (1 << PLANE_BITS) : i / GPUSPK_SEGMENT;
         if (words[depth * PLANE + place])
-            add_atomically(sum_of(b, depth, place & ((1 << u_bits) - 1), place >> u_bits),
-                           words[depth * PLANE + place]);
+            pass_on(b, depth, place, words[depth * PLANE + place]);
     }
 }
 
@@ -196,8 +241,7 @@ static gpuspk_status spread(gpuspk_context *ctx, const gpuspk_ray_set *set, cons
     const unsigned ray_blocks = blocks_for(set->inside, PLAIN_THREADS);
     TRY(launch(ctx, weigh_values<real>, ray_blocks, PLAIN_THREADS, 0, s, values));
     const brick_grid grid = cut_into_bricks(set);
-    const int64_t wanted =
-        (getenv("V") ? atoi(getenv("V")) : 8) * (int64_t)gpu_of(ctx)->multiprocessors;
+    const int64_t wanted = 12 * (int64_t)gpu_of(ctx)->multiprocessors;
     const int64_t parts =
         min64(ceil_div(wanted, grid.ends[2]), ceil_div(set->inside, 8 * (int64_t)THREADS));
     TRY(launch(ctx, set->exact ? spread_rays<real, true> : spread_rays<real, false>,

@@ -128,3 +128,20 @@ void free_file_list(file_list list) {
         free(list.files[i].path);
     free(list.files);
 }
+
+typedef struct {
+    const void *bytes;
+    int64_t size;
+} byte_range;
+
+static gpuspk_status write_range(gpuspk_output *output, const void *content) {
+    const byte_range *range = content;
+    return gpuspk_output_bytes(output, range->bytes, range->size);
+}
+
+void save_bytes(cli *c, const void *bytes, int64_t size, const char *path) {
+    const gpuspk_save_options options = cli_begin_saving(c);
+    cli_end_saving(c, path,
+                   gpuspk_write_file(path, write_range, &(byte_range){bytes, size},
+                                     options.progress, options.progress_user));
+}

@@ -30,4 +30,7 @@ void make_folder(cli *c, const char *folder);
 /* Refuses a file name that is a folder's, or whose folder cannot be written to. */
 void check_output_folder(cli *c, const char *path);
 
+/* Writes a file whole or not at all. */
+void save_bytes(cli *c, const void *bytes, int64_t size, const char *path);
+
 #endif

@@ -19,7 +19,13 @@
     X(lsqr_penalties)                                                                              \
     X(lsqr_rows)                                                                                   \
     X(lsqr_columns)                                                                                \
-    X(lsqr_advance)
+    X(lsqr_advance)                                                                                \
+    X(tv_probe)                                                                                    \
+    X(tv_weigh)                                                                                    \
+    X(tv_gauge)                                                                                    \
+    X(tv_cells)                                                                                    \
+    X(tv_rows)                                                                                     \
+    X(tv_differences)
 
 typedef enum {
 #define GPUSPK_SWEEP_NUMBER(name) SWEEP_##name,
@@ -42,6 +48,10 @@ typedef struct {
         double alpha, beta, rho_bar, phi_bar;
         double u_norm, penalty_squares, operator_squares;
     } lsqr;
+    struct {
+        double probed, data_size, data_step, difference_step;
+        double x_moved, data_moved, u_moved;
+    } tv;
 } gpuspk_solver_state;
 
 /* The axes of x that are longer than 1. */
@@ -56,13 +66,15 @@ typedef struct {
     gpuspk_solver_state *state;
     int64_t iteration; /* from 1; 0 for the start, and -1 for what runs in any case */
     int64_t cols;
-    double tolerance, lambda, damp;
+    double tolerance, lambda, damp, lower, upper;
+    bool anisotropic, nonnegative;
     gpuspk_axes axes;
     const void *b, *weights;
     void *x, *direction;
     void *product, *back_product; /* what the operator and its transpose gave last */
     void *r, *inverse_diagonal;
     void *u, *v, *differences, *damped;
+    void *gain, *x_anchor, *u_anchor, *difference_anchor;
 } gpuspk_sweep_job;
 
 GPUSPK_INLINE bool sweep_runs(const gpuspk_sweep_job *job, const gpuspk_solver_state *s) {

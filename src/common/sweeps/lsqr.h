@@ -21,10 +21,6 @@ FOR_EACH_REAL real next_left(const gpuspk_sweep_job *job, const gpuspk_solver_st
     return (real)keep * old + (real)(job->iteration == 0 ? -unit : unit) * mapped;
 }
 
-GPUSPK_INLINE bool has_next(const gpuspk_axes *axes, int axis, int64_t i) {
-    return i / axes->strides[axis] % axes->lengths[axis] + 1 < axes->lengths[axis];
-}
-
 /* Per column. The differences past the last cell of an axis stay 0. */
 FOR_EACH_REAL gpuspk_sums lsqr_penalties(const gpuspk_sweep_job *job, const gpuspk_solver_state *s,
                                          int64_t i) {
@@ -71,11 +67,9 @@ GPUSPK_INLINE void lsqr_rows_finish(const gpuspk_sweep_job *job, gpuspk_solver_s
 FOR_EACH_REAL gpuspk_sums lsqr_columns(const gpuspk_sweep_job *job, const gpuspk_solver_state *s,
                                        int64_t i) {
     real back = AT(back_product, i);
-    for (int axis = 0; job->differences && axis < job->axes.count; axis++) {
-        const int64_t at = axis * job->cols + i, stride = job->axes.strides[axis];
-        back += (real)job->lambda *
-                ((i >= stride ? AT(differences, at - stride) : 0) - AT(differences, at));
-    }
+    for (int axis = 0; job->differences && axis < job->axes.count; axis++)
+        back +=
+            (real)job->lambda * transposed_difference(job, (const real *)job->differences, axis, i);
     if (job->damped)
         back += (real)job->damp * AT(damped, i);
     const real v = (real)inverse_or_zero(s->lsqr.u_norm) * back - (real)s->lsqr.beta * AT(v, i);

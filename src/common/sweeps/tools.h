@@ -34,6 +34,21 @@ GPUSPK_INLINE double inverse_or_zero(double x) {
     return x > 0 ? 1 / x : 0;
 }
 
+GPUSPK_INLINE bool has_next(const gpuspk_axes *axes, int axis, int64_t i) {
+    return i / axes->strides[axis] % axes->lengths[axis] + 1 < axes->lengths[axis];
+}
+
+/* An axis's term of D' times the differences, which are 0 past its last cell. */
+FOR_EACH_REAL real transposed_difference(const gpuspk_sweep_job *job, const real *differences,
+                                         int axis, int64_t i) {
+    const int64_t at = axis * job->cols + i, stride = job->axes.strides[axis];
+    return (i >= stride ? differences[at - stride] : 0) - differences[at];
+}
+
+GPUSPK_INLINE double unit_of_b(const gpuspk_solver_state *s) {
+    return s->b_norm > 0 ? s->b_norm : 1;
+}
+
 /* Ends the run at once, or after the rest of this iteration. */
 GPUSPK_INLINE void stop_now(const gpuspk_sweep_job *job, gpuspk_solver_state *s, gpuspk_stop stop) {
     s->stop = stop;
@@ -49,13 +64,13 @@ GPUSPK_INLINE void converge(const gpuspk_sweep_job *job, gpuspk_solver_state *s)
 FOR_EACH_REAL gpuspk_sums measure_residual(const gpuspk_sweep_job *job,
                                            const gpuspk_solver_state *s, int64_t i) {
     const double weight = job->weights ? AT(weights, i) : 1;
-    return sums_of(square(weight * (AT(product, i) - AT(b, i)) * inverse_or_zero(s->b_norm)), 0, 0);
+    return sums_of(square(weight * (AT(product, i) - AT(b, i)) * (1 / unit_of_b(s))), 0, 0);
 }
 
 GPUSPK_INLINE void measure_residual_finish(const gpuspk_sweep_job *job, gpuspk_solver_state *s,
                                            gpuspk_sums sums) {
     (void)job;
-    s->residual = sqrt(sums.first) * s->b_norm;
+    s->residual = sqrt(sums.first) * unit_of_b(s);
     if (s->stop == GPUSPK_STOP_NONE)
         s->stop = GPUSPK_STOP_ITERATION_LIMIT;
     if (!isfinite(s->residual))

@@ -48,6 +48,7 @@ static gpuspk_status make_operator(const gpuspk_geometry *geometry, gpuspk_opera
     TRY(gpuspk_operator_new((gpuspk_operator_kind){apply, NULL, NULL}, geometry, set->dtype,
                             set->rays, set->cells, op));
     (*op)->volume = &geometry->volume;
+    (*op)->nonnegative = true;
     return GPUSPK_OK;
 }
 

@@ -11,6 +11,7 @@ static gpuspk_status start(gpuspk_run *run) {
             gpuspk_vector_view(run->job.inverse_diagonal, op->dtype, op->rows);
         TRY(op->kind.diagonal(op, &diagonal));
     }
+    TRY(apply_operator(run, false, run->x, run->product));
     return SWEEP(run, cg_start, op->rows);
 }
 

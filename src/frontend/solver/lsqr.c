@@ -26,6 +26,7 @@ static gpuspk_status start(gpuspk_run *run) {
     TRY(gpuspk_view_fill(run->ctx, &run->in->view, 0));
     TRY(gpuspk_weigh_b(run, &u->view));
     run->back_in = job->weights ? run->product : u;
+    TRY(apply_operator(run, false, run->x, run->product));
     return bidiagonalise(run);
 }
 

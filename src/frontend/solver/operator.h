@@ -21,6 +21,7 @@ struct gpuspk_operator {
     int64_t rows, cols;
     void *source;              /* an object, which the operator keeps */
     const gpuspk_view *volume; /* NULL, or the shape that an x with as many axes must have */
+    bool nonnegative;          /* known to have no negative entry */
 };
 
 /* Makes an operator that is kept, as the last thing that a public call does. */

@@ -98,7 +98,6 @@ gpuspk_status gpuspk_run_method(const gpuspk_method_table *method, const gpuspk_
                               .damp = options->damp}};
     TRY(fit_operands(&run, b, x));
     TRY(reset_state(&run));
-    TRY(apply_operator(&run, false, run.x, run.product));
     TRY(method->start(&run));
     const gpuspk_status status = iterate(method, &run);
     if (run.x != x)

@@ -6,7 +6,7 @@
 ASSERT_NO_TAIL_PADDING(gpuspk_solver_options, progress_user);
 ASSERT_NO_TAIL_PADDING(gpuspk_solve_report, relative_residual);
 
-static const gpuspk_method_table *const methods[] = {&gpuspk_cg, &gpuspk_lsqr};
+static const gpuspk_method_table *const methods[] = {&gpuspk_cg, &gpuspk_lsqr, &gpuspk_tv};
 
 struct gpuspk_solver {
     gpuspk_object object;
@@ -37,6 +37,19 @@ static gpuspk_status check_options(const gpuspk_operator *op,
     if ((unsigned)options->preconditioner > GPUSPK_PRECONDITIONER_NONE)
         return FAIL(GPUSPK_ERROR_ARGUMENT, "preconditioner %d is not a gpuspk_preconditioner",
                     options->preconditioner);
+    if ((unsigned)options->variation > GPUSPK_VARIATION_ANISOTROPIC)
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "variation %d is not a gpuspk_variation",
+                    options->variation);
+    if (options->reserved != 0)
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "reserved is %d, not 0", options->reserved);
+    if (!(options->lower <= options->upper))
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "lower is %g, and upper %g", options->lower,
+                    options->upper);
+    if (options->method != GPUSPK_METHOD_TV &&
+        (options->lower > -DBL_MAX || options->upper < DBL_MAX))
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "only TV takes bounds");
+    if (options->method == GPUSPK_METHOD_TV && options->damp > 0)
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "TV takes no damp; LSQR does");
     TRY(check_amount("tolerance", options->tolerance));
     TRY(check_amount("iterations", (double)options->iterations));
     TRY(check_amount("lambda", options->lambda));

@@ -16,12 +16,12 @@ typedef struct {
 
 typedef struct {
     bool needs_transpose;
-    /* Makes its vectors, and runs iteration 0. The product is A x. */
+    /* Makes its vectors, and runs iteration 0. */
     gpuspk_status (*start)(gpuspk_run *run);
     gpuspk_status (*iterate)(gpuspk_run *run);
 } gpuspk_method_table;
 
-extern const gpuspk_method_table gpuspk_cg, gpuspk_lsqr;
+extern const gpuspk_method_table gpuspk_cg, gpuspk_lsqr, gpuspk_tv;
 
 /* Runs a method on checked arguments, with its scalars in `state`, on the backend. */
 gpuspk_status gpuspk_run_method(const gpuspk_method_table *method, const gpuspk_operator *op,

@@ -1,0 +1,32 @@
+/* Tables of numbers in columns, with or without a header, as people save them. */
+#ifndef GPUSPK_CLI_FORMATS_COLUMNS_H
+#define GPUSPK_CLI_FORMATS_COLUMNS_H
+
+#include "cli/shell/shell.h"
+#include "io/text.h"
+
+enum { MOST_COLUMNS = 64 };
+
+typedef struct {
+    const char *path;
+    char *bytes;
+    gpuspk_text body; /* from the first row on */
+    char separator;
+    int64_t rows;
+    int cols;
+    bool has_header;
+    gpuspk_span names[MOST_COLUMNS];
+} column_table;
+
+column_table open_columns(cli *c, const char *path);
+void close_columns(column_table table);
+
+/* The column with that name in any letter case, perhaps followed by a unit in brackets; else -1. */
+int find_named_column(cli *c, const column_table *table, const char *name);
+
+/* [rows][count] numbers from those columns, which the caller frees. If they `may_lack` a number, an
+ * empty field, NA or NaN gives NaN. */
+double *read_columns(cli *c, const column_table *table, const int *columns, int count,
+                     bool may_lack);
+
+#endif

@@ -1,0 +1,202 @@
+#include "cli/tomography/image.h"
+#include "cli/pictures/canvas.h"
+#include "io/file.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { PLOT = 520, LEFT = 130, TOP = 50, BOTTOM = 70, BAR = 24, RIGHT = 170 };
+
+typedef struct {
+    const image *shown;
+    int axes[3];   /* across, up, and the one that is cut */
+    int64_t slice; /* on that one */
+    int left, size[2];
+    double range[2]; /* of the velocities */
+} panel;
+
+static int64_t side_of(const gpuspk_grid *grid, int axis) {
+    return axis < grid->ndim ? grid->shape[axis] : 1;
+}
+
+static int64_t stride_of(const gpuspk_grid *grid, int axis) {
+    return axis == 0 ? 1 : grid->shape[0] * (axis == 2 ? grid->shape[1] : 1);
+}
+
+static double extent_of(const gpuspk_grid *grid, int axis) {
+    return (double)grid->shape[axis] * grid->spacing[axis];
+}
+
+static bool is_flipped(const panel *p, int which) {
+    return which == 1 && !(p->shown->depth_down && p->axes[1] == p->shown->s->ndim - 1);
+}
+
+static int pixel_of(const panel *p, int which, double coordinate) {
+    const gpuspk_grid *grid = &p->shown->s->grid;
+    const double share = fmin(
+        fmax((coordinate - grid->origin[p->axes[which]]) / extent_of(grid, p->axes[which]), -1), 2);
+    return (which ? TOP : p->left) +
+           (int)lround((is_flipped(p, which) ? 1 - share : share) * p->size[which]);
+}
+
+/* Of the slices with nearly the most cells that a ray reaches, the one nearest the middle. */
+static int64_t fullest_slice(cli *c, const image *shown, int axis) {
+    const gpuspk_grid *grid = &shown->s->grid;
+    const int64_t side = side_of(grid, axis), cells = volume_shape(grid).elements;
+    int64_t *counts = cli_allocate(c, side, sizeof *counts), most = 0, best = -1;
+    for (int64_t i = 0; i < cells; i++)
+        most = max64(most, counts[i / stride_of(grid, axis) % side] += shown->coverage[i] > 0);
+    for (int64_t i = 0; i < side; i++)
+        if (4 * counts[i] >= 3 * most && (best < 0 || abs64(2 * i - side) < abs64(2 * best - side)))
+            best = i;
+    free(counts);
+    return best;
+}
+
+static void draw_cells(canvas *on, const panel *p) {
+    const gpuspk_grid *grid = &p->shown->s->grid;
+    fill_box(on, p->left - 1, TOP - 1, p->size[0] + 2, p->size[1] + 2, BLACK);
+    for (int y = 0; y < p->size[1]; y++)
+        for (int x = 0; x < p->size[0]; x++) {
+            const int64_t up = is_flipped(p, 1) ? p->size[1] - 1 - y : y;
+            const int64_t cell =
+                p->slice * stride_of(grid, p->axes[2]) +
+                x * grid->shape[p->axes[0]] / p->size[0] * stride_of(grid, p->axes[0]) +
+                up * grid->shape[p->axes[1]] / p->size[1] * stride_of(grid, p->axes[1]);
+            const double share =
+                (1 / p->shown->slowness[cell] - p->range[0]) / (p->range[1] - p->range[0]);
+            fill_box(on, p->left + x, TOP + y, 1, 1,
+                     p->shown->coverage[cell] > 0 ? colour_at(share) : (colour){205, 205, 205});
+        }
+}
+
+/* Emitters are red, and receivers white. In a volume, only those near the slice are shown. */
+static void draw_sensors(canvas *on, const panel *p) {
+    const survey *s = p->shown->s;
+    const int cut = p->axes[2];
+    for (int kind = 1; kind >= 0; kind--)
+        for (int64_t i = 0; i < s->points[kind].about.elements / s->ndim; i++) {
+            const double *point = s->points[kind].values + i * s->ndim;
+            const double off =
+                s->ndim == 3 ? fabs((point[cut] - s->grid.origin[cut]) / s->grid.spacing[cut] -
+                                    (double)p->slice - 0.5)
+                             : 0;
+            const int x = pixel_of(p, 0, point[p->axes[0]]), y = pixel_of(p, 1, point[p->axes[1]]);
+            if (!(off <= 1 + (double)side_of(&s->grid, cut) / 32) || x < p->left ||
+                x > p->left + p->size[0] || y < TOP || y > TOP + p->size[1])
+                continue;
+            fill_box(on, x - 3, y - 3, 7, 7, BLACK);
+            fill_box(on, x - 2, y - 2, 5, 5,
+                     (s->points[1].values ? kind : i % 2) ? WHITE : (colour){230, 40, 40});
+        }
+}
+
+/* A round step that cuts an extent into at most `most` parts. */
+static double tick_step(double extent, double most) {
+    const double least = extent / fmax(most, 1), unit = pow(10, floor(log10(least)));
+    return unit * (least <= unit ? 1 : least <= 2 * unit ? 2 : least <= 5 * unit ? 5 : 10);
+}
+
+static void draw_axes(canvas *on, const panel *p) {
+    const gpuspk_grid *grid = &p->shown->s->grid;
+    const int bottom = TOP + p->size[1];
+    for (int which = 0; which < 2; which++) {
+        const double origin = grid->origin[p->axes[which]],
+                     extent = extent_of(grid, p->axes[which]);
+        const double step =
+            tick_step(extent, p->size[which] / (which                         ? 50.0
+                                                : fabs(origin) > 100 * extent ? 130.0
+                                                                              : 70.0));
+        for (int i = 0; (ceil(origin / step) + i) * step <= origin + extent && i < 20; i++) {
+            const double tick = (ceil(origin / step) + i) * step + 0.0;
+            const int at = pixel_of(p, which, tick);
+            fill_box(on, which ? p->left - 6 : at, which ? at : bottom, which ? 6 : 1,
+                     which ? 1 : 6, BLACK);
+            draw_text(on, which ? p->left - 10 : at, which ? at - LETTER_HEIGHT / 2 : bottom + 12,
+                      which ? 1 : 0.5, "%.9g", tick);
+        }
+    }
+    draw_text(on, p->left + p->size[0] / 2, bottom + 40, 0.5, "%c", 'x' + p->axes[0]);
+    draw_text(on, p->left - 10, TOP - 30, 1, "%c", 'x' + p->axes[1]);
+    if (grid->ndim == 3)
+        draw_text(on, p->left + p->size[0] / 2, TOP - 30, 0.5, "%c = %.4g", 'x' + p->axes[2],
+                  grid->origin[p->axes[2]] + ((double)p->slice + 0.5) * grid->spacing[p->axes[2]]);
+}
+
+static void draw_colour_bar(canvas *on, int left, int height, const double range[2]) {
+    const double step = tick_step(range[1] - range[0], height / 50.0);
+    draw_text(on, left, TOP - 30, 0, "velocity");
+    for (int y = 0; y < height; y++)
+        fill_box(on, left, TOP + y, BAR, 1, colour_at(1 - (y + 0.5) / height));
+    for (int i = 0; (ceil(range[0] / step) + i) * step <= range[1] && i < 20; i++) {
+        const double tick = (ceil(range[0] / step) + i) * step;
+        const int y = TOP + (int)((range[1] - tick) / (range[1] - range[0]) * (height - 1));
+        fill_box(on, left + BAR, y, 6, 1, BLACK);
+        draw_text(on, left + BAR + 10, y - LETTER_HEIGHT / 2, 0, "%.6g", tick);
+    }
+}
+
+/* Of the cells with a ray and a positive slowness. */
+static void velocity_range(const image *shown, double range[2]) {
+    range[0] = range[1] = NAN;
+    for (int64_t i = volume_shape(&shown->s->grid).elements - 1; i >= 0; i--)
+        if (shown->coverage[i] > 0 && shown->slowness[i] > 0) {
+            range[0] = fmin(range[0], 1 / shown->slowness[i]);
+            range[1] = fmax(range[1], 1 / shown->slowness[i]);
+        }
+    range[0] = isnan(range[0]) ? 1 : range[0];
+    range[1] = fmax(range[1], range[0] * (1 + 1e-4));
+}
+
+void draw_image(cli *c, const image *shown, const char *path) {
+    const gpuspk_grid *grid = &shown->s->grid;
+    const double longest =
+        fmax(fmax(extent_of(grid, 0), extent_of(grid, 1)), extent_of(grid, (int)grid->ndim - 1));
+    panel panels[3] = {
+        {shown, .axes = {0, 1, 2}}, {shown, .axes = {0, 2, 1}}, {shown, .axes = {1, 2, 0}}};
+    const int count = grid->ndim == 3 ? 3 : 1;
+    int right = 0, height = 200;
+    for (panel *p = panels; p < panels + count; p++) {
+        for (int which = 0; which < 2; which++)
+            p->size[which] = (int)fmax(PLOT * extent_of(grid, p->axes[which]) / longest, 40);
+        p->slice = fullest_slice(c, shown, p->axes[2]);
+        p->left = right + LEFT;
+        velocity_range(shown, p->range);
+        right = p->left + p->size[0];
+        height = (int)max64(height, p->size[1]);
+    }
+    canvas picture = white_canvas(c, right + 40 + RIGHT, TOP + height + BOTTOM);
+    for (const panel *p = panels; p < panels + count; p++) {
+        draw_cells(&picture, p);
+        draw_sensors(&picture, p);
+        draw_axes(&picture, p);
+    }
+    draw_colour_bar(&picture, right + 40, height, panels[0].range);
+    save_canvas(c, picture, path);
+}
+
+static gpuspk_status write_cells(gpuspk_output *output, const void *content) {
+    const image *shown = content;
+    const gpuspk_grid *grid = &shown->s->grid;
+    const int64_t cells = volume_shape(grid).elements;
+    TRY(gpuspk_output_text(output, "x,y,%svelocity,coverage\n", grid->ndim == 3 ? "z," : ""));
+    for (int64_t i = 0; i < cells; i++) {
+        for (int axis = 0; axis < grid->ndim; axis++) {
+            const int64_t place = i / stride_of(grid, axis) % grid->shape[axis];
+            TRY(gpuspk_output_text(output, "%.15g,",
+                                   grid->origin[axis] +
+                                       ((double)place + 0.5) * grid->spacing[axis]));
+        }
+        TRY(gpuspk_output_text(output, "%.9g,%.9g\n", 1 / shown->slowness[i], shown->coverage[i]));
+        if (i % 4096 == 0)
+            TRY(gpuspk_output_progress(output, i, cells));
+    }
+    return GPUSPK_OK;
+}
+
+void tabulate_image(cli *c, const image *shown, const char *path) {
+    const gpuspk_save_options options = cli_begin_saving(c);
+    cli_end_saving(
+        c, path,
+        gpuspk_write_file(path, write_cells, shown, options.progress, options.progress_user));
+}

@@ -1,0 +1,21 @@
+/* A reconstruction on the host, as a picture or a table. */
+#ifndef GPUSPK_CLI_TOMOGRAPHY_IMAGE_H
+#define GPUSPK_CLI_TOMOGRAPHY_IMAGE_H
+
+#include "cli/tomography/survey.h"
+
+typedef struct {
+    const survey *s;
+    const double *slowness;
+    const double *coverage; /* the length of the rays in each cell */
+    bool depth_down;        /* the last axis grows downwards */
+} image;
+
+/* Velocity, with the sensors and in grey the cells that no ray reaches. A volume gets the slice
+ * across each axis that has most cells with a ray. */
+void draw_image(cli *c, const image *shown, const char *path);
+
+/* A line of coordinates, velocity and coverage for each cell. */
+void tabulate_image(cli *c, const image *shown, const char *path);
+
+#endif
