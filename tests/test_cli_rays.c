@@ -12,9 +12,9 @@ static void save_volume(void) {
 
 START_TEST(project_reads_tables_as_people_save_them) {
     const char *const tables[] = {
-        "sx,sy,rx,ry\n0,0.25,1.5,0.25\n0.75,0,0.75,1\n", "0 0.25 1.5 0.25\n0.75 0 0.75 1",
-        "\xEF\xBB\xBFSurvey 7, day 2\r\n\r\nName;RY "
-        "(m);Rx;sy;SX\r\n;;;;\r\nA1;0,25;1,5;0,25;0\r\n\r\nA2;1;0,75;0;0,75\r\n",
+        "sx,sy,rx,ry\nm,m,m,m\n0,0.25,1.5,0.25\n0.75,0,0.75,1\n", "0 0.25 1.5 0.25\n0.75 0 0.75 1",
+        ("\xEF\xBB\xBFSurvey 7, day 2\r\n\r\nName;RY "
+         "(m);Rx;sy;SX\r\n;;;;\r\nA1;0,25;1,5;0,25;0\r\n\r\nA2;1;0,75;0;0,75\r\n"),
         "# sx sy rx ry time\n0 0,25 1,5 0,25 9\n0,75 0 0,75 1 9\n"};
     save_volume();
     for (int i = 0; i < GPUSPK_COUNT(tables); i++) {
@@ -165,7 +165,16 @@ START_TEST(reconstruct_needs_only_picks_in_any_unit) {
 }
 END_TEST
 
+START_TEST(the_demo_recovers_its_phantom) {
+    EXPECT_RUN(0, "", "gpuspk demo tomography --json -o demo >report.json");
+    ck_assert(number_in("report.json", "relative_error") > 0 &&
+              number_in("report.json", "relative_error") < 0.05);
+    ck_assert_mem_eq(file_text("demo/tomography.png"), "\x89PNG", 4);
+}
+END_TEST
+
 void add_cli_rays_tests(TCase *tests) {
+    tcase_add_test(tests, the_demo_recovers_its_phantom);
     tcase_add_loop_test(tests, reconstruct_reproduces_the_crosshole_results, 0, 2);
     tcase_add_loop_test(tests, reconstruct_needs_only_picks_in_any_unit, 0, 2);
     tcase_add_test(tests, project_reads_tables_as_people_save_them);

@@ -46,6 +46,7 @@ static __device__ inline bool sum_over_grid(gpuspk_sums &sums, gpuspk_sums *of_b
     return last;
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument names a template
 #define DEFINE_SWEEP(name)                                                                         \
     template <typename real>                                                                       \
     static __global__ void __launch_bounds__(THREADS,                                              \
@@ -57,10 +58,11 @@ static __device__ inline bool sum_over_grid(gpuspk_sums &sums, gpuspk_sums *of_b
             return;                                                                                \
         gpuspk_sums sums = {};                                                                     \
         for (int64_t i = thread_number(); i < count; i += thread_count())                          \
-            sums = plus(sums, (name<real>)(&job, &state, SWEEP_##name % 2 ? i : count - 1 - i));   \
+            sums = plus(sums, name<real>(&job, &state, SWEEP_##name % 2 ? i : count - 1 - i));     \
         if (sum_over_grid(sums, of_blocks, &job.state->arrivals))                                  \
             name##_finish(&job, job.state, sums);                                                  \
     }
+// NOLINTEND(bugprone-macro-parentheses)
 GPUSPK_EACH_SWEEP(DEFINE_SWEEP)
 
 static gpuspk_status run_sweep(gpuspk_context *ctx, gpuspk_sweep sweep, int64_t count,

@@ -73,12 +73,13 @@ void command_demo(cli *c) {
     const char *folder = NULL;
     const cli_option options[] = {
         {"output", "DIR", "save the generated files and the results here", .text = &folder}, {0}};
-    cli_parse(c, &(cli_syntax){"[dnn]", 0, 1, "Runs an example on generated data.",
+    cli_parse(c, &(cli_syntax){"[dnn|tomography]", 0, 1, "Runs an example on generated data.",
                                "gpuspk demo dnn -o demo-output", options, false});
-    if (c->operand_count > 0)
-        cli_choice(c, "the demo", c->operands[0], (const char *[]){"dnn", NULL});
-    if (c->dtype == GPUSPK_F64)
+    const bool tomography =
+        c->operand_count > 0 &&
+        cli_choice(c, "the demo", c->operands[0], (const char *[]){"dnn", "tomography", NULL});
+    if (!tomography && c->dtype == GPUSPK_F64)
         cli_misuse(c, "networks run in f32 only");
     cli_start(c);
-    demo_dnn(c, folder);
+    (tomography ? demo_tomography : demo_dnn)(c, folder);
 }

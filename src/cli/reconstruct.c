@@ -194,7 +194,7 @@ static void save_results(const inversion *v, const arguments *a, const char *rul
                  "%" PRId64 " cells have no positive slowness; raise --lambda, or use --min or "
                  "--reference-velocity",
                  unphysical);
-    const image result = {v->s, cells, coverage, a->depth_down};
+    const image result = {v->s, cells, coverage, a->depth_down, NULL};
     if (gpuspk_has_extension(a->output, ".csv"))
         tabulate_image(c, &result, a->output);
     else
@@ -205,7 +205,7 @@ static void save_results(const inversion *v, const arguments *a, const char *rul
     if (a->residuals)
         save_array(v, &v->s->rays, residuals, a->residuals);
     if (a->png)
-        draw_image(c, &result, a->png);
+        draw_images(c, &result, 1, a->png);
     free(cells);
     free(residuals);
     free(coverage);

@@ -46,8 +46,21 @@ static int next_row(gpuspk_text *text, char separator, gpuspk_span fields[MOST_C
     return 0;
 }
 
-/* The first row is the first line that is mostly numbers. The header is the last line before it
- * that has a word for each column. */
+static int count_distinct(const gpuspk_span *words, int count) {
+    int distinct = 0;
+    for (int i = 0; i < count; i++) {
+        const int64_t length = words[i].end - words[i].begin;
+        bool repeated = length == 0;
+        for (int j = 0; j < i && !repeated; j++)
+            repeated = words[j].end - words[j].begin == length &&
+                       memcmp(words[i].begin, words[j].begin, (size_t)length) == 0;
+        distinct += !repeated;
+    }
+    return distinct;
+}
+
+/* The first row is the first line that is mostly numbers. The header is a line before it with a
+ * word for each column: the one with most different words, since a row of units repeats itself. */
 static void find_first_row(column_table *table, locale_t c_locale) {
     const gpuspk_text whole = table->body;
     gpuspk_text ahead = whole;
@@ -58,14 +71,21 @@ static void find_first_row(column_table *table, locale_t c_locale) {
             break;
     }
     const int in_first_row = table->cols;
+    int most_distinct = 0;
     ahead = whole;
     for (gpuspk_span line; ahead.line < table->body.line && gpuspk_next_line(&ahead, &line);) {
         int count;
         line.begin += is_remark(line);
         const bool words = count_numbers(line, table->separator, c_locale, &count) == 0;
-        if (words && (table->separator ? count >= in_first_row : count == in_first_row)) {
-            table->cols = gpuspk_split_fields(line, table->separator, table->names, MOST_COLUMNS);
+        gpuspk_span names[MOST_COLUMNS];
+        gpuspk_split_fields(line, table->separator, names, MOST_COLUMNS);
+        const int distinct = count_distinct(names, (int)min64(count, MOST_COLUMNS));
+        if (words && (table->separator ? count >= in_first_row : count == in_first_row) &&
+            distinct >= most_distinct) {
+            memcpy(table->names, names, sizeof names);
+            table->cols = count;
             table->has_header = true;
+            most_distinct = distinct;
         }
     }
 }

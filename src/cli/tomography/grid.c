@@ -84,11 +84,11 @@ static double fitted_spacing(const survey *s, const double *extents) {
 static void fit_parts(const survey *s, grid_parts parts) {
     double low[3] = {0}, high[3] = {0}, extents[3] = {0};
     find_bounds(s, low, high);
-    for (int axis = 0; axis < s->ndim; axis++)
+    for (int axis = 0; axis < 3; axis++)
         extents[axis] =
             fmax(high[axis] - (isnan(parts[ORIGIN][axis]) ? low[axis] : parts[ORIGIN][axis]), 0);
     const double square = fitted_spacing(s, extents);
-    for (int axis = 0; axis < s->ndim; axis++) {
+    for (int axis = 0; axis < 3; axis++) {
         double *spacing = &parts[SPACING][axis], *cells = &parts[SHAPE][axis];
         if (isnan(*spacing))
             *spacing =

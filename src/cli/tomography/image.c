@@ -12,7 +12,7 @@ typedef struct {
     int axes[3];   /* across, up, and the one that is cut */
     int64_t slice; /* on that one */
     int left, size[2];
-    double range[2]; /* of the velocities */
+    const double *range; /* of the velocities */
 } panel;
 
 static int64_t side_of(const gpuspk_grid *grid, int axis) {
@@ -118,9 +118,15 @@ static void draw_axes(canvas *on, const panel *p) {
     }
     draw_text(on, p->left + p->size[0] / 2, bottom + 40, 0.5, "%c", 'x' + p->axes[0]);
     draw_text(on, p->left - 10, TOP - 30, 1, "%c", 'x' + p->axes[1]);
+    const int cut = p->axes[2];
+    const double middle = grid->origin[cut] + ((double)p->slice + 0.5) * grid->spacing[cut],
+                 digit = pow(10, floor(log10(grid->spacing[cut])) - 1);
+    const char *title = p->shown->title ? p->shown->title : "";
     if (grid->ndim == 3)
-        draw_text(on, p->left + p->size[0] / 2, TOP - 30, 0.5, "%c = %.4g", 'x' + p->axes[2],
-                  grid->origin[p->axes[2]] + ((double)p->slice + 0.5) * grid->spacing[p->axes[2]]);
+        draw_text(on, p->left + p->size[0] / 2, TOP - 30, 0.5, "%s %c = %.8g", title,
+                  'x' + p->axes[2], digit * rint(middle / digit) + 0.0);
+    else
+        draw_text(on, p->left + p->size[0] / 2, TOP - 30, 0.5, "%s", title);
 }
 
 static void draw_colour_bar(canvas *on, int left, int height, const double range[2]) {
@@ -136,43 +142,53 @@ static void draw_colour_bar(canvas *on, int left, int height, const double range
     }
 }
 
-/* Of the cells with a ray and a positive slowness. */
-static void velocity_range(const image *shown, double range[2]) {
-    range[0] = range[1] = NAN;
-    for (int64_t i = volume_shape(&shown->s->grid).elements - 1; i >= 0; i--)
-        if (shown->coverage[i] > 0 && shown->slowness[i] > 0) {
+/* Widens the range by the slice's cells that have a ray and a positive slowness. */
+static void widen_range(const panel *p, double range[2]) {
+    const image *shown = p->shown;
+    const gpuspk_grid *grid = &shown->s->grid;
+    for (int64_t i = volume_shape(grid).elements - 1; i >= 0; i--)
+        if (i / stride_of(grid, p->axes[2]) % side_of(grid, p->axes[2]) == p->slice &&
+            shown->coverage[i] > 0 && shown->slowness[i] > 0) {
             range[0] = fmin(range[0], 1 / shown->slowness[i]);
             range[1] = fmax(range[1], 1 / shown->slowness[i]);
         }
-    range[0] = isnan(range[0]) ? 1 : range[0];
-    range[1] = fmax(range[1], range[0] * (1 + 1e-4));
 }
 
-void draw_image(cli *c, const image *shown, const char *path) {
+void draw_images(cli *c, const image *shown, int count, const char *path) {
+    static const int views[3][3] = {{0, 1, 2}, {0, 2, 1}, {1, 2, 0}};
     const gpuspk_grid *grid = &shown->s->grid;
     const double longest =
         fmax(fmax(extent_of(grid, 0), extent_of(grid, 1)), extent_of(grid, (int)grid->ndim - 1));
-    panel panels[3] = {
-        {shown, .axes = {0, 1, 2}}, {shown, .axes = {0, 2, 1}}, {shown, .axes = {1, 2, 0}}};
-    const int count = grid->ndim == 3 ? 3 : 1;
+    const int total = count * (grid->ndim == 3 ? 3 : 1);
+    panel *panels = cli_allocate(c, total, sizeof *panels);
+    double range[2] = {NAN, NAN};
     int right = 0, height = 200;
-    for (panel *p = panels; p < panels + count; p++) {
+    for (int i = 0; i < total; i++) {
+        const int *axes = views[i / count];
+        panel *p = &panels[i];
+        *p = (panel){&shown[i % count],
+                     {axes[0], axes[1], axes[2]},
+                     fullest_slice(c, shown, axes[2]),
+                     right + LEFT,
+                     .range = range};
         for (int which = 0; which < 2; which++)
-            p->size[which] = (int)fmax(PLOT * extent_of(grid, p->axes[which]) / longest, 40);
-        p->slice = fullest_slice(c, shown, p->axes[2]);
-        p->left = right + LEFT;
-        velocity_range(shown, p->range);
+            p->size[which] = (int)fmax(
+                (count > 1 ? 0.7 : 1) * PLOT * extent_of(grid, axes[which]) / longest, 40);
+        widen_range(p, range);
         right = p->left + p->size[0];
         height = (int)max64(height, p->size[1]);
     }
+    range[0] = isnan(range[0]) ? 1 : range[0];
+    range[1] = fmax(range[1], range[0] * (1 + 1e-4));
     canvas picture = white_canvas(c, right + 40 + RIGHT, TOP + height + BOTTOM);
-    for (const panel *p = panels; p < panels + count; p++) {
+    for (const panel *p = panels; p < panels + total; p++) {
         draw_cells(&picture, p);
         draw_sensors(&picture, p);
         draw_axes(&picture, p);
     }
-    draw_colour_bar(&picture, right + 40, height, panels[0].range);
+    draw_colour_bar(&picture, right + 40, height, range);
     save_canvas(c, picture, path);
+    free(panels);
 }
 
 static gpuspk_status write_cells(gpuspk_output *output, const void *content) {

@@ -9,11 +9,13 @@ typedef struct {
     const double *slowness;
     const double *coverage; /* the length of the rays in each cell */
     bool depth_down;        /* the last axis grows downwards */
+    const char *title;      /* may be NULL */
 } image;
 
 /* Velocity, with the sensors and in grey the cells that no ray reaches. A volume gets the slice
- * across each axis that has most cells with a ray. */
-void draw_image(cli *c, const image *shown, const char *path);
+ * across each axis that has most cells with a ray. Several images of one survey share a colour
+ * scale. */
+void draw_images(cli *c, const image *shown, int count, const char *path);
 
 /* A line of coordinates, velocity and coverage for each cell. */
 void tabulate_image(cli *c, const image *shown, const char *path);

@@ -73,6 +73,8 @@ static gpuspk_status check_points(gpuspk_context *ctx, const gpuspk_rays *rays, 
                         SHAPE_TEXT(list), ndim, 2 * ndim);
         return GPUSPK_OK;
     }
+    REQUIRE(rays->emitters);
+    REQUIRE(rays->receivers);
     TRY(gpuspk_check_handle(ctx, rays->emitters, "emitters"));
     TRY(gpuspk_check_handle(ctx, rays->receivers, "receivers"));
     const gpuspk_view *from = &rays->emitters->view, *to = &rays->receivers->view;
