@@ -101,20 +101,21 @@ static void fit_parts(const survey *s, grid_parts parts) {
 }
 
 void choose_grid(cli *c, survey *s, const gpuspk_tensor_report *volume) {
+    const int ndim = s->ndim == 2 ? 2 : 3;
     const char *const texts[PARTS] = {s->given->origin, s->given->spacing, s->given->shape};
     grid_parts parts = {{NAN, NAN, NAN}, {NAN, NAN, NAN}, {NAN, NAN, NAN}};
     for (int part = 0; part < PARTS; part++)
         if (texts[part])
-            parse_part(c, part, texts[part], s->ndim, parts[part]);
+            parse_part(c, part, texts[part], ndim, parts[part]);
     if (s->given->grid)
-        read_parts(c, s->given->grid, s->ndim, parts);
-    for (int axis = 0; axis < s->ndim; axis++) {
+        read_parts(c, s->given->grid, ndim, parts);
+    for (int axis = 0; axis < ndim; axis++) {
         double *cells = &parts[SHAPE][axis];
-        if (volume && (volume->ndim != s->ndim ||
-                       (!isnan(*cells) && *cells != (double)volume->shape[s->ndim - 1 - axis])))
+        if (volume && (volume->ndim != ndim ||
+                       (!isnan(*cells) && *cells != (double)volume->shape[ndim - 1 - axis])))
             cli_fail(c, "%s has shape %s, which is not the grid's %s", c->operands[0],
-                     shape_in_words(*volume).text, s->ndim == 2 ? "[y][x]" : "[z][y][x]");
-        *cells = volume ? (double)volume->shape[s->ndim - 1 - axis] : *cells;
+                     shape_in_words(*volume).text, ndim == 2 ? "[y][x]" : "[z][y][x]");
+        *cells = volume ? (double)volume->shape[ndim - 1 - axis] : *cells;
         if (parts[SPACING][axis] <= 0)
             cli_fail(c, "the spacing in %c is %g, not a positive number", 'x' + axis,
                      parts[SPACING][axis]);
@@ -122,8 +123,8 @@ void choose_grid(cli *c, survey *s, const gpuspk_tensor_report *volume) {
             cli_fail(c, "the shape in %c is %g, not a whole number from 1 up", 'x' + axis, *cells);
     }
     fit_parts(s, parts);
-    s->grid.ndim = s->ndim;
-    for (int axis = 0; axis < s->ndim; axis++) {
+    s->grid.ndim = ndim;
+    for (int axis = 0; axis < ndim; axis++) {
         s->grid.origin[axis] = parts[ORIGIN][axis];
         s->grid.spacing[axis] = parts[SPACING][axis];
         s->grid.shape[axis] = (int64_t)fmin(parts[SHAPE][axis], 1e18);
