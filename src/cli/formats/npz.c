@@ -20,7 +20,7 @@ static npz_member read_member(cli *c, const char *path, int64_t file_size, zip_t
                  about.name, about.size);
     const size_t length = strlen(about.name) - (gpuspk_has_extension(about.name, ".npy") ? 4 : 0);
     npz_member member = {cli_allocate(c, (int64_t)length + 1, 1),
-                         cli_allocate(c, (int64_t)about.size + 1, 1), 0};
+                         cli_allocate(c, (int64_t)about.size + 1, 1), 0, NULL};
     memcpy(member.name, about.name, length);
     /* Reading past the end makes libzip check the sum. */
     for (zip_int64_t got = 1; got > 0 && member.size <= (int64_t)about.size; member.size += got)
@@ -56,6 +56,7 @@ void close_npz(npz_archive archive) {
     for (int64_t i = 0; i < archive.count; i++) {
         free(archive.members[i].name);
         free(archive.members[i].bytes);
+        free(archive.members[i].widened);
     }
     free(archive.members);
 }
@@ -68,7 +69,7 @@ npz_member *find_member(npz_archive archive, const char *name) {
 }
 
 gpuspk_host_array parse_member(cli *c, npz_archive archive, const char *name) {
-    const npz_member *member = find_member(archive, name);
+    npz_member *member = find_member(archive, name);
     gpuspk_host_array array = {0};
     if (!member)
         cli_fail(c, "%s has no array named %s", archive.path, name);
@@ -76,6 +77,7 @@ gpuspk_host_array parse_member(cli *c, npz_archive archive, const char *name) {
         cli_fail(c, "%s: %s is not an array", archive.path, name);
     if (gpuspk_parse_npy(member->bytes, member->size, &array) != GPUSPK_OK)
         cli_fail(c, "%s: %s: %s", archive.path, name, gpuspk_last_error());
+    member->widened = array.entries.values;
     return array;
 }
 

@@ -9,6 +9,7 @@ typedef struct {
     char *name; /* without ".npy" */
     char *bytes;
     int64_t size;
+    void *widened; /* the elements, if tensors do not have their type */
 } npz_member;
 
 typedef struct {
