@@ -7,6 +7,7 @@ int main(int argc, char **argv) {
         {"network", "sparse networks", bench_network},
         {"rays", "ray projection and its transpose", bench_rays},
         {"sparse", "sparse products and CG", bench_sparse},
+        {"variation", "total variation on the real aperture", bench_variation},
         {0}};
     return cli_main("gpuspk-bench",
                     "Checks each result, then times it beside a peer and the hardware's floor.",

@@ -1,6 +1,7 @@
 /* One projection and one transposed product on a real ultrasound aperture, in f32. The peer
  * multiplies by the stored matrix and its stored transpose: cuSPARSE on the GPU, and our own
  * kernels on the CPU. */
+#include "aperture.h"
 #include "sparse.h"
 
 #include <math.h>
@@ -51,6 +52,12 @@ static void compare_with_stored(void *argument, const sparse_outcome *outcome) {
     free(ours);
 }
 
+static void add_time(const trial *t, double seconds, result *r) {
+    r->ours += seconds;
+    json_object_set_new(r->details, t->direction ? "transposed_seconds" : "forward_seconds",
+                        json_real(seconds));
+}
+
 /* Adds the times of one direction to the result. */
 static void race(trial *t, const gpuspk_sparse *matrix, result *r) {
     cli *c = t->c;
@@ -84,30 +91,32 @@ static void race(trial *t, const gpuspk_sparse *matrix, result *r) {
                        .peer = calls[1].seconds};
         compare_with_stored(t, &(sparse_outcome){.name = one.peer_name});
     }
-    r->ours += one.ours;
+    add_time(t, one.ours, r);
     r->peer += one.peer;
     r->peer_name = one.peer_name;
-    json_object_set_new(r->details, t->direction ? "transposed_seconds" : "forward_seconds",
-                        json_real(one.ours));
 }
 
-static void run_case(cli *c, const gpuspk_rays *rays, int64_t side, gpuspk_ray_model model,
-                     const char *name, bool no_peer) {
-    const double reach = 0.12938521, cells = (double)side; /* the aperture's bounding box */
-    const gpuspk_grid grid = {sizeof grid,
-                              3,
-                              {-reach, -reach, 0.015 - 1e-8},
-                              {2 * reach / cells, 2 * reach / cells, (0.16 + 2e-8) / cells},
-                              {side, side, side}};
-    gpuspk_geometry *geometry;
+/* Without a peer, the check is that <A x, y> = <x, A' y>. */
+static double inner_product(const trial *t) {
+    gpuspk_tensor_report about;
+    float *product = read_floats(t->c, t->out[t->direction], &about),
+          *other = random_floats(about.elements);
+    double sum = 0;
+    for (int64_t i = 0; i < about.elements; i++)
+        sum += (double)product[i] * other[i];
+    free(product);
+    free(other);
+    return sum;
+}
+
+static void run_case(cli *c, const char *data, aperture_case which, const char *name,
+                     bool no_peer) {
     gpuspk_geometry_report about = GPUSPK_GEOMETRY_REPORT_INIT;
     gpuspk_sparse *matrix = NULL;
     trial t = {.c = c};
+    double inner[2] = {0};
     const double start = cli_seconds();
-    cli_check(c, gpuspk_geometry_create(c->ctx, &grid, rays,
-                                        &(gpuspk_geometry_options){sizeof(gpuspk_geometry_options),
-                                                                   model, GPUSPK_F32, 0},
-                                        &geometry));
+    gpuspk_geometry *geometry = aperture_geometry(c, data, which);
     result r = {name, .planning = cli_seconds() - start};
     cli_check(c, gpuspk_geometry_info(geometry, &about));
     cli_check(c, gpuspk_operator_from_geometry(geometry, &t.op));
@@ -127,13 +136,17 @@ static void run_case(cli *c, const gpuspk_rays *rays, int64_t side, gpuspk_ray_m
         cli_check(c, gpuspk_tensor_create(c->ctx, GPUSPK_F32, 1, length + 1, &t.out[t.direction]));
         cli_check(c, gpuspk_tensor_write(t.in[t.direction], GPUSPK_HOST, values, 4 * length[0]));
         if (no_peer)
-            r.ours += median_seconds(c, run_ours, &t);
+            add_time(&t, median_seconds(c, run_ours, &t), &r);
         else
             race(&t, matrix, &r);
+        inner[t.direction] = inner_product(&t);
         gpuspk_tensor_destroy(t.in[t.direction]);
         gpuspk_tensor_destroy(t.out[t.direction]);
         free(values);
     }
+    if (!(fabs(inner[0] - inner[1]) <= 1e-3 * fabs(inner[0])))
+        cli_fail(c, "%s: <A x, y> is %g, but <x, A' y> is %g", name, inner[0], inner[1]);
+    json_object_set_new(r.details, "peak_bytes", json_real((double)cli_backend(c).memory_peak));
     report_result(c, &r);
     gpuspk_operator_destroy(t.op);
     gpuspk_operator_destroy(t.stored);
@@ -149,25 +162,19 @@ void bench_rays(cli *c) {
         {"data", "DIR", "the folder that holds rays/ (default: GPUSPK_TEST_DATA)", .text = &data},
         {"no-peer", NULL, "time only our own code", .flag = &no_peer},
         {0}};
-    cli_parse(c, &(cli_syntax){"[CASE...]", 0, 4,
+    cli_parse(c, &(cli_syntax){"[CASE...]", 0, 6,
                                "Times a projection plus its transpose against stored matrices.",
                                "gpuspk-bench rays exact-128", options, false});
     if (!data)
         cli_misuse(c, "it needs --data or GPUSPK_TEST_DATA");
     cli_start(c);
-    gpuspk_tensor *sensors[2];
-    char text[4096];
-    for (int i = 0; i < 2; i++) {
-        snprintf(text, sizeof text, "%s/rays/usct2_%s.npy", data, i ? "receivers" : "emitters");
-        cli_check(c, gpuspk_tensor_load(c->ctx, text, NULL, &sensors[i]));
+    for (int i = 0; i < 6; i++) {
+        const bool huge = i >= 4;
+        const aperture_case which = {128 << i / 2, huge ? 10 : 1, 1,
+                                     i % 2 ? GPUSPK_RAY_EXACT : GPUSPK_RAY_BRESENHAM};
+        char name[32];
+        snprintf(name, sizeof name, "%s-%d", i % 2 ? "exact" : "bresenham", 128 << i / 2);
+        if (case_selected(c, name, on_gpu(c) || i < 2))
+            run_case(c, data, which, name, no_peer || huge);
     }
-    const gpuspk_rays rays = {sizeof rays, NULL, sensors[0], sensors[1], NULL};
-    for (int i = 0; i < 4; i++) {
-        snprintf(text, sizeof text, "%s-%d", i % 2 ? "exact" : "bresenham", 128 << i / 2);
-        if (case_selected(c, text, on_gpu(c) || i < 2))
-            run_case(c, &rays, 128 << i / 2, i % 2 ? GPUSPK_RAY_EXACT : GPUSPK_RAY_BRESENHAM, text,
-                     no_peer);
-    }
-    gpuspk_tensor_destroy(sensors[0]);
-    gpuspk_tensor_destroy(sensors[1]);
 }

@@ -98,6 +98,39 @@ START_TEST(products_and_the_matrix_agree_with_the_reference) {
 }
 END_TEST
 
+/* Enough bricks and shares that parts meet on every axis. */
+START_TEST(the_transpose_is_the_adjoint_whatever_the_threads) {
+    const gpuspk_grid grid = {sizeof grid, 3, {0, 0, 0}, {1, 2, 0.5}, {70, 45, 37}};
+    const gpuspk_geometry_options options = options_of(_i);
+    const int64_t count = 20000, cells = (int64_t)70 * 45 * 37;
+    long double *first = calloc((size_t)cells, sizeof *first);
+    for (int threads = 1; threads <= 3; threads += 2, release_owned()) {
+        restart_with(threads, 0);
+        seed(_i);
+        gpuspk_operator *op =
+            operator_of(&grid, listed(&grid, count, random_rays(&grid, count)), &options, NULL);
+        gpuspk_tensor *volume = tensor_of(options.dtype, 1, &cells, NULL),
+                      *values = tensor_of(options.dtype, 1, &count, NULL);
+        const long double *x = randomize(volume, false), *y = randomize(values, false),
+                          *forward = applied(op, false, volume), *back = applied(op, true, values);
+        long double difference = 0, squares = 0;
+        for (int64_t i = 0; i < count; i++) {
+            difference += forward[i] * y[i];
+            squares += powl(forward[i] * y[i], 2);
+        }
+        for (int64_t i = 0; i < cells; i++) {
+            difference -= back[i] * x[i];
+            EXPECT(threads == 1 || back[i] == first[i], "cell %" PRId64 " changed", i);
+            first[i] = back[i];
+        }
+        ck_assert(fabsl(difference) <
+                  (options.dtype == GPUSPK_F32 ? 2e-6 : 1e-12) * sqrtl(squares));
+        gpuspk_operator_destroy(op);
+    }
+    free(first);
+}
+END_TEST
+
 /* 0.3 / 0.1 is just below 3 in f64, but in millimetres the same ray is exactly in the face. */
 START_TEST(a_face_is_a_face_in_any_unit) {
     const double unit = _i ? 1000 : 1;
@@ -256,6 +289,10 @@ START_TEST(bad_grids_and_rays_are_refused) {
     REFUSED(gpuspk_geometry_create(ctx, &grid, &rays, NULL, &geometry), GPUSPK_ERROR_SHAPE,
             "mask of shape [1, 3]");
     grid.ndim = 3;
+    REFUSED(gpuspk_geometry_create(ctx,
+                                   &(gpuspk_grid){sizeof grid, 3, {0}, {1, 1, 1}, {6000, 6000, 1}},
+                                   &rays, NULL, &geometry),
+            GPUSPK_ERROR_LIMIT, "36000000 cells, more than 2^25");
     REFUSED(gpuspk_geometry_create(ctx, &grid, &rays, NULL, &geometry), GPUSPK_ERROR_SHAPE,
             "needs [rays, 6]");
     rays.emitters = rays.segments;
@@ -266,6 +303,7 @@ END_TEST
 
 void add_geometry_tests(TCase *tests) {
     tcase_add_loop_test(tests, products_and_the_matrix_agree_with_the_reference, 0, 4);
+    tcase_add_loop_test(tests, the_transpose_is_the_adjoint_whatever_the_threads, 0, 4);
     tcase_add_loop_test(tests, a_face_is_a_face_in_any_unit, 0, 2);
     tcase_add_test(tests, sensors_pair_within_a_position_under_a_mask);
     tcase_add_loop_test(tests, the_transpose_gives_the_same_bits_at_any_scale, 0, 4);

@@ -18,7 +18,7 @@ typedef struct gpuspk_grid {
     size_t size;
     int64_t ndim; /* 2 or 3 */
     double origin[3], spacing[3];
-    int64_t shape[3]; /* at most 65,535 each, and fewer than 2^31 cells */
+    int64_t shape[3]; /* at most 65,535 each; under 2^31 cells, and in 3-D 2^25 in x by y */
 } gpuspk_grid;
 
 #define GPUSPK_GRID_INIT                                                                           \

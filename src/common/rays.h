@@ -7,14 +7,15 @@
 #ifndef GPUSPK_COMMON_RAYS_H
 #define GPUSPK_COMMON_RAYS_H
 
+#include "common/bricks.h"
 #include "common/element.h"
 
 #include <math.h>
 
 enum { GPUSPK_FRACTION_BITS = 46, GPUSPK_LONGEST_SIDE = UINT16_MAX };
 
-/* Neighbouring rays form a bundle, and neighbouring slabs a segment. */
-enum { GPUSPK_BUNDLE = 32, GPUSPK_SEGMENT = 16 };
+/* The CPU reaches the cells of 32 slabs by offsets of 32 bits. */
+enum { GPUSPK_LARGEST_PLANE = 1 << 25 };
 
 typedef struct __attribute__((aligned(16))) {
     int64_t start[2]; /* where it enters its first slab */
@@ -26,16 +27,10 @@ typedef struct __attribute__((aligned(8))) {
     int32_t number;       /* in the caller's order */
 } gpuspk_ray_span;
 
-/* The cells on u and v that a bundle may meet in a segment; none if low is above high. */
-typedef struct __attribute__((aligned(8))) {
-    uint16_t low[2], high[2];
-} gpuspk_box;
-
 /* The rays that advance along one axis. Sides and strides are for the slabs, u and v. */
 typedef struct {
     int32_t sides[3], strides[3];
-    int64_t begin, count; /* among the sorted rays */
-    gpuspk_box *boxes;    /* [segment][bundle] */
+    int64_t begin; /* among the sorted rays */
 } gpuspk_ray_family;
 
 typedef struct {
@@ -47,11 +42,12 @@ typedef struct {
     gpuspk_line *lines;     /* from here on, only for those that do */
     void *weights;          /* of a whole slab */
     void *cuts; /* if exact: where it begins in its first slab and ends in its last, from 0 to 1 */
+    gpuspk_bricks bricks;
 } gpuspk_ray_set;
 
-GPUSPK_INLINE bool boxes_meet(gpuspk_box a, gpuspk_box b) {
-    return a.low[0] <= a.high[0] && a.low[0] <= b.high[0] && b.low[0] <= a.high[0] &&
-           a.low[1] <= b.high[1] && b.low[1] <= a.high[1];
+/* The axes u and v of a family, as 1 and 2; its own as 0. */
+GPUSPK_INLINE int axis_of(int family, int which) {
+    return which == 0 ? family : which - 1 < family ? which - 1 : which;
 }
 
 GPUSPK_INLINE int32_t cell_at(int64_t place) {
@@ -151,8 +147,12 @@ GPUSPK_INLINE int cells_in_slab(const gpuspk_ray *ray, const gpuspk_ray_family *
     return count;
 }
 
+GPUSPK_INLINE int family_number(const gpuspk_ray_set *set, int64_t i) {
+    return (i >= set->families[1].begin) + (i >= set->families[2].begin);
+}
+
 GPUSPK_INLINE const gpuspk_ray_family *family_of(const gpuspk_ray_set *set, int64_t i) {
-    return &set->families[(i >= set->families[1].begin) + (i >= set->families[2].begin)];
+    return &set->families[family_number(set, i)];
 }
 
 #endif

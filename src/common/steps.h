@@ -10,6 +10,7 @@
 #include "common/steps/dense.h"
 #include "common/steps/diagonals.h"
 #include "common/steps/fixed_point.h"
+#include "common/steps/passages.h"
 #include "common/steps/popular.h"
 #include "common/steps/product.h"
 #include "common/steps/rays.h"
@@ -53,7 +54,8 @@
     X(rank_columns)                                                                                \
     X(key_rays)                                                                                    \
     X(lay_rays)                                                                                    \
-    X(box_bundles)                                                                                 \
+    X(list_passages)                                                                               \
+    X(pack_passages)                                                                               \
     X(list_weights)
 
 #endif

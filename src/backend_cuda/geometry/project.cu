@@ -2,7 +2,7 @@
  * cache lines. The rate at which the first-level cache serves scattered cells bounds it. */
 #include "backend_cuda/geometry/walker.cuh"
 
-enum { THREADS = 128, AT_ONCE = 4 };
+enum { THREADS = 128, AT_ONCE = 4, IN_STEP = 16 };
 
 template <typename real, bool EXACT>
 static __global__ void __launch_bounds__(THREADS)
@@ -13,7 +13,7 @@ static __global__ void __launch_bounds__(THREADS)
     const unsigned sides[2] = {(unsigned)family.sides[1], (unsigned)family.sides[2]};
     const int strides[3] = {family.strides[0], family.strides[1], family.strides[2]};
     const int last = ray < set.inside ? w.span.last : -1;
-    int slab = w.span.first & -GPUSPK_SEGMENT;
+    int slab = w.span.first & -IN_STEP;
     int64_t u = w.place(0, slab), v = w.place(1, slab);
     real sums[AT_ONCE] = {};
     while (slab <= last) {
@@ -41,4 +41,9 @@ static gpuspk_status project(gpuspk_context *ctx, const gpuspk_ray_set *set, con
                   THREADS, 0, *set, volume, values);
 }
 
-const gpuspk_geometry_table gpuspk_cuda_geometry = {project, gpuspk_cuda_spread};
+/* Enough for 32 cells a side, which leaves the rest to the first-level cache. */
+static gpuspk_brick_limits limits(const gpuspk_context *ctx) {
+    return {min64(gpu_of(ctx)->shared_bytes / 4, 41000), gpu_of(ctx)->multiprocessors};
+}
+
+const gpuspk_geometry_table gpuspk_cuda_geometry = {limits, project, gpuspk_cuda_spread};

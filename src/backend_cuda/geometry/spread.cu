@@ -1,30 +1,19 @@
-/* The transpose of projection. A block holds a brick of the volume in shared memory, and its warps
- * take the bundles whose boxes meet it. Terms are added as integers, in units of 2^-24 of the
- * largest, so their order does not matter; f64 makes a second pass for the next 24 bits. A word
- * that overflows carries into the 64-bit sums in global memory, which the bricks are added to at
- * the end. */
+/* The transpose of projection, by the plan of common/bricks.h. A block takes a share, holds each of
+ * its parts in shared memory, and gives every thread a passage at a time. Terms are added as
+ * integers, in units of 2^-24 of the largest, so their order does not matter; f64 makes a second
+ * pass for the next 24 bits. A word that overflows carries into global memory. The rate of atomic
+ * additions to shared memory bounds it. */
 #include "backend_cuda/geometry/walker.cuh"
 
-enum {
-    THREADS = 512,
-    PLANE_BITS = 10,
-    PLANE = (1 << PLANE_BITS) + 1,
-    DIGIT_BITS = 24,
-    PLAIN_THREADS = 256
-};
+enum { THREADS = 1024, DIGIT_BITS = 24, PLAIN_THREADS = 256 };
 
 typedef struct {
     gpuspk_ray_set set;
     void *terms;      /* per sorted ray: its value times its weight */
     int64_t *largest; /* the bits of the largest finite one, as a double */
-    int64_t *sums;    /* [digit][cell] */
+    int *carries;     /* [share][word], in units of 2^32 */
+    void *parts;      /* [part][word] */
 } spreading;
-
-/* A brick is a segment deep, and 2^u_bits by 2^(PLANE_BITS - u_bits) across. */
-typedef struct {
-    int u_bits[3], across[3][2];
-    int ends[3]; /* of each family's bricks */
-} brick_grid;
 
 static __device__ inline int digit_exponent(const spreading &s) {
     int exponent;
@@ -48,155 +37,137 @@ static __global__ void weigh_values(const __grid_constant__ spreading s, const r
 }
 
 typedef struct {
-    const gpuspk_ray_family *family;
-    int slab, low[2], u_bits;
-    int *words;
-    int64_t *sums;
-} brick;
+    int *words, *carries;
+    int exponent, digit;
+    bool carried;
+} tally;
 
-/* Adds to the global sum of a word of the brick, unless that is outside the grid. */
-static __device__ inline void pass_on(const brick &b, int depth, int place, int64_t amount) {
-    const gpuspk_ray_family &family = *b.family;
-    const int u = b.low[0] + (place & ((1 << b.u_bits) - 1)), v = b.low[1] + (place >> b.u_bits);
-    if (u < family.sides[1] && v < family.sides[2])
-        add_atomically(b.sums + ((b.slab + depth) * family.strides[0] + u * family.strides[1] +
-                                 v * family.strides[2]),
-                       amount);
+/* Negative if the sum overflows. */
+static __device__ inline int overflow(int old, int added) {
+    const int now = (int)((unsigned)old + (unsigned)added);
+    return (old ^ now) & (added ^ now);
 }
 
-static __device__ inline bool may_meet(const gpuspk_ray_set &set, const brick &b, int64_t ray) {
-    const walker<float, false> w(set, ray);
-    const int from = max(b.slab, (int)w.span.first),
-              to = min(b.slab + GPUSPK_SEGMENT - 1, (int)w.span.last);
-    bool met = from <= to;
+template <typename real>
+static __device__ inline int digit_of(real units, int digit) {
+    if constexpr (sizeof(real) == 4)
+        return __float2int_rn(units);
+    else
+        return __double2int_rn(digit ? (units - rint(units)) * (1 << DIGIT_BITS) : rint(units));
+}
+
+template <int PIECES>
+static __device__ inline void add_digits(tally &t, const int *at, const int *digits) {
+    int old[PIECES], overflows = 0;
 #pragma unroll
-    for (int axis = 0; axis < 2; axis++) {
-        const int enters = cell_at(w.place(axis, from)),
-                  leaves = cell_at(w.place(axis, to + set.exact));
-        met &= max(enters, leaves) >= b.low[axis] &&
-               min(enters, leaves) < b.low[axis] + (1 << (axis ? PLANE_BITS - b.u_bits : b.u_bits));
+    for (int k = 0; k < PIECES; k++) {
+        old[k] = PIECES == 1 || digits[k] ? atomicAdd(&t.words[at[k]], digits[k]) : 0;
+        overflows |= overflow(old[k], digits[k]);
     }
-    return met;
+    if (__builtin_expect(overflows >= 0, 1))
+        return;
+    t.carried = true;
+#pragma unroll
+    for (int k = 0; k < PIECES; k++)
+        if (overflow(old[k], digits[k]) < 0)
+            atomicAdd(&t.carries[at[k]], digits[k] < 0 ? -1 : 1);
 }
 
 /* Lanes start at different slabs, since neighbouring rays would meet in the same cells. */
 template <typename real, bool EXACT>
-static __device__ inline void spread_ray(const spreading &s, const brick &b, int64_t ray,
-                                         int exponent) {
-    walker<real, EXACT> w(s.set, ray);
-    const real given = ((const real *)s.terms)[ray];
-    const real term = isfinite(given) ? ldexp(given, exponent) : 0;
-    const int64_t one = (int64_t)1 << GPUSPK_FRACTION_BITS;
-    const int64_t u0 = w.place(0, b.slab) - b.low[0] * one,
-                  v0 = w.place(1, b.slab) - b.low[1] * one;
-    const unsigned width = 1U << b.u_bits, height = 1U << (PLANE_BITS - b.u_bits);
-    const unsigned first = (unsigned)max(w.span.first - b.slab, 0),
-                   further = (unsigned)min(w.span.last - b.slab, GPUSPK_SEGMENT - 1) - first;
-    unsigned depth = first + threadIdx.x % GPUSPK_SEGMENT * (further + 1) / GPUSPK_SEGMENT;
+static __device__ inline void spread_passage(const spreading &s, const gpuspk_part &part,
+                                             gpuspk_passage passage, tally &t) {
+    const walker<real, EXACT> w(s.set, passage.ray);
+    const real given = ((const real *)s.terms)[passage.ray];
+    const real term = isfinite(given) ? ldexp(given, t.exponent) : 0;
+    const int *pitches = s.set.bricks.pitches, family = family_number(&s.set, passage.ray);
+    const unsigned per_slab = family == 0   ? pitches[0]
+                              : family == 1 ? pitches[1]
+                                            : pitches[2],
+                   per_u = family == 0 ? pitches[1] : pitches[0],
+                   per_v = family == 2 ? pitches[1] : pitches[2];
+    const unsigned first = passage.first * per_slab - (unsigned)part.corner[0] * pitches[0] -
+                           (unsigned)part.corner[1] * pitches[1] -
+                           (unsigned)part.corner[2] * pitches[2];
+    const int64_t u0 = w.place(0, passage.first), v0 = w.place(1, passage.first);
+    const unsigned count = passage.count;
+    unsigned depth = threadIdx.x % WARP * count / WARP;
 #pragma unroll 2
-    for (unsigned turn = 0; turn <= further;
-         turn++, depth = depth == first + further ? first : depth + 1)
-        w.cross(b.slab + (int)depth, u0 + depth * w.line.slope[0], v0 + depth * w.line.slope[1],
-                [&](int u, int v, real length) {
-                    const real units = term * length;
-                    const int digit =
-                        sizeof(real) == 4
-                            ? __float2int_rn((float)units)
-                            : __double2int_rn(blockIdx.z ? (units - rint(units)) * (1 << DIGIT_BITS)
-                                                         : rint(units));
-                    if (((unsigned)u >= width) | ((unsigned)v >= height) | (EXACT && digit == 0))
-                        return;
-                    const int place = v * (int)width + u,
-                              old = atomicAdd(&b.words[depth * PLANE + place], digit),
-                              now = (int)((unsigned)old + (unsigned)digit);
-                    if (__builtin_expect(((old ^ now) & (digit ^ now)) < 0, 0))
-                        pass_on(b, (int)depth, place, (int64_t)old + digit - now);
+    for (unsigned turn = 0; turn < count; turn++, depth = depth + 1 == count ? 0 : depth + 1) {
+        int at[3], digits[3], pieces = 0;
+        w.cross(passage.first + (int)depth, u0 + depth * w.line.slope[0],
+                v0 + depth * w.line.slope[1], [&](int u, int v, real length) {
+                    at[pieces] = (int)(first + depth * per_slab + u * per_u + v * per_v);
+                    digits[pieces++] = digit_of(term * length, t.digit);
                 });
+        add_digits<EXACT ? 3 : 1>(t, at, digits);
+    }
 }
 
-/* A warp queues the rays of its bundles that may meet the brick, and spreads 32 of them at a time.
- */
-template <typename real, bool EXACT>
-static __device__ inline void spread_bundles(const spreading &s, const brick &b,
-                                             const gpuspk_box *boxes, gpuspk_box box) {
-    __shared__ int queues[THREADS / WARP][2 * WARP];
-    int *queue = queues[threadIdx.x / WARP], queued = 0;
-    const int bundles = (int)ceil_div(b.family->count, GPUSPK_BUNDLE), exponent = digit_exponent(s);
-    const int warps = (int)gridDim.y * (THREADS / WARP), lane = (int)threadIdx.x % WARP;
-    int next = (int)(blockIdx.y * (THREADS / WARP) + threadIdx.x / WARP), first = 0;
-    for (unsigned bundles_met = 0;;) {
-        while (queued < WARP && (bundles_met || next < bundles)) {
-            if (!bundles_met) {
-                first = next;
-                next += warps * WARP;
-                bundles_met =
-                    __ballot_sync(ALL_LANES, first + lane * warps < bundles &&
-                                                 boxes_meet(boxes[first + lane * warps], box));
-                continue;
-            }
-            const int64_t ray =
-                (int64_t)(first + (__ffs((int)bundles_met) - 1) * warps) * GPUSPK_BUNDLE + lane;
-            bundles_met &= bundles_met - 1;
-            const unsigned met = __ballot_sync(
-                ALL_LANES, ray < b.family->count && may_meet(s.set, b, b.family->begin + ray));
-            if (met >> lane & 1)
-                queue[queued + __popc((int)(met & ((1U << lane) - 1)))] =
-                    (int)(b.family->begin + ray);
-            queued += __popc((int)met);
+/* Moves the sums to the part, and leaves zeros. */
+template <typename real>
+static __device__ inline void empty_tally(const tally &t, int words, real *part) {
+    for (int i = (int)threadIdx.x; i < words; i += THREADS) {
+        real sum = (real)t.words[i];
+        if (t.carried) {
+            sum = (real)(t.words[i] + __ldcg(&t.carries[i]) * ((int64_t)1 << 32));
+            t.carries[i] = 0;
         }
-        if (queued == 0)
-            return;
-        __syncwarp();
-        const int taken = min(queued, WARP);
-        queued -= taken;
-        if (lane < taken)
-            spread_ray<real, EXACT>(s, b, queue[queued + lane], exponent);
-        __syncwarp();
+        t.words[i] = 0;
+        part[i] = t.digit ? part[i] + sum / (1 << DIGIT_BITS) : sum;
     }
 }
 
-/* blockIdx.y divides the bundles, and blockIdx.z is the digit. */
 template <typename real, bool EXACT>
-static __global__ void __launch_bounds__(THREADS, sizeof(real) == 4 && !EXACT ? 3 : 2)
-    spread_rays(const __grid_constant__ spreading s, const __grid_constant__ brick_grid grid) {
+static __global__ void __launch_bounds__(THREADS) spread_rays(const __grid_constant__ spreading s) {
     extern __shared__ int words[];
-    const int axis = ((int)blockIdx.x >= grid.ends[0]) + ((int)blockIdx.x >= grid.ends[1]);
-    const int number = (int)blockIdx.x - (axis ? grid.ends[axis - 1] : 0),
-              *across = grid.across[axis];
-    const int segment = number / (across[0] * across[1]), u_bits = grid.u_bits[axis],
-              v_bits = PLANE_BITS - u_bits;
-    const brick b = {&s.set.families[axis],
-                     segment * GPUSPK_SEGMENT,
-                     {number % across[0] << u_bits, number / across[0] % across[1] << v_bits},
-                     u_bits,
-                     words,
-                     s.sums + blockIdx.z * s.set.cells};
-    const gpuspk_box box = {
-        {(uint16_t)b.low[0], (uint16_t)b.low[1]},
-        {(uint16_t)(b.low[0] + (1 << u_bits) - 1), (uint16_t)(b.low[1] + (1 << v_bits) - 1)}};
-    for (int i = (int)threadIdx.x; i < GPUSPK_SEGMENT * PLANE; i += THREADS)
-        words[i] = 0;
-    __syncthreads();
-    spread_bundles<real, EXACT>(
-        s, b, b.family->boxes + segment * ceil_div(b.family->count, GPUSPK_BUNDLE), box);
-    __syncthreads();
-    for (int i = (int)threadIdx.x; i < GPUSPK_SEGMENT << PLANE_BITS;
-         i += THREADS) { /* with x fastest */
-        const int depth = axis ? i >> PLANE_BITS : i % GPUSPK_SEGMENT,
-                  place = axis ? i % (1 << PLANE_BITS) : i / GPUSPK_SEGMENT;
-        if (words[depth * PLANE + place])
-            pass_on(b, depth, place, words[depth * PLANE + place]);
-    }
+    const gpuspk_bricks &b = s.set.bricks;
+    tally t = {words, s.carries + (int64_t)blockIdx.x * b.words, digit_exponent(s), 0, false};
+    for (int i = (int)threadIdx.x; i < b.words; i += THREADS)
+        words[i] = t.carries[i] = 0;
+    for (int number = b.share_parts[blockIdx.x]; number < b.share_parts[blockIdx.x + 1]; number++)
+        for (t.digit = 0; t.digit < (int)sizeof(real) / 4; t.digit++) {
+            const gpuspk_part part = b.parts[number];
+            /* The longest come first, so that the warps end together. */
+            int64_t i = part.end - 1 - threadIdx.x;
+            gpuspk_passage next = b.passages[max64(i, part.begin)];
+            t.carried = false;
+            __syncthreads();
+            for (; i >= part.begin; i -= THREADS) {
+                const gpuspk_passage passage = next;
+                next = b.passages[max64(i - THREADS, part.begin)];
+                spread_passage<real, EXACT>(s, part, passage, t);
+            }
+            t.carried = __syncthreads_or(t.carried);
+            empty_tally(t, b.words, (real *)s.parts + (int64_t)number * b.words);
+        }
 }
 
 template <typename real>
-static __global__ void finish_cells(const __grid_constant__ spreading s, real *volume) {
-    const int exponent = digit_exponent(s);
-    for (int64_t i = thread_number(); i < s.set.cells; i += thread_count()) {
-        const double rest =
-            sizeof(real) == 8 ? (double)s.sums[s.set.cells + i] / (1 << DIGIT_BITS) : 0;
-        volume[i] = ldexp((real)((double)s.sums[i] + rest), -exponent);
-    }
+static __global__ void merge_parts(const __grid_constant__ spreading s, real *volume) {
+    const gpuspk_bricks &b = s.set.bricks;
+    const int64_t cell = thread_number();
+    if (cell >= s.set.cells)
+        return;
+    const unsigned width = s.set.families[0].sides[0], height = s.set.families[0].sides[1],
+                   row = (unsigned)cell / width;
+    const int at[3] = {(int)((unsigned)cell % width), (int)(row % height), (int)(row / height)};
+    int low[3], high[3];
+#pragma unroll
+    for (int axis = 0; axis < 3; axis++)
+        bricks_around(&b, axis, at[axis], &low[axis], &high[axis]);
+    real sum = 0;
+    for (int z = low[2]; z <= high[2]; z++)
+        for (int y = low[1]; y <= high[1]; y++)
+            for (int x = low[0]; x <= high[0]; x++) {
+                const int *first = b.brick_parts + (z * b.across[1] + y) * b.across[0] + x;
+                const real *word = (const real *)s.parts + offset_in_brick(&b, 0, x, at[0]) +
+                                   offset_in_brick(&b, 1, y, at[1]) +
+                                   offset_in_brick(&b, 2, z, at[2]);
+                for (int part = first[0]; part < first[1]; part++)
+                    sum += word[(int64_t)part * b.words];
+            }
+    volume[cell] = ldexp(sum, -digit_exponent(s));
 }
 
 template <typename real>
@@ -213,42 +184,22 @@ static __global__ void spoil_cells(const __grid_constant__ spreading s, real *vo
     }
 }
 
-static brick_grid cut_into_bricks(const gpuspk_ray_set *set) {
-    brick_grid grid = {};
-    for (int i = 0; i < 3; i++) {
-        const int32_t *sides = set->families[i].sides;
-        const int u_bits = grid.u_bits[i] =
-            (int)min64(bits_for(sides[1]), max64(PLANE_BITS / 2, PLANE_BITS - bits_for(sides[2])));
-        grid.across[i][0] = (int)ceil_div(sides[1], 1 << u_bits);
-        grid.across[i][1] = (int)ceil_div(sides[2], 1 << (PLANE_BITS - u_bits));
-        const int segments = set->families[i].count ? (int)ceil_div(sides[0], GPUSPK_SEGMENT) : 0;
-        grid.ends[i] =
-            (i ? grid.ends[i - 1] : 0) + segments * grid.across[i][0] * grid.across[i][1];
-    }
-    return grid;
-}
-
 template <typename real>
 static gpuspk_status spread(gpuspk_context *ctx, const gpuspk_ray_set *set, const real *values,
                             real *volume) {
-    constexpr unsigned DIGITS = sizeof(real) / 4;
-    const int64_t words = DIGITS * set->cells + 1;
-    spreading s = {*set, NULL, NULL, NULL};
+    const gpuspk_bricks &b = set->bricks;
+    spreading s = {*set, NULL, NULL, NULL, NULL};
     TRY(gpuspk_scratch(ctx, set->inside, sizeof(real), &s.terms));
-    TRY(SCRATCH(ctx, words, s.sums));
-    s.largest = s.sums + words - 1;
-    CUDA_TRY(cudaMemsetAsync(s.sums, 0, (size_t)words * sizeof *s.sums, stream_of(ctx)));
+    TRY(gpuspk_scratch(ctx, (int64_t)b.part_count * b.words, sizeof(real), &s.parts));
+    TRY(SCRATCH(ctx, (int64_t)b.shares * b.words, s.carries));
+    TRY(SCRATCH(ctx, 1, s.largest));
+    CUDA_TRY(cudaMemsetAsync(s.largest, 0, sizeof *s.largest, stream_of(ctx)));
     const unsigned ray_blocks = blocks_for(set->inside, PLAIN_THREADS);
     TRY(launch(ctx, weigh_values<real>, ray_blocks, PLAIN_THREADS, 0, s, values));
-    const brick_grid grid = cut_into_bricks(set);
-    const int64_t wanted = 12 * (int64_t)gpu_of(ctx)->multiprocessors;
-    const int64_t parts =
-        min64(ceil_div(wanted, grid.ends[2]), ceil_div(set->inside, 8 * (int64_t)THREADS));
     TRY(launch(ctx, set->exact ? spread_rays<real, true> : spread_rays<real, false>,
-               dim3((unsigned)grid.ends[2], (unsigned)parts, DIGITS), THREADS,
-               sizeof(int[GPUSPK_SEGMENT][PLANE]), s, grid));
-    TRY(launch(ctx, finish_cells<real>, blocks_for(set->cells, 4 * (int64_t)PLAIN_THREADS),
-               PLAIN_THREADS, 0, s, volume));
+               (unsigned)b.shares, THREADS, b.words * (int64_t)sizeof(int), s));
+    TRY(launch(ctx, merge_parts<real>, blocks_for(set->cells, PLAIN_THREADS), PLAIN_THREADS, 0, s,
+               volume));
     return launch(ctx, spoil_cells<real>, ray_blocks, PLAIN_THREADS, 0, s, volume);
 }
 

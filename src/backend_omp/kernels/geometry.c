@@ -1,132 +1,246 @@
-/* Walking rays a segment of slabs at a time. Vector code finds the cells and lengths, and scalar
- * code then reads or adds to the cells. */
+/* Walking rays through cells that have a halo, so that no step needs a test. Bresenham's model is
+ * scalar code. For the exact one, vector code finds the cells and lengths of a stretch of slabs,
+ * and scalar code then reads or adds to the cells. */
 #include "backend_omp/kernels/simd.h"
 
-enum { SLABS = GPUSPK_SEGMENT };
+enum { SLABS = 32, AHEAD = 12 };
 
 typedef JOIN(REAL_NAME, course) course;
 
-/* A piece that is none has a length of 0, and a cell within the box. */
+/* Cells are offsets from that in which the stretch begins. */
 typedef struct {
-    int32_t cells[3][SLABS];
+    real_bits cells[3][SLABS];
     real lengths[3][SLABS];
 } stretch;
 
 typedef struct {
-    gpuspk_line line;
-    gpuspk_ray_span span;
-    course on_u, on_v;
+    int64_t place[2], slope[2];
+    int64_t pitches[3]; /* of the slabs, u and v */
+    int32_t slab, first, last;
+    course courses[2];
     real cuts[2];
 } walker;
 
-ALWAYS_INLINE walker start_walk(const bool EXACT, const gpuspk_ray_set *set, int64_t i) {
-    walker w = {.line = set->lines[i], .span = set->spans[i]};
-    if (EXACT) {
-        w.on_u = JOIN(REAL_NAME, steer)(w.line.slope[0]);
-        w.on_v = JOIN(REAL_NAME, steer)(w.line.slope[1]);
-        memcpy(w.cuts, (const real *)set->cuts + 2 * i, sizeof w.cuts);
+ALWAYS_INLINE walker start_walk(const bool EXACT, const gpuspk_ray_set *set, int64_t ray,
+                                int32_t slab, const int64_t pitches[3]) {
+    const gpuspk_line *line = &set->lines[ray];
+    const int family = family_number(set, ray);
+    walker w = {.slab = slab, .first = set->spans[ray].first, .last = set->spans[ray].last};
+    UNROLL for (int i = 0; i < 3; i++) w.pitches[i] = pitches[axis_of(family, i)];
+    UNROLL for (int i = 0; i < 2; i++) {
+        w.slope[i] = line->slope[i];
+        w.place[i] = line->start[i] + (slab - w.first) * line->slope[i];
+        if (EXACT) {
+            w.courses[i] = JOIN(REAL_NAME, steer)(w.slope[i]);
+            w.cuts[i] = ((const real *)set->cuts)[2 * ray + i];
+        }
     }
     return w;
 }
 
-ALWAYS_INLINE int32_t clamp(int32_t x, int32_t low, int32_t high) {
-    const int32_t raised = x > low ? x : low;
-    return raised < high ? raised : high;
+ALWAYS_INLINE int64_t present_cell(const walker *w) {
+    return w->slab * w->pitches[0] + (w->place[0] >> GPUSPK_FRACTION_BITS) * w->pitches[1] +
+           (w->place[1] >> GPUSPK_FRACTION_BITS) * w->pitches[2];
 }
 
-/* The slabs from `from` on. Those past the ray's last must not be used. */
-ALWAYS_INLINE void trace(const bool EXACT, const walker *w, const int32_t *strides, gpuspk_box box,
-                         int32_t from, stretch *restrict out) {
-    const int32_t first = w->span.first, last = w->span.last, per_slab = strides[0],
-                  per_u = strides[1], per_v = strides[2];
-    int64_t u = w->line.start[0] + (from - first) * w->line.slope[0],
-            v = w->line.start[1] + (from - first) * w->line.slope[1];
-    const int64_t du = w->line.slope[0], dv = w->line.slope[1];
-    const course on_u = w->on_u, on_v = w->on_v;
-    const real begin = w->cuts[0], end = w->cuts[1];
-    const int32_t low_u = box.low[0], low_v = box.low[1], high_u = box.high[0],
-                  high_v = box.high[1];
-    _Pragma("GCC unroll 1") for (int32_t i = 0; i < SLABS; i++, u += du, v += dv) {
-        const int32_t slab = from + i < last ? from + i : last;
-        const JOIN(REAL_NAME, pieces) pieces = JOIN(REAL_NAME, cross)(
-            u, v, on_u, on_v, slab == first ? begin : 0, slab == last ? end : 1);
-        UNROLL for (int k = 0; k < 1 + 2 * EXACT; k++) {
-            const int32_t near_u = clamp(pieces.u[k], low_u, high_u),
-                          near_v = clamp(pieces.v[k], low_v, high_v);
-            const bool inside =
-                (near_u == pieces.u[k]) & (near_v == pieces.v[k]) & (from + i <= last);
-            out->cells[k][i] = slab * per_slab + near_u * per_u + near_v * per_v;
-            out->lengths[k][i] = inside ? EXACT ? pieces.length[k] : 1 : 0;
+ALWAYS_INLINE void advance(walker *w, int32_t slabs) {
+    w->slab += slabs;
+    w->place[0] += slabs * w->slope[0];
+    w->place[1] += slabs * w->slope[1];
+}
+
+typedef uint64_t place_vec __attribute__((vector_size(VECTOR_BYTES)));
+
+/* The places of a vector of slabs: one for each lane in f64, and in f32 the even lanes' and the odd
+ * lanes'. They count from the stretch's first cell. */
+typedef struct {
+    place_vec even, odd;
+} places;
+
+ALWAYS_INLINE places first_places(const walker *w, int axis) {
+    const uint64_t slope = (uint64_t)w->slope[axis], apart = 8 / sizeof(real),
+                   start = (uint64_t)w->place[axis] & (((uint64_t)1 << GPUSPK_FRACTION_BITS) - 1);
+    place_vec lanes;
+    UNROLL for (unsigned i = 0; i < VECTOR_BYTES / 8; i++) lanes[i] = i * apart;
+    const place_vec even = start + lanes * slope;
+    return (places){even, even + slope};
+}
+
+/* The bits of each place from `lowest` up. */
+ALWAYS_INLINE vec_mask bits_from(places p, int lowest) {
+#if GPUSPK_REAL_BITS == 64
+    return (vec_mask)p.even >> lowest;
+#else
+    vec_mask odd_lanes;
+    UNROLL for (int i = 0; i < LANES; i++) odd_lanes[i] = -(i % 2);
+    return (vec_mask)choose(odd_lanes, (vec)(p.odd << (32 - lowest)), (vec)(p.even >> lowest));
+#endif
+}
+
+/* As NAME_meet_face() of common/rays.h. */
+ALWAYS_INLINE vec meet_faces(places p, course on, vec begin, vec end) {
+    enum { BITS = sizeof(real) == 4 ? 31 : GPUSPK_FRACTION_BITS };
+    const uint64_t unit = (uint64_t)1 << BITS;
+    const vec_mask way =
+        (bits_from(p, GPUSPK_FRACTION_BITS - BITS) ^ (real_bits)on.mirror) & (real_bits)(unit - 1);
+    const vec at = __builtin_convertvector(way, vec) * (on.slabs_per_cell / (real)unit) + on.never;
+    return smaller(larger(at, begin), end);
+}
+
+/* The next `count` slabs, padded to whole vectors with pieces of length 0. Even those have a cell
+ * that can be read. */
+ALWAYS_INLINE void trace(const walker *w, int32_t count, stretch *restrict out) {
+    const real_bits per_u = (real_bits)w->pitches[1], per_v = (real_bits)w->pitches[2],
+                    step_u = w->courses[0].step * per_u, step_v = w->courses[1].step * per_v;
+    places u = first_places(w, 0), v = first_places(w, 1);
+    vec_mask slabs;
+    UNROLL for (int i = 0; i < LANES; i++) slabs[i] = i;
+    for (int32_t i = 0; i < count; i += LANES, slabs += LANES) {
+        const vec begin = choose(slabs == w->first - w->slab, splat(w->cuts[0]), splat(0)),
+                  end = choose(slabs == w->last - w->slab, splat(w->cuts[1]), splat(1));
+        const vec at_u = meet_faces(u, w->courses[0], begin, end),
+                  at_v = meet_faces(v, w->courses[1], begin, end);
+        const vec early = smaller(at_u, at_v), late = larger(at_u, at_v);
+        const vec_mask cells = slabs * (real_bits)w->pitches[0] +
+                               (bits_from(u, 32) >> (GPUSPK_FRACTION_BITS - 32)) * per_u +
+                               (bits_from(v, 32) >> (GPUSPK_FRACTION_BITS - 32)) * per_v;
+        const vec_mask pieces[3] = {cells, cells + step_v + ((at_u < at_v) & (step_u - step_v)),
+                                    cells + (step_u + step_v)},
+                       used = slabs < count;
+        const vec lengths[3] = {early - begin, late - early, end - late};
+        UNROLL for (int k = 0; k < 3; k++) {
+            store((real *)&out->cells[k][i], (vec)(pieces[k] & used));
+            store(&out->lengths[k][i], (vec)((vec_mask)lengths[k] & used));
         }
+        const uint64_t du = (uint64_t)(LANES * w->slope[0]), dv = (uint64_t)(LANES * w->slope[1]);
+        u = (places){u.even + du, u.odd + du};
+        v = (places){v.even + dv, v.odd + dv};
     }
 }
 
-ALWAYS_INLINE real project_ray(const bool EXACT, const gpuspk_ray_job *job, int64_t ray) {
-    const gpuspk_ray_family *family = family_of(job->set, ray);
-    const gpuspk_box all = {{0, 0},
-                            {(uint16_t)(family->sides[1] - 1), (uint16_t)(family->sides[2] - 1)}};
-    const walker w = start_walk(EXACT, job->set, ray);
-    const real *volume = job->in;
+ALWAYS_INLINE real project_line(walker w, const real *volume) {
+    real even = 0, odd = 0;
+    for (; w.slab < w.last; advance(&w, 1)) {
+        even += volume[present_cell(&w)];
+        advance(&w, 1);
+        odd += volume[present_cell(&w)];
+    }
+    return (w.slab == w.last ? even + volume[present_cell(&w)] : even) + odd;
+}
+
+/* A cell that is not finite does not reach the ray through a piece of length 0. */
+ALWAYS_INLINE real project_pieces(walker w, const real *volume) {
     vec sums = {0};
-    for (int32_t from = w.span.first; from <= w.span.last; from += SLABS) {
+    for (; w.slab <= w.last; advance(&w, SLABS)) {
+        const int32_t count = (int32_t)min64(w.last + 1 - w.slab, SLABS);
+        const real *cells = volume + present_cell(&w);
         stretch s;
-        trace(EXACT, &w, family->strides, all, from, &s);
-        UNROLL for (int k = 0; k < 1 + 2 * EXACT; k++)
-            UNROLL for (int i = 0; i < SLABS; i += LANES) {
-            vec cells;
-            UNROLL for (int lane = 0; lane < LANES; lane++) cells[lane] =
-                volume[s.cells[k][i + lane]];
-            const vec lengths = load(&s.lengths[k][i]);
-            sums += lengths * (vec)((vec_mask)cells & (lengths > 0));
-        }
+        trace(&w, count, &s);
+        for (int32_t i = 0; i < count; i += LANES)
+            UNROLL for (int k = 0; k < 3; k++) {
+                const vec lengths = load(&s.lengths[k][i]);
+                vec values;
+                UNROLL for (int lane = 0; lane < LANES; lane++) values[lane] =
+                    cells[s.cells[k][i + lane]];
+                sums += lengths * (vec)((vec_mask)values & (lengths > 0));
+            }
     }
-    return sum_of_lanes(sums) * ((const real *)job->set->weights)[ray];
+    return sum_of_lanes(sums);
+}
+
+static real project_ray(const gpuspk_ray_job *job, int64_t ray) {
+    const gpuspk_ray_set *set = job->set;
+    const int32_t first = set->spans[ray].first;
+    return set->exact ? project_pieces(start_walk(true, set, ray, first, job->pitches), job->in)
+                      : project_line(start_walk(false, set, ray, first, job->pitches), job->in);
 }
 
 void KERNEL_NAME(project)(const gpuspk_ray_job *job, int64_t begin, int64_t end) {
     const gpuspk_ray_set *set = job->set;
     for (int64_t i = begin; i < end; i++)
-        ((real *)job->out)[set->spans[i].number] = i >= set->inside ? 0
-                                                   : set->exact     ? project_ray(true, job, i)
-                                                                    : project_ray(false, job, i);
+        ((real *)job->out)[set->spans[i].number] =
+            i < set->inside ? project_ray(job, i) * ((const real *)set->weights)[i] : 0;
 }
 
-ALWAYS_INLINE void spread_ray(const bool EXACT, const gpuspk_ray_job *job, int64_t ray,
-                              int32_t slab, gpuspk_box box) {
-    const gpuspk_ray_span span = job->set->spans[ray];
-    const int32_t from = slab > span.first ? slab : span.first,
-                  count = (int32_t)min64(slab + SLABS - 1, span.last) + 1 - from;
-    if (count <= 0)
-        return;
-    const walker w = start_walk(EXACT, job->set, ray);
-    const vec term = splat(((const real *)job->in)[ray]);
-    real *volume = job->out;
-    stretch s;
-    trace(EXACT, &w, job->family->strides, box, from, &s);
-    UNROLL for (int k = 0; k < 1 + 2 * EXACT; k++) {
-        UNROLL for (int i = 0; i < SLABS; i += LANES) {
-            const vec lengths = load(&s.lengths[k][i]);
-            store(&s.lengths[k][i], (vec)((vec_mask)(term * lengths) & (lengths > 0)));
-        }
-        if (count == SLABS)
-            UNROLL for (int i = 0; i < SLABS; i++) volume[s.cells[k][i]] += s.lengths[k][i];
-        else
-            for (int i = 0; i < count; i++)
-                volume[s.cells[k][i]] += s.lengths[k][i];
+/* With `CAREFUL`, a term that is not finite stays out of the pieces of length 0. */
+ALWAYS_INLINE void spread_pieces(const bool CAREFUL, walker w, int32_t end, real term, real *words,
+                                 int64_t corner) {
+    for (; w.slab < end; advance(&w, SLABS)) {
+        const int32_t count = (int32_t)min64(end - w.slab, SLABS);
+        real *cells = words + (present_cell(&w) - corner);
+        stretch s;
+        trace(&w, count, &s);
+        for (int32_t i = 0; i < count; i++)
+            UNROLL for (int k = 0; k < 3; k++) if (!CAREFUL || s.lengths[k][i] > 0)
+                cells[s.cells[k][i]] += s.lengths[k][i] * term;
     }
 }
 
-void KERNEL_NAME(spread)(const gpuspk_ray_job *job, int32_t segment, gpuspk_box box) {
-    const gpuspk_ray_family *family = job->family;
-    const int64_t bundles = ceil_div(family->count, GPUSPK_BUNDLE);
-    for (int64_t bundle = 0; bundle < bundles; bundle++) {
-        if (!boxes_meet(family->boxes[segment * bundles + bundle], box))
-            continue;
-        for (int64_t i = bundle * GPUSPK_BUNDLE;
-             i < min64((bundle + 1) * GPUSPK_BUNDLE, family->count); i++)
-            if (job->set->exact)
-                spread_ray(true, job, family->begin + i, segment * SLABS, box);
-            else
-                spread_ray(false, job, family->begin + i, segment * SLABS, box);
+ALWAYS_INLINE void spread_part(const bool EXACT, const gpuspk_ray_job *job, const gpuspk_part *part,
+                               real *words) {
+    const gpuspk_ray_set *set = job->set;
+    const gpuspk_bricks *b = &set->bricks;
+    const int64_t pitches[3] = {b->pitches[0], b->pitches[1], b->pitches[2]},
+                  corner = part->corner[0] * pitches[0] + part->corner[1] * pitches[1] +
+                           part->corner[2] * pitches[2];
+    for (int64_t i = part->begin; i < part->end; i++) {
+        const int32_t later = b->passages[min64(i + AHEAD, part->end - 1)].ray;
+        __builtin_prefetch(&set->lines[later]);
+        __builtin_prefetch(&set->spans[later]);
+        __builtin_prefetch((const real *)job->in + later);
+        if (EXACT)
+            __builtin_prefetch((const real *)set->cuts + 2 * (int64_t)later);
+        const gpuspk_passage passage = b->passages[i];
+        const int32_t end = passage.first + passage.count;
+        const real term = ((const real *)job->in)[passage.ray];
+        walker w = start_walk(EXACT, set, passage.ray, passage.first, pitches);
+        if (!EXACT)
+            for (; w.slab < end; advance(&w, 1))
+                words[present_cell(&w) - corner] += term;
+        else if (isfinite(term))
+            spread_pieces(false, w, end, term, words, corner);
+        else
+            spread_pieces(true, w, end, term, words, corner);
+    }
+}
+
+void KERNEL_NAME(spread)(const gpuspk_ray_job *job, int32_t part) {
+    const gpuspk_bricks *b = &job->set->bricks;
+    real *words = (real *)job->out + (int64_t)part * b->words;
+    memset(words, 0, (size_t)b->words * sizeof *words);
+    if (job->set->exact)
+        spread_part(true, job, &b->parts[part], words);
+    else
+        spread_part(false, job, &b->parts[part], words);
+}
+
+/* Adds the parts of a row of bricks to a row of cells. */
+static void add_parts(const gpuspk_ray_job *job, int32_t first_brick, int32_t offset,
+                      real *restrict row) {
+    const gpuspk_bricks *b = &job->set->bricks;
+    for (int32_t part = b->brick_parts[first_brick];
+         part < b->brick_parts[first_brick + b->across[0]]; part++) {
+        const real *words = (const real *)job->in + (int64_t)part * b->words + offset;
+        const int64_t corner = b->parts[part].corner[0],
+                      end = min64(corner + b->sides[0] + 2 * (int64_t)b->halo[0],
+                                  job->set->families[0].sides[0]);
+        for (int64_t x = max64(corner, 0); x < end; x++)
+            row[x] += words[x - corner];
+    }
+}
+
+void KERNEL_NAME(merge_parts)(const gpuspk_ray_job *job, int64_t begin, int64_t end) {
+    const gpuspk_bricks *b = &job->set->bricks;
+    const int32_t *sides = job->set->families[0].sides;
+    for (int64_t i = begin; i < end; i++) {
+        const int32_t y = (int32_t)(i % sides[1]), z = (int32_t)(i / sides[1]);
+        real *row = memset((real *)job->out + i * sides[0], 0, (size_t)sides[0] * sizeof *row);
+        int32_t low[2], high[2];
+        bricks_around(b, 1, y, &low[0], &high[0]);
+        bricks_around(b, 2, z, &low[1], &high[1]);
+        for (int32_t k = low[1]; k <= high[1]; k++)
+            for (int32_t j = low[0]; j <= high[0]; j++)
+                add_parts(job, (k * b->across[1] + j) * b->across[0],
+                          offset_in_brick(b, 1, j, y) + offset_in_brick(b, 2, k, z), row);
     }
 }

@@ -42,9 +42,9 @@ static inline product_workspace lay_out_workspace(const gpuspk_sparse_product_jo
 
 typedef struct {
     const gpuspk_ray_set *set;
-    const gpuspk_ray_family *family; /* to spread */
-    const void *in;                  /* the volume, or per sorted ray its value times its weight */
+    const void *in;
     void *out;
+    int64_t pitches[3]; /* of a volume to project */
 } gpuspk_ray_job;
 
 typedef struct {
@@ -79,9 +79,11 @@ typedef struct {
                          int64_t end);
     void (*finish_sweep)(gpuspk_sweep sweep, const gpuspk_sweep_job *job, const gpuspk_sums *parts,
                          int64_t count);
-    /* Projects a range of sorted rays, or adds a family to a box of one segment. */
+    /* Projects a range of sorted rays; sums their terms in one part; adds the parts to rows of
+     * cells. */
     void (*project)(const gpuspk_ray_job *job, int64_t begin, int64_t end);
-    void (*spread)(const gpuspk_ray_job *job, int32_t segment, gpuspk_box box);
+    void (*spread)(const gpuspk_ray_job *job, int32_t part);
+    void (*merge_parts)(const gpuspk_ray_job *job, int64_t begin, int64_t end);
 } gpuspk_real_kernels;
 
 enum { GPUSPK_CPU_GROUPS, GPUSPK_CPU_SCATTERED, GPUSPK_CPU_SCATTERED_WIDE };

@@ -160,7 +160,8 @@ gpuspk_sums KERNEL_NAME(sweep)(gpuspk_sweep sweep, const gpuspk_sweep_job *job, 
 void KERNEL_NAME(finish_sweep)(gpuspk_sweep sweep, const gpuspk_sweep_job *job,
                                const gpuspk_sums *parts, int64_t count);
 void KERNEL_NAME(project)(const gpuspk_ray_job *job, int64_t begin, int64_t end);
-void KERNEL_NAME(spread)(const gpuspk_ray_job *job, int32_t segment, gpuspk_box box);
+void KERNEL_NAME(spread)(const gpuspk_ray_job *job, int32_t part);
+void KERNEL_NAME(merge_parts)(const gpuspk_ray_job *job, int64_t begin, int64_t end);
 
 /* Once, with f32 as the real type. */
 #define PANEL_ROWS (2 * VECTOR_BYTES / 4)

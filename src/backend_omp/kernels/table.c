@@ -16,6 +16,7 @@ const gpuspk_real_kernels KERNEL_NAME(kernels) = {
     .finish_sweep = KERNEL_NAME(finish_sweep),
     .project = KERNEL_NAME(project),
     .spread = KERNEL_NAME(spread),
+    .merge_parts = KERNEL_NAME(merge_parts),
 };
 
 #if GPUSPK_REAL_BITS == 32

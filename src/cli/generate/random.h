@@ -2,6 +2,7 @@
 #ifndef GPUSPK_CLI_GENERATE_RANDOM_H
 #define GPUSPK_CLI_GENERATE_RANDOM_H
 
+#include <math.h>
 #include <stdint.h>
 
 typedef struct {
@@ -23,6 +24,11 @@ static inline int64_t random_below(random_source *source, int64_t bound) {
 
 static inline double random_between(random_source *source, double low, double high) {
     return low + (high - low) * 0x1p-53 * (double)(random_bits(source) >> 11);
+}
+
+static inline double random_normal(random_source *source) {
+    const double radius = sqrt(-2 * log(1 - random_between(source, 0, 1)));
+    return radius * cos(random_between(source, 0, 2 * M_PI));
 }
 
 #endif

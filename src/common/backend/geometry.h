@@ -5,8 +5,13 @@
 #include "common/rays.h"
 #include "gpuspk/context.h"
 
-/* Both overwrite their output. Some ray meets a cell. */
 typedef struct {
+    int64_t words, shares; /* the most of a brick, and of a plan */
+} gpuspk_brick_limits;
+
+typedef struct {
+    gpuspk_brick_limits (*limits)(const gpuspk_context *ctx);
+    /* Both overwrite their output. Some ray meets a cell. */
     gpuspk_status (*project)(gpuspk_context *ctx, const gpuspk_ray_set *set, const void *volume,
                              void *values);
     gpuspk_status (*spread)(gpuspk_context *ctx, const gpuspk_ray_set *set, const void *values,

@@ -49,11 +49,6 @@ GPUSPK_INLINE bool find_ends(const step_key_rays *s, int64_t number, double ends
     return isfinite(sum + *length);
 }
 
-/* The axes u and v of a family, as 1 and 2; its own as 0. */
-GPUSPK_INLINE int axis_of(int family, int which) {
-    return which == 0 ? family : which - 1 < family ? which - 1 : which;
-}
-
 /* Narrows the slabs to about those in which place + slope * slab is within a side. */
 GPUSPK_INLINE void clip_slabs(double place, double slope, int32_t side, double slabs[2]) {
     if (slope == 0) {
@@ -189,36 +184,6 @@ GPUSPK_INLINE void lay_rays(const step_lay_rays *s, int64_t begin, int64_t end) 
         }
         const gpuspk_ray_span span = {(uint16_t)ray.first, (uint16_t)ray.last, s->numbers[i]};
         set->spans[i] = span;
-    }
-}
-
-/* Per segment and bundle of a family: its box, with a cell to spare for rounding. */
-typedef struct {
-    gpuspk_ray_set set;
-    int family;
-} step_box_bundles;
-
-GPUSPK_INLINE void box_bundles(const step_box_bundles *s, int64_t begin, int64_t end) {
-    const gpuspk_ray_family *family = &s->set.families[s->family];
-    const int64_t bundles = ceil_div(family->count, GPUSPK_BUNDLE), spare = s->set.exact;
-    for (int64_t item = begin; item < end; item++) {
-        const int64_t slab = item / bundles * GPUSPK_SEGMENT,
-                      first = item % bundles * GPUSPK_BUNDLE;
-        gpuspk_box box = {{UINT16_MAX, UINT16_MAX}, {0, 0}};
-        for (int64_t i = family->begin + first;
-             i < family->begin + min64(first + GPUSPK_BUNDLE, family->count); i++) {
-            const gpuspk_ray_span span = s->set.spans[i];
-            const int64_t from = max64(slab, span.first) - span.first,
-                          to = min64(slab + GPUSPK_SEGMENT - 1, span.last) - span.first;
-            for (int k = 0; k < 4 && from <= to; k++) {
-                const int64_t cell =
-                    cell_at(s->set.lines[i].start[k % 2] +
-                            (k < 2 ? from : to + spare) * s->set.lines[i].slope[k % 2]);
-                box.low[k % 2] = (uint16_t)min64(box.low[k % 2], max64(cell - spare, 0));
-                box.high[k % 2] = (uint16_t)max64(box.high[k % 2], min64(cell + spare, UINT16_MAX));
-            }
-        }
-        family->boxes[item] = box;
     }
 }
 

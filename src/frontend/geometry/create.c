@@ -49,6 +49,9 @@ static gpuspk_status take_grid(const gpuspk_grid *grid, step_key_rays *step) {
     if (max64(strides[2], strides[3]) > INT32_MAX)
         return FAIL(GPUSPK_ERROR_LIMIT, "the grid has %" PRId64 " cells, not fewer than 2^31",
                     strides[3]);
+    if (step->ndim == 3 && strides[2] > GPUSPK_LARGEST_PLANE)
+        return FAIL(GPUSPK_ERROR_LIMIT, "a plane of x and y has %" PRId64 " cells, more than 2^25",
+                    strides[2]);
     step->set.cells = strides[3];
     for (int i = 0; i < 9; i++) {
         step->set.families[i / 3].sides[i % 3] = (int32_t)sides[axis_of(i / 3, i % 3)];
@@ -154,16 +157,14 @@ static gpuspk_status sort_rays(gpuspk_context *ctx, bool listed, step_key_rays *
     TRY(RUN_STEP(ctx, find_offsets, 4, step->keys, NULL, set->rays, GPUSPK_RAY_KEY_BITS - 2,
                  offsets));
     TRY(gpuspk_copy_out(ctx, GPUSPK_HOST, begins, offsets, sizeof begins));
-    for (int i = 0; i < 3; i++) {
+    for (int i = 0; i < 3; i++)
         set->families[i].begin = begins[i];
-        set->families[i].count = begins[i + 1] - begins[i];
-    }
     set->inside = begins[3];
     return GPUSPK_OK;
 }
 
-static gpuspk_status hold_array(gpuspk_geometry *geometry, int64_t count, int64_t size,
-                                void *pointer_out) {
+gpuspk_status gpuspk_geometry_hold(gpuspk_geometry *geometry, int64_t count, int64_t size,
+                                   void *pointer_out) {
     gpuspk_buffer **buffer = &geometry->buffers[geometry->buffer_count++];
     TRY(gpuspk_buffer_keep(geometry->object.ctx, count, size, buffer));
     memcpy(pointer_out, &(*buffer)->data, sizeof(void *));
@@ -174,19 +175,14 @@ static gpuspk_status store_rays(gpuspk_geometry *geometry, step_lay_rays *step) 
     gpuspk_context *ctx = geometry->object.ctx;
     gpuspk_ray_set *set = &step->set;
     const int64_t size = gpuspk_dtype_size(set->dtype);
-    TRY(hold_array(geometry, set->rays, sizeof *set->spans, &set->spans));
-    TRY(hold_array(geometry, set->inside, sizeof *set->lines, &set->lines));
-    TRY(hold_array(geometry, set->inside, size, &set->weights));
-    TRY(hold_array(geometry, set->exact ? set->inside : 0, 2 * size, &set->cuts));
+    TRY(gpuspk_geometry_hold(geometry, set->rays, sizeof *set->spans, &set->spans));
+    TRY(gpuspk_geometry_hold(geometry, set->inside, sizeof *set->lines, &set->lines));
+    TRY(gpuspk_geometry_hold(geometry, set->inside, size, &set->weights));
+    TRY(gpuspk_geometry_hold(geometry, set->exact ? set->inside : 0, 2 * size, &set->cuts));
     TRY(ctx->backend->primitives->lay_rays(ctx, set->rays, step));
-    for (int i = 0; i < 3; i++) {
-        gpuspk_ray_family *family = &set->families[i];
-        const int64_t boxes =
-            ceil_div(family->sides[0], GPUSPK_SEGMENT) * ceil_div(family->count, GPUSPK_BUNDLE);
-        TRY(hold_array(geometry, boxes, sizeof *family->boxes, &family->boxes));
-        TRY(RUN_STEP(ctx, box_bundles, boxes, *set, i));
-    }
     geometry->set = *set;
+    if (set->inside > 0)
+        TRY(gpuspk_plan_bricks(geometry));
     return ctx->backend->synchronize(ctx);
 }
 
