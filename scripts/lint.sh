@@ -26,7 +26,7 @@ nvcc=$(sed -n 's/^GPUSPK_NVCC:FILEPATH=\(\/.*\)/\1/p' "$build_folder/CMakeCache.
 # budget, since it spends it on every instance of a template.
 cuda=$(dirname "$(dirname "$(realpath "$nvcc")")")
 touch "$scratch/texture_fetch_functions.h"
-for name in ca cs wb; do
+for name in ca cg cs wb; do
     echo "template <typename T> __device__ T __ld$name(const T *);"
     echo "template <typename T> __device__ void __st$name(T *, T);"
 done >"$scratch/cache_hints.h"
