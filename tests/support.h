@@ -24,6 +24,8 @@
     X(sparse_product)                                                                              \
     X(solver)                                                                                      \
     X(geometry)                                                                                    \
+    X(matcher)                                                                                     \
+    X(preprocessor)                                                                                \
     X(io)                                                                                          \
     X(network)                                                                                     \
     X(huge)                                                                                        \

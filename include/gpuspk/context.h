@@ -18,6 +18,10 @@ typedef enum gpuspk_backend {
     GPUSPK_BACKEND_OMP = 3
 } gpuspk_backend;
 
+/* A stream that needs no CUDA header: the calling thread's own, cudaStreamPerThread. Contexts on
+ * different threads then work at the same time. Such a context must stay on its thread. */
+#define GPUSPK_STREAM_PER_THREAD ((void *)0x2)
+
 typedef struct gpuspk_context_options {
     size_t size;
     gpuspk_backend backend;

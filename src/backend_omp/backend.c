@@ -88,6 +88,7 @@ static const gpuspk_backend_table backend = {
     .sparse = &gpuspk_omp_sparse,
     .solver = &gpuspk_omp_solver,
     .geometry = &gpuspk_omp_geometry,
+    .spikes = &gpuspk_omp_spikes,
 };
 
 /* The best instruction set that the CPU has and GPUSPK_MAX_ISA allows. */

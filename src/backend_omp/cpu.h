@@ -35,6 +35,7 @@ extern const gpuspk_network_table gpuspk_omp_network;
 extern const gpuspk_sparse_table gpuspk_omp_sparse;
 extern const gpuspk_solver_table gpuspk_omp_solver;
 extern const gpuspk_geometry_table gpuspk_omp_geometry;
+extern const gpuspk_spikes_table gpuspk_omp_spikes;
 
 gpuspk_status gpuspk_omp_evaluate(gpuspk_context *ctx, gpuspk_expr_plan *plan,
                                   const gpuspk_expr_job *job);

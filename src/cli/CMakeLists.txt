@@ -15,7 +15,7 @@ add_library(gpuspk_shell STATIC ${sources})
 gpuspk_own_code(gpuspk_shell)
 target_link_libraries(gpuspk_shell PUBLIC gpuspk PkgConfig::JANSSON)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c formats/*.c pictures/*.c tomography/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c formats/*.c pictures/*.c spikes/*.c tomography/*.c)
 add_executable(gpuspk_cli ${sources})
 gpuspk_own_code(gpuspk_cli)
 target_link_libraries(gpuspk_cli PRIVATE gpuspk_shell gpuspk_generate PkgConfig::LIBZIP PkgConfig::LIBPNG)

@@ -12,10 +12,14 @@ void command_matmul(cli *c);
 void command_solve(cli *c);
 void command_project(cli *c);
 void command_reconstruct(cli *c);
+void command_match(cli *c);
 void command_convert(cli *c);
 
 /* Saves its picture in `folder`, or in the current one if that is NULL. */
 void demo_tomography(cli *c, const char *folder);
+
+/* Saves its files in `folder`, unless that is NULL. */
+void demo_spikes(cli *c, const char *folder);
 
 /* Runs inputs through a network, and says how many rows lived and how fast. `final` may be NULL. */
 gpuspk_tensor *run_challenge(cli *c, gpuspk_network *network, const gpuspk_sparse *inputs,

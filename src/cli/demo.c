@@ -73,13 +73,14 @@ void command_demo(cli *c) {
     const char *folder = NULL;
     const cli_option options[] = {
         {"output", "DIR", "save the generated files and the results here", .text = &folder}, {0}};
-    cli_parse(c, &(cli_syntax){"[dnn|tomography]", 0, 1, "Runs an example on generated data.",
-                               "gpuspk demo dnn -o demo-output", options, false});
-    const bool tomography =
-        c->operand_count > 0 &&
-        cli_choice(c, "the demo", c->operands[0], (const char *[]){"dnn", "tomography", NULL});
-    if (!tomography && c->dtype == GPUSPK_F64)
-        cli_misuse(c, "networks run in f32 only");
+    cli_parse(c,
+              &(cli_syntax){"[dnn|spikes|tomography]", 0, 1, "Runs an example on generated data.",
+                            "gpuspk demo dnn -o demo-output", options, false});
+    void (*const demos[])(cli *, const char *) = {demo_dnn, demo_spikes, demo_tomography};
+    const int chosen = cli_choice(c, "the demo", c->operand_count ? c->operands[0] : "dnn",
+                                  (const char *[]){"dnn", "spikes", "tomography", NULL});
+    if (demos[chosen] != demo_tomography && c->dtype == GPUSPK_F64)
+        cli_misuse(c, "this demo runs in f32 only");
     cli_start(c);
-    (tomography ? demo_tomography : demo_dnn)(c, folder);
+    demos[chosen](c, folder);
 }

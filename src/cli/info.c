@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/spikes/recording.h"
 
 static json_t *describe(cli *c, gpuspk_backend backend, const char *name) {
     gpuspk_context_options options = c->context_options;
@@ -26,10 +27,17 @@ static json_t *describe(cli *c, gpuspk_backend backend, const char *name) {
 }
 
 void command_info(cli *c) {
-    cli_parse(c, &(cli_syntax){.operands = "",
-                               .description = "Shows each backend's hardware, or why it cannot "
-                                              "start, and the one that commands will use.",
+    cli_parse(c, &(cli_syntax){.operands = "[RECORDING]",
+                               .most = 1,
+                               .description =
+                                   "Shows each backend's hardware, or why it cannot "
+                                   "start, and the one that commands will use.\nGiven a SpikeGLX "
+                                   "or Open Ephys recording, it shows the streams in that instead.",
                                .example = "gpuspk info --json"});
+    if (c->operand_count > 0) {
+        describe_streams(c, c->operands[0]);
+        return;
+    }
     cli_say(c, "gpuspk %s", gpuspk_version());
     json_t *cuda = describe(c, GPUSPK_BACKEND_CUDA, "cuda");
     json_t *omp = describe(c, GPUSPK_BACKEND_OMP, "omp");

@@ -10,6 +10,7 @@ int main(int argc, char **argv) {
         {"solve", "solve a linear system", command_solve},
         {"project", "sum a volume along rays, or the transpose", command_project},
         {"reconstruct", "turn travel times into an image of slowness", command_reconstruct},
+        {"match", "find a sorter's units in a recording", command_match},
         {"convert", "convert a matrix between file formats", command_convert},
         {0}};
     return cli_main("gpuspk", "Sparse and dense kernels on CUDA and OpenMP.", commands, argc, argv);

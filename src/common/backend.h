@@ -11,6 +11,7 @@
 #include "common/backend/primitives.h"
 #include "common/backend/solver.h"
 #include "common/backend/sparse.h"
+#include "common/backend/spikes.h"
 #include "common/reduction.h"
 #include "common/runtime.h"
 
@@ -53,6 +54,7 @@ struct gpuspk_backend_table {
     const gpuspk_sparse_table *sparse;
     const gpuspk_solver_table *solver;
     const gpuspk_geometry_table *geometry;
+    const gpuspk_spikes_table *spikes;
 };
 
 /* Each fills in the context's backend, state and description, or says why it cannot. */

@@ -14,6 +14,7 @@
 #include "common/steps/popular.h"
 #include "common/steps/product.h"
 #include "common/steps/rays.h"
+#include "common/steps/spikes.h"
 #include "common/steps/tiles.h"
 
 #define GPUSPK_EACH_STEP(X)                                                                        \
@@ -56,6 +57,12 @@
     X(lay_rays)                                                                                    \
     X(list_passages)                                                                               \
     X(pack_passages)                                                                               \
-    X(list_weights)
+    X(list_weights)                                                                                \
+    X(lay_templates)                                                                               \
+    X(take_crossings)                                                                              \
+    X(unpack_spikes)                                                                               \
+    X(subtract_spikes)                                                                             \
+    X(find_numbers)                                                                                \
+    X(add_gradients)
 
 #endif

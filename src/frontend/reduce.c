@@ -66,6 +66,13 @@ gpuspk_status gpuspk_view_reduce(gpuspk_context *ctx, gpuspk_reduce_op op, const
     return ctx->backend->assign->reduce(ctx, &job);
 }
 
+gpuspk_status gpuspk_view_reduce_to_host(gpuspk_context *ctx, gpuspk_reduce_op op,
+                                         const gpuspk_view *src, double *value) {
+    gpuspk_view result;
+    TRY(gpuspk_view_reduce(ctx, op, src, GPUSPK_ALL_AXES, &result));
+    return gpuspk_copy_out(ctx, GPUSPK_HOST, value, result.data, sizeof *value);
+}
+
 /* The destination without the axes that the results lack. */
 static gpuspk_status fit_destination(const gpuspk_view *src, int axis, gpuspk_view *dst) {
     const gpuspk_view given = *dst;

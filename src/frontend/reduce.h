@@ -7,4 +7,8 @@
 gpuspk_status gpuspk_view_reduce(gpuspk_context *ctx, gpuspk_reduce_op op, const gpuspk_view *src,
                                  int axis, gpuspk_view *results);
 
+/* Reduces all elements, and waits for the result. */
+gpuspk_status gpuspk_view_reduce_to_host(gpuspk_context *ctx, gpuspk_reduce_op op,
+                                         const gpuspk_view *src, double *value);
+
 #endif

@@ -28,6 +28,11 @@ gpuspk_status gpuspk_parse_npy(char *bytes, int64_t size, gpuspk_host_array *arr
 gpuspk_status gpuspk_parse_mtx(const char *bytes, int64_t size, int threads,
                                gpuspk_host_array *array);
 
+/* Reads the header alone, from a file's first bytes. The type is auto if the elements cannot be
+ * used as they are stored. */
+gpuspk_status gpuspk_locate_npy(char *bytes, int64_t size, gpuspk_host_array *array,
+                                int64_t *data_at);
+
 /* A type as NumPy names it, such as "<f4". */
 typedef struct {
     char text[8];

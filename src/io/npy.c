@@ -137,18 +137,35 @@ static gpuspk_status widen(const struct stored_type *type, int64_t count,
     return GPUSPK_OK;
 }
 
-gpuspk_status gpuspk_parse_npy(char *bytes, int64_t size, gpuspk_host_array *array) {
+static gpuspk_status parse_header(char *bytes, int64_t size, gpuspk_host_array *array,
+                                  const struct stored_type **type, bool *swapped,
+                                  int64_t *data_at) {
     char *header;
-    int64_t data_at;
-    const struct stored_type *type;
-    bool swapped;
-    TRY(split_header(bytes, size, &header, &data_at));
-    TRY(parse_type(value_of(header, "descr"), &type, &swapped));
+    TRY(split_header(bytes, size, &header, data_at));
+    TRY(parse_type(value_of(header, "descr"), type, swapped));
     TRY(parse_shape(value_of(header, "shape"), array));
     const char *order = value_of(header, "fortran_order");
     array->fortran_order = strncmp(order, "True", 4) == 0;
     if (!array->fortran_order && strncmp(order, "False", 5) != 0)
         return FAIL(GPUSPK_ERROR_FORMAT, "its header gives no fortran_order");
+    return GPUSPK_OK;
+}
+
+gpuspk_status gpuspk_locate_npy(char *bytes, int64_t size, gpuspk_host_array *array,
+                                int64_t *data_at) {
+    const struct stored_type *type;
+    bool swapped;
+    TRY(parse_header(bytes, size, array, &type, &swapped, data_at));
+    const bool ours = strcmp(gpuspk_npy_descr(type->dtype).text + 1, type->code) == 0;
+    array->dtype = ours && !swapped ? type->dtype : GPUSPK_DTYPE_AUTO;
+    return GPUSPK_OK;
+}
+
+gpuspk_status gpuspk_parse_npy(char *bytes, int64_t size, gpuspk_host_array *array) {
+    int64_t data_at;
+    const struct stored_type *type;
+    bool swapped;
+    TRY(parse_header(bytes, size, array, &type, &swapped, &data_at));
     double promised = type->size;
     for (int axis = 0; axis < array->ndim; axis++)
         promised *= (double)array->shape[axis];

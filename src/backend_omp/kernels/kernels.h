@@ -89,6 +89,14 @@ typedef struct {
 enum { GPUSPK_CPU_GROUPS, GPUSPK_CPU_SCATTERED, GPUSPK_CPU_SCATTERED_WIDE };
 enum { GPUSPK_CPU_LANES = 4, GPUSPK_MOST_PANEL_ROWS = 32 };
 
+/* Scores are made, and brought up to date, in tiles of so many positions, and cells. */
+enum { GPUSPK_SCORE_TILE = 1024, GPUSPK_UPDATE_CELLS = 64, GPUSPK_FILTER_STRIP = 64 };
+
+/* Between the filters' outputs in a thread's workspace. */
+static inline int64_t mixed_pitch(const gpuspk_bank *bank) {
+    return (ceil_div(GPUSPK_SCORE_TILE + bank->taps, 64) * 4 + 1) * 16;
+}
+
 typedef struct {
     const char *name;
     const gpuspk_real_kernels *f32, *f64;
@@ -102,6 +110,14 @@ typedef struct {
     /* to[n][lane] = from[n][sources[lane]] for the lanes from `kept` on. */
     void (*move_lanes)(int64_t neurons, const float *from, const int32_t *sources, int kept,
                        float *to);
+
+    /* The scores of a bundle in the tile from `begin` on, and their peaks if the search has any. */
+    void (*score)(const gpuspk_search *search, int32_t bundle, int32_t begin, float *workspace);
+    void (*select)(const gpuspk_search *search, int32_t pass, int32_t cell);
+    void (*update)(const gpuspk_search *search, int32_t group, int32_t first_cell);
+    void (*reference)(const gpuspk_reference_job *job, int64_t begin, int64_t end);
+    /* A range of rows, in the strip of channels from `channel` on. */
+    void (*filter)(const gpuspk_filter_job *job, int64_t channel, int64_t begin, int64_t end);
 } gpuspk_cpu_kernels;
 
 static inline const gpuspk_real_kernels *real_kernels(const gpuspk_cpu_kernels *kernels,

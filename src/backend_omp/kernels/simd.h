@@ -170,5 +170,12 @@ void ISA_NAME(convert)(int64_t rows, int64_t cols, gpuspk_dtype to_type, gpuspk_
 uint32_t ISA_NAME(layer)(const gpuspk_packed_layer *layer, const float *in, float *out);
 void ISA_NAME(move_lanes)(int64_t neurons, const float *from, const int32_t *sources, int kept,
                           float *to);
+void ISA_NAME(score)(const gpuspk_search *search, int32_t bundle, int32_t begin, float *workspace);
+void ISA_NAME(find_peaks)(const gpuspk_search *search, int32_t place, int32_t first_cell,
+                          uint64_t cells);
+void ISA_NAME(select)(const gpuspk_search *search, int32_t pass, int32_t cell);
+void ISA_NAME(update)(const gpuspk_search *search, int32_t group, int32_t first_cell);
+void ISA_NAME(reference)(const gpuspk_reference_job *job, int64_t begin, int64_t end);
+void ISA_NAME(filter)(const gpuspk_filter_job *job, int64_t channel, int64_t begin, int64_t end);
 
 #endif

@@ -28,5 +28,10 @@ const gpuspk_cpu_kernels ISA_NAME(kernels) = {
     .panel_rows = PANEL_ROWS,
     .layer = ISA_NAME(layer),
     .move_lanes = ISA_NAME(move_lanes),
+    .score = ISA_NAME(score),
+    .select = ISA_NAME(select),
+    .update = ISA_NAME(update),
+    .reference = ISA_NAME(reference),
+    .filter = ISA_NAME(filter),
 };
 #endif

@@ -19,6 +19,35 @@ char *join_path(cli *c, const char *folder, const char *name) {
     return path;
 }
 
+const char *file_in(cli *c, const char *folder, const char *name) {
+    const char *path = cli_own(c, join_path(c, folder, name));
+    return access(path, F_OK) == 0 ? path : NULL;
+}
+
+const char *folder_of(cli *c, const char *path) {
+    return dirname(cli_text(c, "%s", path));
+}
+
+bool is_folder(const char *path) {
+    struct stat about;
+    return stat(path, &about) == 0 && S_ISDIR(about.st_mode);
+}
+
+bool is_same_file(const char *a, const char *b) {
+    struct stat ours, theirs;
+    return a && b && stat(a, &ours) == 0 && stat(b, &theirs) == 0 && ours.st_dev == theirs.st_dev &&
+           ours.st_ino == theirs.st_ino;
+}
+
+gpuspk_text read_text(cli *c, const char *path) {
+    char *bytes;
+    int64_t size;
+    gpuspk_text text;
+    cli_check_on(c, path, gpuspk_read_file(path, &bytes, &size));
+    cli_check_on(c, path, gpuspk_text_open(cli_own(c, bytes), size, &text));
+    return text;
+}
+
 void make_folder(cli *c, const char *folder) {
     if (mkdir(folder, 0777) != 0 && errno != EEXIST)
         cli_fail(c, "%s: cannot create the folder: %s", folder, strerror(errno));
@@ -54,10 +83,8 @@ static int64_t last_number(const char *name) {
 }
 
 static bool is_among(const char *path, const char *const *others, int count) {
-    struct stat ours, theirs;
     for (int i = 0; i < count; i++)
-        if (others[i] && stat(path, &ours) == 0 && stat(others[i], &theirs) == 0 &&
-            ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino)
+        if (is_same_file(path, others[i]))
             return true;
     return false;
 }

@@ -3,6 +3,7 @@
 #define GPUSPK_CLI_FORMATS_FOLDER_H
 
 #include "cli/shell/shell.h"
+#include "io/text.h"
 
 typedef struct {
     char *path;
@@ -23,6 +24,20 @@ void free_file_list(file_list list);
 
 /* The caller frees the result. */
 char *join_path(cli *c, const char *folder, const char *name);
+
+/* The path of a file in a folder, which lasts as long as the command. NULL if there is none. */
+const char *file_in(cli *c, const char *folder, const char *name);
+
+/* The folder that holds a path, which lasts as long as the command. */
+const char *folder_of(cli *c, const char *path);
+
+bool is_folder(const char *path);
+
+/* False if either is NULL or does not exist. */
+bool is_same_file(const char *a, const char *b);
+
+/* The lines of a text file, which last as long as the command. */
+gpuspk_text read_text(cli *c, const char *path);
 
 /* The folder may exist already. */
 void make_folder(cli *c, const char *folder);

@@ -62,6 +62,25 @@ double norm_of(cli *c, const gpuspk_tensor *tensor) {
     return norm;
 }
 
+gpuspk_tensor *new_tensor(cli *c, gpuspk_dtype dtype, int ndim, const int64_t *shape,
+                          const void *values) {
+    gpuspk_tensor *tensor;
+    cli_check(c, gpuspk_tensor_create(c->ctx, dtype, ndim, shape, &tensor));
+    if (values)
+        cli_check(c,
+                  gpuspk_tensor_write(tensor, GPUSPK_HOST, values,
+                                      tensor_info(c, tensor).elements * gpuspk_dtype_size(dtype)));
+    return tensor;
+}
+
+void *elements_of(cli *c, const gpuspk_tensor *tensor) {
+    const gpuspk_tensor_report about = tensor_info(c, tensor);
+    const int64_t bytes = about.elements * gpuspk_dtype_size(about.dtype);
+    void *values = cli_allocate(c, bytes, 1);
+    cli_check(c, gpuspk_tensor_read(tensor, GPUSPK_HOST, values, bytes));
+    return values;
+}
+
 void destroy_matrix(matrix m) {
     gpuspk_tensor_destroy(m.dense);
     gpuspk_sparse_destroy(m.sparse);

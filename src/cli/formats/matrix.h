@@ -43,6 +43,13 @@ shape_words shape_in_words(gpuspk_tensor_report about);
 
 double norm_of(cli *c, const gpuspk_tensor *tensor);
 
+/* A tensor of zeros, or of the host's values in C order, which the caller destroys. */
+gpuspk_tensor *new_tensor(cli *c, gpuspk_dtype dtype, int ndim, const int64_t *shape,
+                          const void *values);
+
+/* The elements in C order, in host memory that the caller frees. */
+void *elements_of(cli *c, const gpuspk_tensor *tensor);
+
 /* A new handle on the matrix as a tensor. */
 gpuspk_tensor *as_dense(cli *c, matrix m);
 

@@ -2,7 +2,6 @@
 #include "cli/shell/shell.h"
 
 #include <math.h>
-#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -63,6 +62,7 @@ static json_t *json_text(char *text) {
 }
 
 static _Noreturn void stop(cli *c, int exit_status, char *text) {
+    cli_remove_unfinished();
     clear_progress(c);
     fprintf(stderr, "%s %s: %s\n", c->program, c->command, text);
     if (exit_status == 2)
@@ -100,13 +100,6 @@ void cli_check(cli *c, gpuspk_status status) {
     cli_check_on(c, NULL, status);
 }
 
-void *cli_allocate(cli *c, int64_t count, size_t size) {
-    void *memory = calloc((size_t)max64(count, 1), size);
-    if (!memory)
-        cli_fail(c, "out of host memory: %.0f bytes are needed", (double)count * (double)size);
-    return memory;
-}
-
 void cli_say(cli *c, const char *format, ...) {
     FORMAT_ARGUMENTS(text, format);
     clear_progress(c);
@@ -130,34 +123,4 @@ void cli_report(cli *c, const char *format, ...) {
     va_start(arguments, format);
     json_object_update_new(c->report, json_vpack_ex(NULL, 0, format, arguments));
     va_end(arguments);
-}
-
-static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
-static volatile sig_atomic_t caught_signal;
-static struct sigaction earlier_actions[GPUSPK_COUNT(stop_signals)];
-
-static void catch_signal(int number) {
-    caught_signal = number;
-}
-
-static int saving_progress(void *c, int64_t done, int64_t total) {
-    cli_progress(c, "saving", done, total);
-    return caught_signal;
-}
-
-gpuspk_save_options cli_begin_saving(cli *c) {
-    for (int i = 0; i < GPUSPK_COUNT(stop_signals); i++) {
-        sigaction(stop_signals[i], NULL, &earlier_actions[i]);
-        if (earlier_actions[i].sa_handler != SIG_IGN)
-            sigaction(stop_signals[i], &(struct sigaction){.sa_handler = catch_signal}, NULL);
-    }
-    return (gpuspk_save_options){sizeof(gpuspk_save_options), saving_progress, c};
-}
-
-void cli_end_saving(cli *c, const char *subject, gpuspk_status status) {
-    for (int i = 0; i < GPUSPK_COUNT(stop_signals); i++)
-        sigaction(stop_signals[i], &earlier_actions[i], NULL);
-    if (caught_signal)
-        raise(caught_signal);
-    cli_check_on(c, subject, status);
 }

@@ -44,6 +44,7 @@ typedef struct {
     json_t *report;
     int exit_status;
     double last_progress;
+    struct cli_holding *holdings;
 } cli;
 
 typedef struct {
@@ -76,6 +77,19 @@ void cli_check_on(cli *c, const char *subject, gpuspk_status status);
 const char *cli_library_error(void);
 
 void *cli_allocate(cli *c, int64_t count, size_t size);
+
+/* These are let go when the command ends: zeroed memory, a text, and what is given. */
+void *cli_memory(cli *c, int64_t count, size_t size);
+char *cli_text(cli *c, const char *format, ...) GPUSPK_PRINTF(2);
+void *cli_own(cli *c, void *memory);
+gpuspk_tensor *cli_own_tensor(cli *c, gpuspk_tensor *tensor);
+void cli_let_go(cli *c);
+
+/* Names a file or folder to remove, latest first, if the command fails or a signal ends it. The
+ * name must last. cli_keep_unfinished() ends that for all. */
+void cli_note_unfinished(cli *c, const char *path);
+void cli_keep_unfinished(void);
+void cli_remove_unfinished(void);
 
 /* A line for people, left out under --json and --quiet. */
 void cli_say(cli *c, const char *format, ...) GPUSPK_PRINTF(2);

@@ -1,0 +1,206 @@
+/* The two kernels of a pass. In one, a warp finds the winners of a group in a cell. In the other, a
+ * warp gathers the crossings that fall on a stretch of 8 templates, so no two write one score.
+ * Memory bounds the first passes, and the latency of a launch the later ones. */
+#include "backend_cuda/spikes/spikes.cuh"
+
+enum { GROUP = GPUSPK_TEMPLATE_GROUP, SELECT_WARPS = 8, ROWS = 8, RUNS = GPUSPK_STRETCH / WARP };
+enum { MOST_BLOCKS_IN_Y = 65535, PASSES_PER_LOOK = 8 };
+
+static __device__ inline int lowest_bit(unsigned bits) {
+    return __ffs((int)bits) - 1;
+}
+
+/* Among each `width` lanes. */
+static __device__ inline uint64_t largest_key(uint64_t key, int width) {
+    for (int distance = 1; distance < width; distance *= 2) {
+        const uint64_t other = __shfl_xor_sync(ALL_LANES, key, distance);
+        key = other > key ? other : key;
+    }
+    return key;
+}
+
+/* Each lane looks at its own template of every group. */
+static __device__ inline bool wins(const gpuspk_search &s, uint64_t key, int place, int lane) {
+    const int first = within(&s, position_of(key), s.bank.length - 1, 0) >> s.cell_bits,
+              last = within(&s, position_of(key), s.bank.length - 1, 1) >> s.cell_bits,
+              begin = rival_groups(&s, place, 0), groups = rival_groups(&s, place, 1) - begin;
+    for (int i = 0, group = place / GROUP; i < groups;
+         i++, group = group + 1 < begin + groups ? group + 1 : begin) {
+        const int rival = group * GROUP + lane;
+        const bool counts = rivals_in(&s, place, group) >> lane & 1;
+        bool beaten = false;
+        for (int cell = first; cell <= last; cell += 6) {
+            uint64_t others[6];
+#pragma unroll
+            for (int j = 0; j < 6; j++)
+                others[j] = cell + j <= last ? s.peaks[(cell + j) * s.peak_pitch + rival] : 0;
+#pragma unroll
+            for (int j = 0; j < 6; j++)
+                beaten = beaten || (counts && is_beaten(&s, key, place, rival, others[j]));
+        }
+        if (__any_sync(ALL_LANES, beaten))
+            return false;
+    }
+    return true;
+}
+
+static __global__ void __launch_bounds__(SELECT_WARPS *WARP)
+    select_winners(const __grid_constant__ gpuspk_search s, int pass) {
+    const int lane = (int)threadIdx.x % WARP, cell = (int)blockIdx.x;
+    if (!__any_sync(ALL_LANES, is_stirred(&s, cell << s.cell_bits, pass)))
+        return;
+    for (int group = (int)(blockIdx.y * SELECT_WARPS + threadIdx.x / WARP); group < s.bank.groups;
+         group += (int)gridDim.y * SELECT_WARPS) {
+        const int own = group * GROUP + lane;
+        const uint64_t peak = own < s.bank.count ? s.peaks[cell * s.peak_pitch + own] : 0;
+        bool won = false;
+        /* The strongest is tried first. Win or lose, it rules out its weaker rivals in the cell. */
+        for (uint64_t open = peak; __any_sync(ALL_LANES, open != 0);) {
+            const uint64_t key = largest_key(open, WARP);
+            const int place = group * GROUP + lowest_bit(__ballot_sync(ALL_LANES, open == key));
+            won |= wins(s, key, place, lane) && own == place;
+            if (own == place || (open < key && rivals_in(&s, place, group) >> lane & 1))
+                open = 0;
+        }
+        const unsigned winners = __ballot_sync(ALL_LANES, won && accept_spike(&s, pass, own, peak));
+        if (lane == 0)
+            s.won[(int64_t)cell * s.bank.groups + group] = winners;
+    }
+}
+
+/* What a warp takes off its scores. */
+struct patch {
+    float sums[ROWS][RUNS];
+    unsigned rows; /* that have changed */
+};
+
+/* A spike as it bears on a warp's rows. */
+struct source {
+    const float *crossings;
+    gpuspk_win win;
+    unsigned rows;
+};
+
+static __device__ inline source source_of(const gpuspk_search &s, int cell, int place,
+                                          int first_row, int begin) {
+    const int group = first_row / GROUP, shift = first_row % GROUP;
+    const unsigned met = s.bank.meets[(int64_t)place * s.bank.groups + group];
+    const gpuspk_win win = s.wins[cell * s.peak_pitch + place];
+    const bool near = win.position + s.bank.length > begin &&
+                      win.position - s.bank.length + 1 < begin + GPUSPK_STRETCH;
+    return {crossings_from(&s.bank, place, group) +
+                __popc(met & ((1U << shift) - 1)) * (2 * (int64_t)s.bank.length - 1),
+            win, near ? met >> shift & ((1U << ROWS) - 1) : 0};
+}
+
+static __device__ inline void add_source(const gpuspk_search &s, const source &mine, int from,
+                                         int position, patch &p) {
+    const unsigned rows = __shfl_sync(ALL_LANES, mine.rows, from),
+                   span = 2 * (unsigned)s.bank.length - 1;
+    const float amplitude = __shfl_sync(ALL_LANES, mine.win.amplitude, from),
+                *crossings = s.bank.crossings +
+                             __shfl_sync(ALL_LANES, mine.crossings - s.bank.crossings, from);
+    const int lag = position - __shfl_sync(ALL_LANES, mine.win.position, from) + s.bank.length - 1;
+#pragma unroll
+    for (int row = 0; row < ROWS; row++) {
+        const bool met = rows >> row & 1;
+#pragma unroll
+        for (int i = 0; i < RUNS; i++)
+            p.sums[row][i] += amplitude * (met && (unsigned)(lag + i * WARP) < span
+                                               ? __ldg(crossings + (lag + i * WARP))
+                                               : 0);
+        crossings += met ? span : 0;
+    }
+    p.rows |= rows;
+}
+
+/* The lanes look up spikes side by side, and then the warp adds one after another. */
+static __device__ inline void gather(const gpuspk_search &s, int first_row, int begin, int lane,
+                                     patch &p) {
+    const int *reach = s.bank.reach + (int64_t)(first_row / GROUP) * 2,
+              groups = reach[1] - reach[0],
+              first = within(&s, begin, s.bank.length - 1, 0) >> s.cell_bits,
+              last = within(&s, begin, GPUSPK_STRETCH + s.bank.length - 2, 1) >> s.cell_bits;
+    for (int word = 0; word < (last - first + 1) * groups; word += WARP) {
+        const int cell = first + (word + lane) / groups, group = reach[0] + (word + lane) % groups;
+        for (unsigned won = cell <= last ? s.won[(int64_t)cell * s.bank.groups + group] : 0;
+             __any_sync(ALL_LANES, won != 0); won &= won - 1) {
+            const source mine =
+                won ? source_of(s, cell, group * GROUP + lowest_bit(won), first_row, begin)
+                    : source{s.bank.crossings, {0, 0}, 0};
+            for (unsigned lanes = __ballot_sync(ALL_LANES, mine.rows != 0); lanes;
+                 lanes &= lanes - 1)
+                add_source(s, mine, lowest_bit(lanes), begin + lane, p);
+        }
+    }
+}
+
+template <bool FIRST>
+static __device__ inline void apply(const gpuspk_search &s, int first_row, int position, patch &p) {
+    float *scores = s.scores + first_row * s.pitch + position;
+#pragma unroll
+    for (int row = 0; row < ROWS; row++)
+#pragma unroll
+        for (int i = 0; i < RUNS; i++)
+            if (p.rows >> row & 1 && position + i * WARP < s.positions)
+                p.sums[row][i] = scores[row * s.pitch + (int64_t)i * WARP] - p.sums[row][i];
+#pragma unroll
+    for (int row = 0; row < ROWS; row++)
+#pragma unroll
+        for (int i = 0; i < RUNS; i++) {
+            if (!(p.rows >> row & 1))
+                continue;
+            const int at = position + i * WARP;
+            uint64_t key = at < s.positions ? peak_key(&s, strength_of(&s, p.sums[row][i]), at) : 0;
+            if (!FIRST)
+                scores[row * s.pitch + (int64_t)i * WARP] = p.sums[row][i];
+            if (__any_sync(ALL_LANES, key != 0))
+                key = largest_key(key, 1 << s.cell_bits);
+            if ((at & ((1 << s.cell_bits) - 1)) == 0)
+                s.peaks[(at >> s.cell_bits) * s.peak_pitch + first_row + row] = key;
+        }
+}
+
+/* With FIRST it only finds the peaks of fresh scores. */
+template <bool FIRST>
+static __global__ void __launch_bounds__(GROUP / ROWS * WARP, 5)
+    update_scores(const __grid_constant__ gpuspk_search s, int pass) {
+    const int lane = (int)threadIdx.x % WARP, begin = (int)blockIdx.x * GPUSPK_STRETCH;
+    if (!FIRST && thread_number() == 0 && blockIdx.y == 0)
+        close_pass(s.state, pass);
+    if (!FIRST && !is_stirred(&s, begin, pass + 1))
+        return;
+    for (int row = (int)(blockIdx.y * GROUP + threadIdx.x / WARP * ROWS); row < s.bank.count;
+         row += (int)gridDim.y * GROUP) {
+        patch p = {};
+        if (FIRST)
+            p.rows = (1U << min(s.bank.count - row, ROWS)) - 1;
+        else
+            gather(s, row, begin, lane, p);
+        if (p.rows)
+            apply<FIRST>(s, row, begin + lane, p);
+    }
+}
+
+static dim3 stretches_by_groups(const gpuspk_search *s) {
+    return {blocks_for(s->positions, GPUSPK_STRETCH),
+            (unsigned)min64(s->bank.groups, MOST_BLOCKS_IN_Y)};
+}
+
+static gpuspk_status score(gpuspk_context *ctx, const gpuspk_search *s) {
+    TRY(gpuspk_cuda_score(ctx, s));
+    return s->peaks ? launch(ctx, update_scores<true>, stretches_by_groups(s), GROUP / ROWS * WARP,
+                             0, *s, 0)
+                    : GPUSPK_OK;
+}
+
+static gpuspk_status pass(gpuspk_context *ctx, const gpuspk_search *s, int32_t number) {
+    const dim3 blocks((unsigned)cells_of(s),
+                      (unsigned)min64(ceil_div(s->bank.groups, SELECT_WARPS), MOST_BLOCKS_IN_Y));
+    TRY(launch(ctx, select_winners, blocks, SELECT_WARPS * WARP, 0, *s, number));
+    return launch(ctx, update_scores<false>, stretches_by_groups(s), GROUP / ROWS * WARP, 0, *s,
+                  number);
+}
+
+const gpuspk_spikes_table gpuspk_cuda_spikes = {PASSES_PER_LOOK, score, pass, gpuspk_cuda_reference,
+                                                gpuspk_cuda_filter};

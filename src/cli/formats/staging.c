@@ -1,0 +1,141 @@
+#include "cli/formats/staging.h"
+#include "io/formats.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <ftw.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool has_files(const char *folder) {
+    DIR *listing = opendir(folder);
+    int count = 0;
+    while (listing && count < 3 && readdir(listing))
+        count++;
+    if (listing)
+        closedir(listing);
+    return !listing || count > 2;
+}
+
+static bool holds(const char *folder, const char *path) {
+    char whole[PATH_MAX];
+    if (!path || !realpath(path, whole))
+        return false;
+    for (char *end = whole + strlen(whole); end; end = strrchr(whole, '/')) {
+        *end = 0;
+        if (is_same_file(folder, *whole ? whole : "/"))
+            return true;
+    }
+    return false;
+}
+
+/* Through links, and with no slash at the end. */
+static const char *resolved(cli *c, const char *path) {
+    char whole[PATH_MAX], *plain = cli_text(c, "%s", realpath(path, whole) ? whole : path);
+    for (char *end = plain + strlen(plain); end > plain + 1 && end[-1] == '/';)
+        *--end = 0;
+    return plain;
+}
+
+static const char *beside(cli *c, const char *target, const char *kind) {
+    return cli_text(c, "%s/.gpuspk-%s-%d-%.0f", folder_of(c, target), kind, (int)getpid(),
+                    1e6 * cli_seconds());
+}
+
+staged stage_folder(cli *c, const char *target, bool force, const char *const *inputs, int count) {
+    if (access(target, F_OK) == 0 && !is_folder(target))
+        cli_fail(c, "%s is a file, not a folder", target);
+    if (holds(target, "."))
+        cli_fail(c, "%s holds the current folder, and cannot be replaced; name a new one", target);
+    for (int i = 0; i < count; i++)
+        if (holds(target, inputs[i]))
+            cli_fail(c, "%s holds the input %s, which replacing it would destroy", target,
+                     inputs[i]);
+    if (is_folder(target) && has_files(target) && !force)
+        cli_fail(c, "%s exists; --force replaces it", target);
+    staged folder = {resolved(c, target), NULL};
+    cli_note_unfinished(c, folder.path = beside(c, folder.target, "folder"));
+    if (mkdir(folder.path, 0777) != 0)
+        cli_fail(c, "%s: cannot create the folder: %s", target, strerror(errno));
+    return folder;
+}
+
+const char *staged_name(cli *c, const staged *folder, const char *name) {
+    const char *path = cli_text(c, "%s/%s", folder->path, name);
+    if (access(path, F_OK) == 0)
+        cli_fail(c, "%s/%s is the name of two outputs", folder->target, name);
+    cli_note_unfinished(c, path);
+    return path;
+}
+
+staged stage_file(cli *c, const staged *folder, const char *target) {
+    const char *parent = resolved(c, folder_of(c, target));
+    if (strcmp(basename(parent), basename(folder->target)) == 0 &&
+        is_same_file(folder_of(c, parent), folder_of(c, folder->target)))
+        return (staged){target, staged_name(c, folder, basename(target))};
+    if (holds(folder->target, parent))
+        cli_fail(c, "%s is in a folder that is about to be replaced", target);
+    check_output_folder(c, target);
+    staged file = {resolved(c, target), NULL};
+    cli_note_unfinished(c, file.path = beside(c, file.target, "file"));
+    return file;
+}
+
+static int remove_entry(const char *path, const struct stat *about, int kind, struct FTW *walk) {
+    (void)about, (void)kind, (void)walk;
+    return remove(path);
+}
+
+void publish(cli *c, const staged *folder, const staged *file) {
+    const char *old = is_folder(folder->target) ? beside(c, folder->target, "old") : NULL;
+    const bool apart = file->path && !is_same_file(folder_of(c, file->path), folder->path);
+    (void)cli_begin_saving(c); /* holds signals back */
+    if (old && rename(folder->target, old) != 0)
+        cli_fail(c, "%s: cannot replace the folder: %s", folder->target, strerror(errno));
+    if ((apart && rename(file->path, file->target) != 0) ||
+        rename(folder->path, folder->target) != 0) {
+        const int error = errno;
+        if (old)
+            rename(old, folder->target);
+        cli_fail(c, "%s: cannot put the results in place: %s", folder->target, strerror(error));
+    }
+    cli_keep_unfinished();
+    if (old && nftw(old, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) != 0)
+        cli_warn(c, "the earlier folder is left at %s: %s", old, strerror(errno));
+    cli_end_saving(c, NULL, GPUSPK_OK);
+}
+
+static void check_written(cli *c, const growing_array *array, bool written) {
+    if (!written)
+        cli_fail(c, "%s: cannot write: %s", array->name, strerror(errno));
+}
+
+/* It has the same length for any number of rows. */
+static void write_header(cli *c, const growing_array *array) {
+    char header[GPUSPK_NPY_HEADER_BYTES];
+    const int length = gpuspk_npy_header(gpuspk_npy_descr(array->dtype), array->shape[1] ? 2 : 1,
+                                         array->shape, header);
+    check_written(c, array,
+                  array->file && fseek(array->file, 0, SEEK_SET) == 0 &&
+                      fwrite(header, (size_t)length, 1, array->file) == 1);
+}
+
+growing_array begin_array(cli *c, const staged *file, gpuspk_dtype dtype, int64_t width) {
+    const growing_array array = {file->target, fopen(file->path, "wbx"), dtype, {0, width}};
+    write_header(c, &array);
+    return array;
+}
+
+void append_rows(cli *c, growing_array *array, const void *rows, int64_t count) {
+    const int64_t size = gpuspk_dtype_size(array->dtype) * max64(array->shape[1], 1);
+    check_written(c, array,
+                  fwrite(rows, (size_t)size, (size_t)count, array->file) == (size_t)count);
+    array->shape[0] += count;
+}
+
+void end_array(cli *c, growing_array *array) {
+    write_header(c, array);
+    check_written(c, array, fclose(array->file) == 0);
+}

@@ -1,0 +1,191 @@
+/* Searching a recording into a folder that Phy and SpikeInterface open. */
+#include "cli/formats/matrix.h"
+#include "cli/spikes/summary.h"
+#include "io/file.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { TIMES, TEMPLATES, CLUSTERS, AMPLITUDES, RESIDUAL, ARRAYS };
+
+typedef struct {
+    const match_job *job;
+    staged folder, residual;
+    growing_array arrays[ARRAYS];
+    summary *summary;
+} results;
+
+static void begin_arrays(cli *c, results *r) {
+    const char *const names[] = {"spike_times.npy", "spike_templates.npy", "spike_clusters.npy",
+                                 "amplitudes.npy"};
+    const gpuspk_dtype types[] = {GPUSPK_I64, GPUSPK_I32, GPUSPK_I32, GPUSPK_F32};
+    if (r->residual.path)
+        r->arrays[RESIDUAL] =
+            begin_array(c, &r->residual, GPUSPK_F32, r->job->sorter.templates.channels);
+    for (int i = 0; i < RESIDUAL; i++) {
+        const staged file = {cli_text(c, "%s/%s", r->folder.target, names[i]),
+                             staged_name(c, &r->folder, names[i])};
+        r->arrays[i] = begin_array(c, &file, types[i], 0);
+    }
+}
+
+static void store_spikes(cli *c, void *user, const found_spikes *found) {
+    results *r = user;
+    const spike_train train = found->train;
+    add_to_summary(r->summary, found);
+    append_rows(c, &r->arrays[TEMPLATES], train.templates, train.count);
+    for (int64_t i = 0; i < train.count; i++) {
+        train.times[i] += r->job->request.time_offset;
+        train.templates[i] = r->job->sorter.clusters[train.templates[i]];
+    }
+    append_rows(c, &r->arrays[TIMES], train.times, train.count);
+    append_rows(c, &r->arrays[CLUSTERS], train.templates, train.count);
+    append_rows(c, &r->arrays[AMPLITUDES], found->amplitudes, train.count);
+    if (found->residual)
+        append_rows(c, &r->arrays[RESIDUAL], found->residual, found->samples);
+}
+
+static void save_tensor(cli *c, const results *r, const char *name, const gpuspk_tensor *tensor) {
+    save_matrix(c, (matrix){.dense = (gpuspk_tensor *)tensor}, staged_name(c, &r->folder, name));
+}
+
+/* Templates are as similar as the cosine between them. */
+static void save_templates(cli *c, const results *r) {
+    const waveforms *w = &r->job->sorter.templates;
+    const int64_t square[] = {w->count, w->count};
+    gpuspk_tensor *templates = cli_own_tensor(
+                      c, new_tensor(c, GPUSPK_F32, 3, (int64_t[]){w->count, w->length, w->channels},
+                                    w->values)),
+                  *similar = cli_own_tensor(c, new_tensor(c, GPUSPK_F32, 2, square, NULL)),
+                  *norms = cli_own_tensor(
+                      c, new_tensor(c, GPUSPK_F64, 2, (int64_t[]){w->count, 1}, NULL)),
+                  *rows, *columns;
+    save_tensor(c, r, "templates.npy", templates);
+    cli_check(c, gpuspk_tensor_reshape(templates, 2, (int64_t[]){w->count, w->length * w->channels},
+                                       &rows));
+    cli_check(c, gpuspk_tensor_transpose(cli_own_tensor(c, rows), 0, 1, &columns));
+    cli_check(c, gpuspk_reduce(GPUSPK_REDUCE_NORM2, rows, 1, norms));
+    cli_check(c, gpuspk_assign_scalar(GPUSPK_ADD, 1e-30, norms));
+    cli_check(c, gpuspk_assign(GPUSPK_DIVIDE, norms, rows));
+    cli_check(c, gpuspk_matmul(1, rows, cli_own_tensor(c, columns), 0, similar));
+    save_tensor(c, r, "similar_templates.npy", similar);
+}
+
+static void save_channels(cli *c, const results *r) {
+    const match_job *job = r->job;
+    const int64_t channels = job->sorter.templates.channels;
+    const gpuspk_tensor *whitening = job->preparing.whitening, *inverse;
+    save_tensor(c, r, "channel_map.npy", job->preparing.channels);
+    save_tensor(
+        c, r, "channel_positions.npy",
+        cli_own_tensor(c, new_tensor(c, GPUSPK_F64, 2, (int64_t[]){channels, 2}, job->positions)));
+    if (!whitening) {
+        gpuspk_tensor *identity =
+            cli_own_tensor(c, new_tensor(c, GPUSPK_F64, 2, (int64_t[]){channels, channels}, NULL));
+        cli_check(c, gpuspk_identity(identity));
+        inverse = whitening = identity;
+    } else if (!(inverse = inverse_of(c, whitening))) {
+        cli_warn(c, "the whitening is singular, so there is no whitening_mat_inv.npy");
+    }
+    save_tensor(c, r, "whitening_mat.npy", whitening);
+    if (inverse)
+        save_tensor(c, r, "whitening_mat_inv.npy", inverse);
+}
+
+static void save_texts(cli *c, const results *r) {
+    const recording *source = &r->job->recording;
+    const char *type = gpuspk_dtype_name(source->dtype), *sorted = r->job->sorter.folder,
+               *groups = sorted ? file_in(c, sorted, "cluster_group.tsv") : NULL;
+    char *whole = realpath(source->path, NULL);
+    const char *params = cli_text(
+        c,
+        "dat_path = %s\nn_channels_dat = %" PRId64 "\ndtype = '%s%s'\noffset = %" PRId64
+        "\nsample_rate = %#.17g\nhp_filtered = %s\n",
+        python_string(c, whole ? whole : source->path), source->channels,
+        *type == 'f'   ? "float"
+        : *type == 'u' ? "uint"
+                       : "int",
+        type + 1, source->offset, source->rate, r->job->preparing.high_pass > 0 ? "False" : "True");
+    free(whole);
+    save_bytes(c, params, (int64_t)strlen(params), staged_name(c, &r->folder, "params.py"));
+    if (groups) {
+        char *bytes;
+        int64_t size;
+        cli_check_on(c, groups, gpuspk_read_file(groups, &bytes, &size));
+        save_bytes(c, cli_own(c, bytes), size, staged_name(c, &r->folder, "cluster_group.tsv"));
+    }
+}
+
+static json_t *residual_level(cli *c, const match_job *job, const search_totals *totals,
+                              int64_t round) {
+    const double level =
+        sqrt(fmax(totals->energy, 0) /
+             fmax((double)(job->recording.samples * job->sorter.templates.channels), 1));
+    if (job->request.rounds)
+        cli_say(c, "after %" PRId64 " rounds: %" PRId64 " spikes, residual %.6g", round,
+                totals->spikes, level);
+    return finite_or_null(level);
+}
+
+static void report(cli *c, const match_job *job, const search_totals *totals, double seconds) {
+    const recording *r = &job->recording;
+    const waveforms *w = &job->sorter.templates;
+    const double duration = (double)r->samples / r->rate;
+    if (totals->cut_short)
+        cli_warn(c,
+                 "the limit of %" PRId64 " passes left spikes unfound in %" PRId64
+                 " batches; see --passes",
+                 job->request.matching.passes, totals->cut_short);
+    if (r->samples < w->length)
+        cli_warn(c, "%s has %" PRId64 " samples, fewer than a template's %" PRId64, r->path,
+                 r->samples, w->length);
+    cli_say(c,
+            "%s: %" PRId64 " spikes of %" PRId64 " templates in %.4g s of %" PRId64
+            " channels; %.3g s, %.3g times real time",
+            job->request.output, totals->spikes, w->count, duration, w->channels, seconds,
+            duration / seconds);
+    cli_report(c, "{sI sI sI sI sf sI sI sI so sf sf}", "spikes", (json_int_t)totals->spikes,
+               "templates", (json_int_t)w->count, "channels", (json_int_t)w->channels, "samples",
+               (json_int_t)r->samples, "sample_rate", r->rate, "time_offset",
+               (json_int_t)job->request.time_offset, "passes", (json_int_t)totals->passes,
+               "batches_cut_short", (json_int_t)totals->cut_short, "noise",
+               finite_or_null(totals->noise), "seconds", seconds, "times_real_time",
+               duration / seconds);
+}
+
+void match_recording(cli *c, const match_request *request) {
+    const double start = cli_seconds();
+    match_job job = plan_match(c, request);
+    const char *const inputs[] = {job.recording.path, job.sorter.path, request->whitening};
+    results r = {&job,
+                 stage_folder(c, request->output, request->force, inputs, GPUSPK_COUNT(inputs)),
+                 .summary = start_summary(c, &job)};
+    for (int i = 0; i < GPUSPK_COUNT(inputs); i++)
+        if (is_same_file(request->residual, inputs[i]))
+            cli_fail(c, "the residual would replace the input %s", inputs[i]);
+    if (request->residual)
+        r.residual = stage_file(c, &r.folder, request->residual);
+    begin_arrays(c, &r);
+    search_totals totals = {0};
+    json_t *levels = json_array();
+    for (int64_t round = 0; round < request->rounds; round++) {
+        refine_templates(c, &job, &totals);
+        json_array_append_new(levels, residual_level(c, &job, &totals, round));
+    }
+    gpuspk_matcher *matcher = make_matcher(c, &job, false);
+    search_recording(c, &job, matcher, (spike_sink){store_spikes, &r, request->residual != NULL},
+                     &totals);
+    json_array_append_new(levels, residual_level(c, &job, &totals, request->rounds));
+    cli_report(c, "{so}", "residual_rms", levels);
+    save_summary(c, r.summary, matcher, staged_name(c, &r.folder, "summary.png"));
+    gpuspk_matcher_destroy(matcher);
+    for (int i = 0; i < ARRAYS && r.arrays[i].file; i++)
+        end_array(c, &r.arrays[i]);
+    save_templates(c, &r);
+    save_channels(c, &r);
+    save_texts(c, &r);
+    publish(c, &r.folder, &r.residual);
+    close(job.recording.descriptor);
+    report(c, &job, &totals, cli_seconds() - start);
+}

@@ -1,0 +1,52 @@
+/* Recordings: .npy, flat binary, SpikeGLX and Open Ephys. What these functions return lasts as long
+ * as the command. */
+#ifndef GPUSPK_CLI_SPIKES_RECORDING_H
+#define GPUSPK_CLI_SPIKES_RECORDING_H
+
+#include "cli/shell/shell.h"
+
+typedef struct {
+    const char *name, *path; /* of the stream, and of its samples */
+    int64_t channels, neural_count, sync_count;
+    int32_t *neural;   /* the channels that are electrodes */
+    double *positions; /* x and y of each of those in micrometres, or NULL */
+    double rate;       /* 0 if it is not known */
+    gpuspk_dtype dtype;
+    int64_t offset, stated_bytes;
+
+    /* Set by open_recording(). */
+    int64_t samples;
+    bool by_channel; /* one channel is stored after another */
+    int descriptor;
+    gpuspk_tensor *loaded; /* the whole of a file that cannot be read in pieces */
+} recording;
+
+typedef struct {
+    int64_t count;
+    recording *streams;
+} stream_list;
+
+/* What the SpikeGLX or Open Ephys header at, in or beside a path lists. None if it has none. */
+stream_list find_streams(cli *c, const char *path);
+
+/* Shows them, for `gpuspk info`. */
+void describe_streams(cli *c, const char *path);
+
+/* `flat` gives the channels, type and offset of a file that does not state them. `stream` may be
+ * NULL. The caller closes the descriptor. */
+recording open_recording(cli *c, const char *path, const char *stream, recording flat);
+
+/* Reads samples as they are stored. On failure it gives the cause, and else NULL. */
+const char *read_samples(const recording *r, int64_t first, int64_t count, char *bytes);
+
+/* A new tensor [count][channels]. */
+gpuspk_tensor *load_samples(cli *c, const recording *r, int64_t first, int64_t count);
+
+/* Hands out a range of samples in chunks, while threads read and upload the next ones. */
+typedef struct read_ahead read_ahead;
+read_ahead *start_reading(cli *c, const recording *r, int64_t begin, int64_t end);
+
+/* It lasts until the next call. After the last chunk it gives NULL, and frees the reader. */
+const gpuspk_tensor *next_chunk(cli *c, read_ahead *reader);
+
+#endif

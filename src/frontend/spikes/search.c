@@ -1,0 +1,101 @@
+/* The passes over one batch. */
+#include "frontend/assign.h"
+#include "frontend/spikes/matcher.h"
+
+#include <float.h>
+
+enum { LONGEST_CELL_BITS = 5, FEWEST_SLOTS = 1 << 12 };
+
+/* The largest f32 that is not above it, so that comparisons come out as they would in f64. */
+static float threshold_in_f32(double threshold) {
+    const float near = (float)fmin(threshold, FLT_MAX);
+    return near > threshold ? nextafterf(near, 0) : near;
+}
+
+static gpuspk_search describe_search(const gpuspk_matcher *matcher, const gpuspk_window *window,
+                                     int64_t begin, int64_t end) {
+    const gpuspk_matcher_options *options = &matcher->options;
+    const gpuspk_bank *bank = &matcher->bank;
+    return (gpuspk_search){
+        .bank = *bank,
+        .data = window->rows.data,
+        .data_pitch = window->rows.strides[1],
+        .pitch = window->rows.strides[1],
+        .positions = (int32_t)(window->held - bank->length + 1),
+        .end_bundle = (int32_t)ceil_div(bank->count, bank->members),
+        .peak_pitch = (int64_t)bank->groups * GPUSPK_TEMPLATE_GROUP + 8,
+        .cell_bits = (int)min64(bits_for(bank->length + 1) - 1, LONGEST_CELL_BITS),
+        .number_bits = bits_for(bank->count),
+        .threshold = threshold_in_f32(options->threshold),
+        .either_sign = options->polarity == GPUSPK_POLARITY_SIGNED,
+        .all_rivals = options->lockout == GPUSPK_LOCKOUT_PROBE,
+        .own = {(int32_t)(begin - window->first), (int32_t)(end - window->first)},
+        .most_passes = min64(options->passes, INT32_MAX - 64),
+        .most_spikes = options->spikes ? options->spikes : INT64_MAX};
+}
+
+/* One block, sized by the window's room, so that every batch takes the same one from the pool and
+ * a refusal names the whole need. Sets *cleared to the part that a search starts as zeros. */
+static gpuspk_status make_room(gpuspk_context *ctx, gpuspk_search *s, gpuspk_view *cleared) {
+    const int64_t cells = s->pitch >> s->cell_bits;
+    const struct {
+        void *pointer;
+        int64_t bytes;
+    } arrays[] = {{&s->state, sizeof *s->state},
+                  {&s->stirred, 4 * ceil_div(s->pitch, GPUSPK_STRETCH)},
+                  {&s->scores, 4 * s->pitch * s->bank.count},
+                  {&s->peaks, 8 * cells * s->peak_pitch},
+                  {&s->wins, 8 * cells * s->peak_pitch},
+                  {&s->won, 4 * cells * s->bank.groups}};
+    int64_t total = 0;
+    for (int i = 0; i < GPUSPK_COUNT(arrays); i++)
+        total += round_up(arrays[i].bytes, 256);
+    char *block;
+    TRY(SCRATCH(ctx, total, block));
+    for (int i = 0; i < GPUSPK_COUNT(arrays); block += round_up(arrays[i++].bytes, 256))
+        memcpy(arrays[i].pointer, &block, sizeof block);
+    *cleared = gpuspk_vector_view(s->state, GPUSPK_I32, ((char *)s->scores - (char *)s->state) / 4);
+    return GPUSPK_OK;
+}
+
+/* The pass after the last one that is allowed only looks for what is left. */
+static gpuspk_status run_passes(gpuspk_context *ctx, const gpuspk_search *s,
+                                gpuspk_search_state *state) {
+    const gpuspk_spikes_table *table = ctx->backend->spikes;
+    TRY(table->score(ctx, s));
+    int32_t pass = 0;
+    do {
+        for (int i = 0; i < table->passes_per_look && pass <= s->most_passes; i++)
+            TRY(table->pass(ctx, s, pass++));
+        TRY(gpuspk_copy_out(ctx, GPUSPK_HOST, state, s->state, sizeof *state));
+    } while (!is_settled(state, pass));
+    return GPUSPK_OK;
+}
+
+gpuspk_status gpuspk_search_batch(gpuspk_matcher *matcher, const gpuspk_window *window,
+                                  int64_t begin, int64_t end, gpuspk_spike_list *list,
+                                  gpuspk_search_state *state) {
+    gpuspk_context *ctx = matcher->object.ctx;
+    gpuspk_search s = describe_search(matcher, window, begin, end);
+    gpuspk_view cleared;
+    *state = (gpuspk_search_state){0};
+    *list = (gpuspk_spike_list){0};
+    if (s.positions < 1 || s.bank.count == 0)
+        return GPUSPK_OK;
+    TRY(make_room(ctx, &s, &cleared));
+    do { /* again, should the spikes outgrow their list */
+        s.capacity = matcher->capacity = max64(max64(matcher->capacity, 2 * state->found),
+                                               s.pitch * s.bank.count / 256 + FEWEST_SLOTS);
+        TRY(SCRATCH(ctx, s.capacity, s.keys));
+        TRY(SCRATCH(ctx, s.capacity, s.amplitudes));
+        TRY(gpuspk_view_fill(ctx, &cleared, 0));
+        TRY(run_passes(ctx, &s, state));
+    } while (state->found > s.capacity);
+    *list = (gpuspk_spike_list){s.keys, s.amplitudes, state->found, s.number_bits};
+    if (state->found < 2)
+        return GPUSPK_OK;
+    /* The list is in the order of the passes, and the sort is stable. */
+    return ctx->backend->primitives->sort(ctx, s.keys, (gpuspk_indices){s.amplitudes, GPUSPK_I32},
+                                          state->found, 0,
+                                          s.number_bits + bits_for(s.positions + 1));
+}
