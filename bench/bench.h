@@ -9,6 +9,7 @@ void bench_dense(cli *c);
 void bench_network(cli *c);
 void bench_rays(cli *c);
 void bench_sparse(cli *c);
+void bench_spikes(cli *c);
 void bench_variation(cli *c);
 
 bool on_gpu(cli *c);

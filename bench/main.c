@@ -7,6 +7,7 @@ int main(int argc, char **argv) {
         {"network", "sparse networks", bench_network},
         {"rays", "ray projection and its transpose", bench_rays},
         {"sparse", "sparse products and CG", bench_sparse},
+        {"spikes", "template matching", bench_spikes},
         {"variation", "total variation on the real aperture", bench_variation},
         {0}};
     return cli_main("gpuspk-bench",

@@ -32,7 +32,8 @@
     X(cli)                                                                                         \
     X(cli_algebra)                                                                                 \
     X(cli_sparse)                                                                                  \
-    X(cli_rays)
+    X(cli_rays)                                                                                    \
+    X(cli_spikes)
 #define DECLARE_SUITE(name) void add_##name##_tests(TCase *tests);
 EACH_SUITE(DECLARE_SUITE)
 

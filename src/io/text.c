@@ -64,10 +64,13 @@ int gpuspk_split_fields(gpuspk_span line, char separator, gpuspk_span *fields, i
     return (int)min64(filled, INT32_MAX);
 }
 
+static int in_lower_case(char letter) {
+    return letter >= 'A' && letter <= 'Z' ? letter + ('a' - 'A') : letter;
+}
+
 bool gpuspk_span_is(gpuspk_span span, const char *word) {
     for (; span.begin < span.end && *word; span.begin++, word++)
-        if ((*span.begin >= 'A' && *span.begin <= 'Z' ? *span.begin + ('a' - 'A') : *span.begin) !=
-            *word)
+        if (in_lower_case(*span.begin) != in_lower_case(*word))
             return false;
     return span.begin == span.end && !*word;
 }

@@ -187,5 +187,6 @@ void match_recording(cli *c, const match_request *request) {
     save_texts(c, &r);
     publish(c, &r.folder, &r.residual);
     close(job.recording.descriptor);
+    cli_report(c, "{sI}", "peak_bytes", (json_int_t)cli_backend(c).memory_peak);
     report(c, &job, &totals, cli_seconds() - start);
 }

@@ -3,7 +3,8 @@
  *
  * A cell's step is 1 / (s g + 4 axes t), with the dual steps s and t and a `gain` g that bounds
  * A' w^2 A from above, which makes any s and t stable. After each window of iterations they move
- * towards the ratio of how far the duals and x have travelled, by less each time. */
+ * towards the ratio of how far the duals and x have travelled, by less each time.
+ * The differences are held in a small ball, so their travel understates what t should be. */
 #ifndef GPUSPK_COMMON_SWEEPS_TV_H
 #define GPUSPK_COMMON_SWEEPS_TV_H
 
@@ -149,9 +150,9 @@ GPUSPK_INLINE void tv_differences_finish(const gpuspk_sweep_job *job, gpuspk_sol
         return;
     const double share = 0.5 * pow(0.9, (double)job->iteration / TV_WINDOW - 1);
     const double differences_moved = sqrt(sums.first);
-    adapt_step(&s->tv.data_step, s->tv.u_moved, s->tv.data_moved, share);
-    adapt_step(&s->tv.difference_step, differences_moved, s->tv.x_moved * sqrt(roughness_gain(job)),
-               share);
+    adapt_step(&s->tv.data_step, 0.5 * s->tv.u_moved, s->tv.data_moved, share);
+    adapt_step(&s->tv.difference_step, 5 * differences_moved,
+               s->tv.x_moved * sqrt(roughness_gain(job)), share);
     if (fmax(s->tv.u_moved, s->tv.data_moved) <= TV_WINDOW * job->tolerance * s->tv.data_size &&
         job->tolerance > 0)
         converge(job, s);
