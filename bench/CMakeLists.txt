@@ -34,7 +34,7 @@ if(GPUSPK_HAS_CUDA)
     gpuspk_own_cuda(gpuspk_bench_cuda)
     target_include_directories(gpuspk_bench_cuda PRIVATE . ../tests)
     target_link_libraries(gpuspk_bench PRIVATE $<TARGET_OBJECTS:gpuspk_bench_cuda>
-        CUDA::cusparse CUDA::cublas CUDA::cusolver)
+        CUDA::cusparse CUDA::cublas CUDA::cublasLt CUDA::cusolver)
     target_compile_definitions(gpuspk_bench PRIVATE HAVE_CUDA)
     set_target_properties(gpuspk_bench PROPERTIES LINKER_LANGUAGE C CUDA_ARCHITECTURES OFF)
 endif()

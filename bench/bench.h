@@ -6,6 +6,7 @@
 
 void bench_assign(cli *c);
 void bench_dense(cli *c);
+void bench_mlp(cli *c);
 void bench_network(cli *c);
 void bench_rays(cli *c);
 void bench_sparse(cli *c);

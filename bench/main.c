@@ -4,6 +4,7 @@ int main(int argc, char **argv) {
     static const cli_command commands[] = {
         {"assign", "assignment, expressions and reductions", bench_assign},
         {"dense", "the matrix product and LU", bench_dense},
+        {"mlp", "pruned perceptrons, beside dense ones", bench_mlp},
         {"network", "sparse networks", bench_network},
         {"rays", "ray projection and its transpose", bench_rays},
         {"sparse", "sparse products and CG", bench_sparse},

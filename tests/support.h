@@ -30,6 +30,7 @@
     X(network)                                                                                     \
     X(huge)                                                                                        \
     X(cli)                                                                                         \
+    X(cli_mlp)                                                                                     \
     X(cli_algebra)                                                                                 \
     X(cli_sparse)                                                                                  \
     X(cli_rays)                                                                                    \

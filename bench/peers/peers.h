@@ -68,6 +68,25 @@ typedef struct {
 
 extern const sparse_peer cusparse_products, cusparse_square, mkl_sparse, graphblas_sparse;
 
+/* y = x weights' + biases, then ReLU if asked, all in C order and in the backend's memory. */
+typedef struct {
+    int rows, inputs, outputs;
+    bool relu;
+    const float *x, *weights, *biases;
+    float *y;
+} dense_layer;
+
+/* As a sparse_peer. */
+typedef struct {
+    const char *name;
+    int methods;
+    void *(*open)(const dense_layer *layer, int method);
+    void (*run)(void *peer);
+    void (*close)(void *peer);
+} layer_peer;
+
+extern const layer_peer cublas_layer, openblas_layer;
+
 /* Enqueues a kernel of nothing but multiply-adds, and returns how many. */
 double gpu_multiply_adds(void);
 void gpu_copy(void *to, const void *from, int64_t bytes);

@@ -1,7 +1,7 @@
 /* Inference with sparse networks, in f32.
  *
  * Inputs are the rows of a matrix Y. Each layer computes Z = Y W and applies its activation.
- * A row's result does not depend on the other rows, the batch size or the thread count. */
+ * A row's result does not depend on the other rows' values. */
 #ifndef GPUSPK_NETWORK_H
 #define GPUSPK_NETWORK_H
 
@@ -19,15 +19,27 @@ typedef enum gpuspk_activation {
     GPUSPK_ACTIVATION_CHALLENGE = 2 /* Z + bias clipped to [0, cap] where abs(Z) > 1e-6, else 0 */
 } gpuspk_activation;
 
+/* The kernels among which gpuspk_network_forward() chooses for each layer, by a fixed rule on its
+ * pattern and the number of rows. They round differently. */
+typedef enum gpuspk_kernel_choice {
+    GPUSPK_KERNELS_FASTEST = 0, /* all; a layer that may run dense keeps a dense copy */
+    GPUSPK_KERNELS_SPARSE = 1,  /* all but the dense product */
+    /* Only the layer's own, as gpuspk_network_infer() always uses. A row's result then depends on
+     * neither the number of rows nor that of threads. */
+    GPUSPK_KERNELS_FIXED = 2
+} gpuspk_kernel_choice;
+
 typedef struct gpuspk_network_options {
     size_t size;
     int64_t batch_rows;          /* most rows in flight at once; 0: chosen to fit memory */
     gpuspk_progress_fn progress; /* counts input rows; with one, each batch is waited for */
     void *progress_user;
+    gpuspk_kernel_choice kernels;
+    int32_t reserved; /* must be 0 */
 } gpuspk_network_options;
 
 #define GPUSPK_NETWORK_OPTIONS_INIT                                                                \
-    { sizeof(gpuspk_network_options), 0, NULL, NULL }
+    { sizeof(gpuspk_network_options), 0, NULL, NULL, GPUSPK_KERNELS_FASTEST, 0 }
 
 typedef struct gpuspk_layer_options {
     size_t size;
@@ -76,9 +88,13 @@ gpuspk_status gpuspk_network_add_layer(gpuspk_network *network, const gpuspk_spa
 /* Gives the sizes of the whole network. */
 gpuspk_status gpuspk_network_info(const gpuspk_network *network, gpuspk_network_report *report);
 
-/* Gives the sizes and the kernel of one layer, counted from 0. */
+/* Gives the sizes and the own kernel of one layer, counted from 0. */
 gpuspk_status gpuspk_network_layer_info(const gpuspk_network *network, int64_t layer,
                                         gpuspk_layer_report *report);
+
+/* Names the kernel that gpuspk_network_forward() uses for a layer when it is given so many rows. */
+gpuspk_status gpuspk_network_layer_kernel(const gpuspk_network *network, int64_t layer,
+                                          int64_t rows, const char **name);
 
 /* Dense in and out: x is rows x inputs and y is rows x outputs, or both are vectors. Any types and
  * layouts are converted, and they may overlap. A cancelled call leaves y partly written. */

@@ -5,6 +5,7 @@
  * it is full. Dead rows so cost nothing further, and activations never travel to main memory. */
 #include "backend_omp/cpu.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { MOST_STAGES = 40 };
@@ -226,4 +227,15 @@ static gpuspk_status run(gpuspk_context *ctx, const gpuspk_packed_network *netwo
     return GPUSPK_OK;
 }
 
-const gpuspk_network_table gpuspk_omp_network = {format, best_rows, scratch_bytes, run};
+/* With few rows the dense product is bound by memory, and so loses its lead. */
+static bool runs_dense(const gpuspk_context *ctx, const gpuspk_packed_layer *layer, int64_t rows) {
+    (void)ctx;
+    const bool grouped = layer->kernel == GPUSPK_CPU_GROUPS;
+    const double terms = (double)layer->inputs * layer->outputs, many = grouped ? 0.65 : 0.27,
+                 even = rows == 1 ? fmax(many, 0.4) : many * (1 + 32 / (double)max64(rows, 16));
+    return terms >= 1 << 14 && terms * (double)rows >= 1 << 18 &&
+           packed_density(layer, grouped ? 4 : 6, GPUSPK_GROUP) >= even;
+}
+
+const gpuspk_network_table gpuspk_omp_network = {
+    format, best_rows, scratch_bytes, run, runs_dense, gpuspk_omp_splitter, gpuspk_omp_run_split};

@@ -7,6 +7,7 @@
 void command_info(cli *c);
 void command_demo(cli *c);
 void command_dnn(cli *c);
+void command_mlp(cli *c);
 void command_eval(cli *c);
 void command_matmul(cli *c);
 void command_solve(cli *c);

@@ -56,9 +56,11 @@ static gpuspk_network *load_network(cli *c, const dnn_options *given) {
                      biases.count, layers.count);
         options.bias = 0;
     }
-    gpuspk_network_options progress = {sizeof progress, 0, cli_progress_callback, c};
+    const gpuspk_network_options chosen = {
+        sizeof chosen, .progress = cli_shows_progress(c) ? cli_progress_callback : NULL,
+        .progress_user = c, .kernels = GPUSPK_KERNELS_FIXED};
     gpuspk_network *network;
-    cli_check(c, gpuspk_network_create(c->ctx, cli_shows_progress(c) ? &progress : NULL, &network));
+    cli_check(c, gpuspk_network_create(c->ctx, &chosen, &network));
     for (int64_t i = 0; i < layers.count; i++) {
         add_layer(c, network, layers.files[i].number, layers.files[i].path,
                   bias_folder ? biases.files[i].path : NULL, &options);

@@ -5,6 +5,7 @@ int main(int argc, char **argv) {
         {"info", "show the backends and the hardware", command_info},
         {"demo", "run an example on generated data", command_demo},
         {"dnn", "run a Graph Challenge sparse network", command_dnn},
+        {"mlp", "run a pruned perceptron from PyTorch", command_mlp},
         {"eval", "evaluate an element-wise expression", command_eval},
         {"matmul", "multiply two matrices", command_matmul},
         {"solve", "solve a linear system", command_solve},

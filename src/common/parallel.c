@@ -34,3 +34,17 @@ void gpuspk_parallel_queue(int workers, int64_t count, int64_t grain, gpuspk_ran
     for (int64_t begin = 0; begin < count; begin += grain)
         body(job, begin, min64(begin + grain, count), omp_get_thread_num());
 }
+
+void gpuspk_parallel_phases(int workers, int64_t phases, gpuspk_phase_fn body, const void *job) {
+    if (workers <= 1) {
+        for (int64_t phase = 0; phase < phases; phase++)
+            body(job, phase, 0);
+        return;
+    }
+#pragma omp parallel num_threads(workers)
+    for (int64_t phase = 0; phase < phases; phase++) {
+#pragma omp for schedule(static, 1)
+        for (int worker = 0; worker < workers; worker++)
+            body(job, phase, worker);
+    }
+}

@@ -24,5 +24,9 @@ void gpuspk_parallel_ranges(int workers, int64_t count, gpuspk_range_fn body, co
 void gpuspk_parallel_queue(int workers, int64_t count, int64_t grain, gpuspk_range_fn body,
                            const void *job);
 
+/* Wakes the threads once. In each phase every worker is called, and all finish before the next. */
+typedef void (*gpuspk_phase_fn)(const void *job, int64_t phase, int worker);
+void gpuspk_parallel_phases(int workers, int64_t phases, gpuspk_phase_fn body, const void *job);
+
 GPUSPK_END_C
 #endif

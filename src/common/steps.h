@@ -33,6 +33,7 @@
     X(scatter_entries)                                                                             \
     X(shift_offsets)                                                                               \
     X(take_triangle)                                                                               \
+    X(activate_rows)                                                                               \
     X(find_tiles)                                                                                  \
     X(mark_row_ends)                                                                               \
     X(examine_tiles)                                                                               \

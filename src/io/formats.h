@@ -33,6 +33,9 @@ gpuspk_status gpuspk_parse_mtx(const char *bytes, int64_t size, int threads,
 gpuspk_status gpuspk_locate_npy(char *bytes, int64_t size, gpuspk_host_array *array,
                                 int64_t *data_at);
 
+/* The value of an IEEE half. */
+double gpuspk_from_half(uint16_t bits);
+
 /* A type as NumPy names it, such as "<f4". */
 typedef struct {
     char text[8];

@@ -102,7 +102,7 @@ static void swap_bytes(char *data, int64_t count, int size) {
         }
 }
 
-static double from_half(uint16_t bits) {
+double gpuspk_from_half(uint16_t bits) {
     const int exponent = bits >> 10 & 31, fraction = bits & 1023;
     const double size = exponent == 31  ? (fraction ? NAN : INFINITY)
                         : exponent == 0 ? ldexp(fraction, -24)
@@ -114,7 +114,8 @@ static double foreign_element(const struct stored_type *type, const void *data, 
     const bool real = type->code[0] == 'f';
     switch (type->size) {
     case 1: return ((const int8_t *)data)[i];
-    case 2: return real ? from_half(((const uint16_t *)data)[i]) : ((const uint16_t *)data)[i];
+    case 2:
+        return real ? gpuspk_from_half(((const uint16_t *)data)[i]) : ((const uint16_t *)data)[i];
     case 4: return ((const uint32_t *)data)[i];
     case 8: return (double)((const uint64_t *)data)[i];
     default: return (double)((const long double *)data)[i];

@@ -7,8 +7,8 @@ enum { RESERVED_SHARED_BYTES = 3072 };
 /* Single layers drop dead rows after each of the first few, when most die, and then less often. */
 enum { EAGER_LAYERS = 16, LAYERS_PER_DROP = 8 };
 
-static gpuspk_layer_format format(const gpuspk_context *ctx, int64_t inputs, int64_t outputs,
-                                  bool grouped) {
+gpuspk_layer_format gpuspk_cuda_layer_format(const gpuspk_context *ctx, int64_t inputs,
+                                             int64_t outputs, bool grouped) {
     const int64_t room = gpu_of(ctx)->shared_bytes - RESERVED_SHARED_BYTES;
     const bool chains = chain_shared_bytes(max64(inputs, outputs)) <= room;
     if (grouped && chains)
@@ -53,18 +53,22 @@ static gpuspk_layer_format format(const gpuspk_context *ctx, int64_t inputs, int
     return {"panel-scattered", PANEL_SCATTERED, 1, 1, 4, 1, 1, 4, 1, 1, false};
 }
 
-static bool is_chain(const gpuspk_packed_layer *layer) {
-    return layer->kernel == CHAIN_GROUPS || layer->kernel == CHAIN_SCATTERED;
-}
-
 static bool is_panel(const gpuspk_packed_layer *layer) {
     return layer->kernel == PANEL_GROUPS || layer->kernel == PANEL_SCATTERED;
+}
+
+/* Between tiles of whole vectors of rows, panels let a thread store whole sectors. */
+static bool leaves_panels(const gpuspk_packed_network *network, int64_t i) {
+    const gpuspk_packed_layer *layer = &network->layers[i];
+    return is_panel(layer) || (i + 1 < network->count &&
+                               (is_panel(layer + 1) || (layer[0].kernel >= TILE_SCATTERED + 8 &&
+                                                        layer[1].kernel >= TILE_SCATTERED + 8)));
 }
 
 static int64_t buffer_floats(const gpuspk_packed_network *network, int64_t rows) {
     bool panels = false;
     for (int64_t i = 0; i < network->count && !panels; i++)
-        panels = is_panel(&network->layers[i]);
+        panels = leaves_panels(network, i);
     return panels ? round_up(rows, PANEL_ROWS) * (network->widest + 1)
                   : rows * round_up(network->widest, WARP);
 }
@@ -161,9 +165,8 @@ static gpuspk_status run_pass(run_state *run, int64_t first, int64_t end) {
     const bool due = is_chain(layer) || (end >= next_checkpoint(0) && end <= EAGER_LAYERS) ||
                      end % LAYERS_PER_DROP == 0;
     const bool drops = last || (due && end >= network->zero_stays_from);
-    const bool panels = is_panel(layer) || (!last && is_panel(&network->layers[end]));
     pass p = run->next;
-    p.out = take_buffer(run, network->layers[end - 1].outputs, panels);
+    p.out = take_buffer(run, network->layers[end - 1].outputs, leaves_panels(network, end - 1));
     if (last && !run->batch->out.data)
         p.out.data = NULL;
     p.backwards = first % 2 == 0;
@@ -216,4 +219,23 @@ static gpuspk_status run_batch(gpuspk_context *ctx, const gpuspk_packed_network 
     return gpuspk_cuda_emit_rows(ctx, &run.next, run.row_numbers, outputs);
 }
 
-const gpuspk_network_table gpuspk_cuda_network = {format, best_rows, scratch_bytes, run_batch};
+/* `many` is a kernel's rate of multiply-adds as a share of cuBLAS's. With few rows both are bound
+ * by the bytes of their weights, and a small layer by launches, of which the dense product needs
+ * two. */
+static bool runs_dense(const gpuspk_context *ctx, const gpuspk_packed_layer *layer, int64_t rows) {
+    (void)ctx;
+    const bool grouped = is_grouped(layer);
+    const double terms = (double)layer->inputs * layer->outputs,
+                 many = grouped                            ? 0.6
+                        : layer->kernel == CHAIN_SCATTERED ? 0.27
+                        : layer->kernel == PANEL_SCATTERED
+                            ? 0.05
+                            : fmin(0.21, 0.035 * (layer->kernel - TILE_SCATTERED)),
+                 even = fmax(many, fmin(0.55, many * 32 / (double)round_up(rows, 8)));
+    return terms >= 1 << 14 && terms * (double)max64(rows, 16) >= 1 << 24 &&
+           packed_density(layer, grouped ? 4 : 6, WARP) >= even;
+}
+
+const gpuspk_network_table gpuspk_cuda_network = {
+    gpuspk_cuda_layer_format, best_rows, scratch_bytes, run_batch, runs_dense, gpuspk_cuda_splitter,
+    gpuspk_cuda_run_split};

@@ -1,4 +1,4 @@
-/* Networks on the GPU: what the driver and the three families of kernels share.
+/* Networks on the GPU: what the driver and the families of kernels share.
  *
  * Live rows sit at consecutive positions of an activation buffer. A pass reads each of them from
  * its old position in one buffer, and writes it to its new position in the other. The number of
@@ -143,6 +143,14 @@ static __device__ inline float4 *shared_chunk(unsigned address) {
     return (float4 *)__cvta_shared_to_generic(address);
 }
 
+static inline bool is_chain(const gpuspk_packed_layer *layer) {
+    return layer->kernel == CHAIN_GROUPS || layer->kernel == CHAIN_SCATTERED;
+}
+
+static inline bool is_grouped(const gpuspk_packed_layer *layer) {
+    return layer->kernel == CHAIN_GROUPS || layer->kernel == PANEL_GROUPS;
+}
+
 /* Two tiles for groups, or one of twice the rows for scattered outputs. */
 static inline int64_t chain_shared_bytes(int64_t widest) {
     return 2 * round_up(widest + 1, 2) * CHAIN_ROWS * (int64_t)sizeof(float);
@@ -153,6 +161,13 @@ static inline int64_t tile_shared_bytes(int64_t inputs, int rows) {
 }
 
 extern "C" {
+gpuspk_layer_format gpuspk_cuda_layer_format(const gpuspk_context *ctx, int64_t inputs,
+                                             int64_t outputs, bool grouped);
+const char *gpuspk_cuda_splitter(const gpuspk_context *ctx, const gpuspk_packed_network *network,
+                                 const gpuspk_packed_layer *layer, int64_t rows);
+gpuspk_status gpuspk_cuda_run_split(gpuspk_context *ctx, const gpuspk_packed_network *network,
+                                    const gpuspk_network_batch *batch);
+
 gpuspk_status gpuspk_cuda_group_chain_pass(gpuspk_context *ctx, const pass *p,
                                            const gpuspk_packed_layer *layers, int count);
 gpuspk_status gpuspk_cuda_scattered_chain_pass(gpuspk_context *ctx, const pass *p,

@@ -50,18 +50,23 @@ static __global__ void __launch_bounds__(THREADS, 1)
         __syncthreads();
         unsigned live = 0;
         const int slice = (int)(threadIdx.x / WARP * gridDim.y + blockIdx.y);
-        run_scattered<ROWS>(layer, tile, plane, slice, WARPS * (int)gridDim.y,
-                            open_scattered(layer, slice),
-                            [&](int target, const row_sums<ROWS> &sums) {
+        run_scattered<ROWS>(
+            layer, tile, plane, slice, WARPS * (int)gridDim.y, open_scattered(layer, slice),
+            [&](int target, const row_sums<ROWS> &sums) {
 #pragma unroll
-                                for (int i = 0; i < ROWS; i++) {
-                                    const unsigned row = i ^ 4 * first_chunk<ROWS>();
-                                    const float x = element_in(sums.chunk[i / 4], i % 4);
-                                    live |= (x != 0 ? 1U : 0) << row;
-                                    if (out_rows[row])
-                                        __stcs(out_rows[row] + target * p.out.neuron_stride, x);
-                                }
-                            });
+                for (int i = 0; i < ROWS; i++) {
+                    const unsigned row = i ^ 4 * first_chunk<ROWS>();
+                    const float x = element_in(sums.chunk[i / 4], i % 4);
+                    live |= (x != 0 ? 1U : 0) << row;
+                    if (ROWS >= 8 && p.out.panel_stride) {
+                        if (i % 4 == 0 && out_rows[row])
+                            __stwb((float4 *)(out_rows[row] + (int64_t)target * PANEL_ROWS),
+                                   sums.chunk[i / 4]);
+                    } else if (out_rows[row]) {
+                        __stcs(out_rows[row] + target * p.out.neuron_stride, x);
+                    }
+                }
+            });
         for (int distance = WARP / 2; distance > 0; distance /= 2)
             live |= __shfl_xor_sync(ALL_LANES, live, distance);
         const int lane = (int)threadIdx.x % WARP;

@@ -107,6 +107,8 @@ typedef struct {
     int panel_rows;
     /* Returns the lanes that are not all zero, as bits. */
     uint32_t (*layer)(const gpuspk_packed_layer *layer, const float *in, float *out);
+    /* Some slices of a layer, on a panel or on one row. It does not set the neuron of zeros. */
+    void (*slices)(const gpuspk_packed_layer *part, bool one_row, const float *in, float *out);
     /* to[n][lane] = from[n][sources[lane]] for the lanes from `kept` on. */
     void (*move_lanes)(int64_t neurons, const float *from, const int32_t *sources, int kept,
                        float *to);

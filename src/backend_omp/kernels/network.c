@@ -96,7 +96,6 @@ ALWAYS_INLINE uint32_t run_layer(gpuspk_rule rule, const gpuspk_packed_layer *la
         run_scattered(rule, false, layer, in, &f);
     else
         run_scattered(rule, true, layer, in, &f);
-    out[layer->outputs] = (neuron){0};
     int32_t seen[PANEL_ROWS];
     store((float *)seen, (vec)f.seen[0]);
     store((float *)seen + LANES, (vec)f.seen[1]);
@@ -106,11 +105,54 @@ ALWAYS_INLINE uint32_t run_layer(gpuspk_rule rule, const gpuspk_packed_layer *la
     return live;
 }
 
-uint32_t ISA_NAME(layer)(const gpuspk_packed_layer *layer, const float *in, float *out) {
+static uint32_t run_panel(const gpuspk_packed_layer *layer, const float *in, float *out) {
 #define RULE_CASE(RULE)                                                                            \
     case RULE: return run_layer(RULE, layer, (const neuron *)in, (neuron *)out);
     switch (layer->rule) { GPUSPK_EACH_RULE(RULE_CASE) }
     return 0;
+}
+
+uint32_t ISA_NAME(layer)(const gpuspk_packed_layer *layer, const float *in, float *out) {
+    ((neuron *)out)[layer->outputs] = (neuron){0};
+    return run_panel(layer, in, out);
+}
+
+/* One row, with the outputs of a slice side by side. Each adds in the same order as on a panel. */
+ALWAYS_INLINE void run_row(int kernel, const gpuspk_packed_layer *layer, const float *in,
+                           float *out) {
+    typedef float four __attribute__((vector_size(16)));
+    const int64_t width = kernel == GPUSPK_CPU_GROUPS ? GPUSPK_GROUP : GPUSPK_CPU_LANES;
+    const int32_t *wide = layer->indices;
+    const uint16_t *narrow = layer->indices;
+    for (int64_t slice = 0; slice < layer->slices; slice++) {
+        four sums[GPUSPK_GROUP / 4] = {0};
+        for (int64_t step = layer->first_step[slice]; step < layer->first_step[slice + 1]; step++) {
+#define INPUT(i)                                                                                   \
+    in[kernel == GPUSPK_CPU_GROUPS      ? wide[step]                                               \
+       : kernel == GPUSPK_CPU_SCATTERED ? narrow[4 * step + (i)]                                   \
+                                        : wide[4 * step + (i)]]
+            const four x = {INPUT(0), INPUT(1), INPUT(2), INPUT(3)};
+            prefetch(layer->weights, step * width + 512);
+            UNROLL for (int i = 0; i < width / 4; i++) sums[i] +=
+                ((const four *)layer->weights)[step * width / 4 + i] * x;
+        }
+        for (int64_t i = 0, at = slice * width; i < width; i++, at++)
+            if (layer->targets[at] >= 0)
+                out[layer->targets[at]] =
+                    activate_all(layer->rule, splat(sums[i / 4][i % 4]), splat(layer->biases[at]),
+                                 splat(layer->cap))[0];
+    }
+}
+
+void ISA_NAME(slices)(const gpuspk_packed_layer *part, bool one_row, const float *in, float *out) {
+    if (!one_row)
+        run_panel(part, in, out);
+    else if (part->kernel == GPUSPK_CPU_GROUPS)
+        run_row(GPUSPK_CPU_GROUPS, part, in, out);
+    else if (part->kernel == GPUSPK_CPU_SCATTERED)
+        run_row(GPUSPK_CPU_SCATTERED, part, in, out);
+    else
+        run_row(GPUSPK_CPU_SCATTERED_WIDE, part, in, out);
 }
 
 ALWAYS_INLINE vec pick_lanes(const neuron *from, vec_mask sources) {

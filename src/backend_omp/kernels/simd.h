@@ -168,6 +168,7 @@ void KERNEL_NAME(merge_parts)(const gpuspk_ray_job *job, int64_t begin, int64_t 
 void ISA_NAME(convert)(int64_t rows, int64_t cols, gpuspk_dtype to_type, gpuspk_patch to,
                        gpuspk_dtype from_type, gpuspk_patch from);
 uint32_t ISA_NAME(layer)(const gpuspk_packed_layer *layer, const float *in, float *out);
+void ISA_NAME(slices)(const gpuspk_packed_layer *part, bool one_row, const float *in, float *out);
 void ISA_NAME(move_lanes)(int64_t neurons, const float *from, const int32_t *sources, int kept,
                           float *to);
 void ISA_NAME(score)(const gpuspk_search *search, int32_t bundle, int32_t begin, float *workspace);

@@ -27,6 +27,7 @@ const gpuspk_cpu_kernels ISA_NAME(kernels) = {
     .convert = ISA_NAME(convert),
     .panel_rows = PANEL_ROWS,
     .layer = ISA_NAME(layer),
+    .slices = ISA_NAME(slices),
     .move_lanes = ISA_NAME(move_lanes),
     .score = ISA_NAME(score),
     .select = ISA_NAME(select),

@@ -82,7 +82,7 @@ static int64_t last_number(const char *name) {
     return isdigit((unsigned char)*at) ? strtoll(at, NULL, 10) : -1;
 }
 
-static bool is_among(const char *path, const char *const *others, int count) {
+bool is_among(const char *path, const char *const *others, int count) {
     for (int i = 0; i < count; i++)
         if (is_same_file(path, others[i]))
             return true;

@@ -35,6 +35,7 @@ bool is_folder(const char *path);
 
 /* False if either is NULL or does not exist. */
 bool is_same_file(const char *a, const char *b);
+bool is_among(const char *path, const char *const *others, int count);
 
 /* The lines of a text file, which last as long as the command. */
 gpuspk_text read_text(cli *c, const char *path);

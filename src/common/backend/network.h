@@ -73,6 +73,13 @@ typedef struct {
     float *live;           /* may be NULL; per row, 1 if its result is not all zero and else 0 */
 } gpuspk_network_batch;
 
+/* The stored weights, padding included, as a share of a dense product's, which rounds the outputs
+ * up to `lanes`. */
+GPUSPK_INLINE double packed_density(const gpuspk_packed_layer *layer, int weight_bytes, int lanes) {
+    return (double)layer->bytes / weight_bytes /
+           (double)max64(layer->inputs * round_up(layer->outputs, lanes), 1);
+}
+
 typedef struct {
     /* `grouped` says whether nearly all outputs fall into groups. */
     gpuspk_layer_format (*format)(const gpuspk_context *ctx, int64_t inputs, int64_t outputs,
@@ -83,6 +90,14 @@ typedef struct {
                              int64_t rows);
     gpuspk_status (*run)(gpuspk_context *ctx, const gpuspk_packed_network *network,
                          const gpuspk_network_batch *batch);
+    /* Whether the dense product is faster. If it is for some rows, it is for the most. */
+    bool (*runs_dense)(const gpuspk_context *ctx, const gpuspk_packed_layer *layer, int64_t rows);
+    /* The name of the kernel that splits a layer of the network. NULL if its own is better. */
+    const char *(*splitter)(const gpuspk_context *ctx, const gpuspk_packed_network *network,
+                            const gpuspk_packed_layer *layer, int64_t rows);
+    /* Runs layers that it has named on up to that many rows, from dense to dense. */
+    gpuspk_status (*run_split)(gpuspk_context *ctx, const gpuspk_packed_network *network,
+                               const gpuspk_network_batch *batch);
 } gpuspk_network_table;
 
 #endif

@@ -7,15 +7,17 @@
 
 #include <stdlib.h>
 
-ASSERT_NO_TAIL_PADDING(gpuspk_network_options, progress_user);
+ASSERT_NO_TAIL_PADDING(gpuspk_network_options, reserved);
 ASSERT_NO_TAIL_PADDING(gpuspk_layer_options, cap);
 ASSERT_NO_TAIL_PADDING(gpuspk_network_report, packed_bytes);
 ASSERT_NO_TAIL_PADDING(gpuspk_layer_report, kernel);
 
 static void dispose(void *object) {
     gpuspk_network *network = object;
-    for (int64_t i = 0; i < network->packed.count; i++)
+    for (int64_t i = 0; i < network->packed.count; i++) {
         gpuspk_drop(network->records[i].buffer);
+        gpuspk_drop(network->records[i].dense);
+    }
     free(network->layers);
     free(network->records);
     free(network);
@@ -29,6 +31,11 @@ static gpuspk_status create(gpuspk_context *ctx, const gpuspk_network_options *o
     IMPORT(chosen, options);
     if (chosen.batch_rows < 0)
         return FAIL(GPUSPK_ERROR_ARGUMENT, "batch_rows is %" PRId64 ", below 0", chosen.batch_rows);
+    if ((unsigned)chosen.kernels > GPUSPK_KERNELS_FIXED)
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "kernels %d is not a gpuspk_kernel_choice",
+                    chosen.kernels);
+    if (chosen.reserved != 0)
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "reserved is %d, not 0", chosen.reserved);
     gpuspk_network *fresh;
     TRY(gpuspk_object_new(ctx, sizeof *fresh, dispose, &fresh));
     fresh->options = chosen;
@@ -125,6 +132,21 @@ static bool keeps_zero(const gpuspk_host_layer *layer, const gpuspk_packed_layer
     return true;
 }
 
+static gpuspk_status make_dense_copy(gpuspk_context *ctx, const gpuspk_host_layer *layer,
+                                     gpuspk_buffer **buffer) {
+    const int64_t weights = (int64_t)layer->outputs * layer->inputs;
+    float *values;
+    TRY(gpuspk_buffer_new(ctx, weights + layer->outputs, sizeof *values, buffer));
+    TRY(HOST_SCRATCH(ctx, weights + layer->outputs, values));
+    for (int64_t output = 0; output < layer->outputs; output++) {
+        for (int64_t i = layer->offsets[output]; i < layer->offsets[output + 1]; i++)
+            values[output * layer->inputs + layer->sources[i]] = layer->weights[i];
+        values[weights + output] = layer->biases[output];
+    }
+    return gpuspk_copy_in(ctx, (*buffer)->data, GPUSPK_HOST, values,
+                          4 * (weights + layer->outputs));
+}
+
 static gpuspk_status make_room(gpuspk_network *network) {
     if (network->packed.count < network->capacity)
         return GPUSPK_OK;
@@ -153,6 +175,11 @@ static gpuspk_status add_layer(gpuspk_network *network, const gpuspk_sparse *wei
     gpuspk_packed_layer *packed = &network->layers[all->count];
     gpuspk_layer_record *record = &network->records[all->count];
     TRY(gpuspk_pack_layer(ctx, &layer, packed, &record->buffer, &record->kernel_name));
+    record->dense = NULL;
+    if (network->options.kernels == GPUSPK_KERNELS_FASTEST &&
+        ctx->backend->network->runs_dense(ctx, packed, GPUSPK_MOST_BATCH_ROWS))
+        TRY(make_dense_copy(ctx, &layer, &record->dense));
+    gpuspk_keep(record->dense);
     gpuspk_keep(record->buffer);
     record->weights = weights->entries;
     packed->rule = simplest_rule(&layer, chosen.activation);
@@ -171,6 +198,11 @@ gpuspk_status gpuspk_network_add_layer(gpuspk_network *network, const gpuspk_spa
     PUBLIC_CALL(CONTEXT_OF(network), add_layer(network, weights, bias, options));
 }
 
+static int64_t layer_bytes(const gpuspk_network *network, int64_t layer) {
+    const gpuspk_buffer *dense = network->records[layer].dense;
+    return network->layers[layer].bytes + (dense ? dense->bytes : 0);
+}
+
 static gpuspk_status describe(const gpuspk_network *network, gpuspk_network_report *report) {
     REQUIRE(network);
     gpuspk_network_report ours = {.layers = network->packed.count,
@@ -178,7 +210,7 @@ static gpuspk_status describe(const gpuspk_network *network, gpuspk_network_repo
     for (int64_t i = 0; i < ours.layers; i++) {
         ours.inputs = network->layers[0].inputs;
         ours.outputs = network->layers[i].outputs;
-        ours.packed_bytes += network->layers[i].bytes;
+        ours.packed_bytes += layer_bytes(network, i);
     }
     return gpuspk_export_struct(&ours, sizeof ours, report);
 }
@@ -187,17 +219,22 @@ gpuspk_status gpuspk_network_info(const gpuspk_network *network, gpuspk_network_
     PUBLIC_CALL(NULL, describe(network, report));
 }
 
-static gpuspk_status describe_layer(const gpuspk_network *network, int64_t layer,
-                                    gpuspk_layer_report *report) {
+gpuspk_status gpuspk_check_layer_number(const gpuspk_network *network, int64_t layer) {
     REQUIRE(network);
     if (layer < 0 || layer >= network->packed.count)
         return FAIL(GPUSPK_ERROR_ARGUMENT,
                     "layer is %" PRId64 ", but the network has %" PRId64 " layers", layer,
                     network->packed.count);
+    return GPUSPK_OK;
+}
+
+static gpuspk_status describe_layer(const gpuspk_network *network, int64_t layer,
+                                    gpuspk_layer_report *report) {
+    TRY(gpuspk_check_layer_number(network, layer));
     const gpuspk_layer_report ours = {.inputs = network->layers[layer].inputs,
                                       .outputs = network->layers[layer].outputs,
                                       .weights = network->records[layer].weights,
-                                      .packed_bytes = network->layers[layer].bytes,
+                                      .packed_bytes = layer_bytes(network, layer),
                                       .kernel = network->records[layer].kernel_name};
     return gpuspk_export_struct(&ours, sizeof ours, report);
 }

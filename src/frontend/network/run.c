@@ -55,12 +55,8 @@ static gpuspk_status finish_batch(const gpuspk_network *network, int64_t done, i
                                   rows);
 }
 
-static gpuspk_dense_rows rows_of(const gpuspk_view *view) {
-    return (gpuspk_dense_rows){view->data, view->strides[0], view->strides[1]};
-}
-
-static gpuspk_status forward_batch(const gpuspk_network *network, const gpuspk_view *x,
-                                   const gpuspk_view *y) {
+static gpuspk_status forward_batch(const gpuspk_network *network, int64_t call_rows,
+                                   const gpuspk_view *x, const gpuspk_view *y) {
     gpuspk_context *ctx = network->object.ctx;
     gpuspk_view in, out = *y;
     if (x->shape[1] == 0) /* may have no address, which would mean sparse rows */
@@ -69,9 +65,7 @@ static gpuspk_status forward_batch(const gpuspk_network *network, const gpuspk_v
         TRY(gpuspk_view_as(ctx, x, GPUSPK_F32, &in));
     if (y->dtype != GPUSPK_F32)
         TRY(gpuspk_view_scratch(ctx, GPUSPK_F32, 2, y->shape, &out));
-    const gpuspk_network_batch batch = {
-        .rows = x->shape[0], .in = rows_of(&in), .out = rows_of(&out)};
-    TRY(ctx->backend->network->run(ctx, &network->packed, &batch));
+    TRY(gpuspk_forward_layers(network, call_rows, in, &out));
     return y->dtype == GPUSPK_F32 ? GPUSPK_OK : gpuspk_view_assign(ctx, GPUSPK_SET, &out, y);
 }
 
@@ -97,13 +91,15 @@ static gpuspk_status forward(gpuspk_network *network, const gpuspk_tensor *x, gp
     const int64_t rows = in.shape[0];
     const int64_t converted =
         (in.dtype == GPUSPK_F32 ? 0 : in.shape[1]) + (out.dtype == GPUSPK_F32 ? 0 : out.shape[1]);
-    const int64_t size = batch_size(network, rows, converted * (int64_t)sizeof(float));
+    const int64_t size =
+        batch_size(network, rows,
+                   converted * (int64_t)sizeof(float) + gpuspk_forward_row_bytes(network, rows));
     for (int64_t first = 0; first < rows; first += size) {
         const gpuspk_object *mark = ctx->temporaries;
         const int64_t count = min64(size, rows - first);
         const gpuspk_view some_in = gpuspk_view_sliced(in, 0, first, count);
         const gpuspk_view some_out = gpuspk_view_sliced(out, 0, first, count);
-        TRY(forward_batch(network, &some_in, &some_out));
+        TRY(forward_batch(network, rows, &some_in, &some_out));
         gpuspk_drop_temporaries(ctx, mark);
         TRY(finish_batch(network, first + count, rows));
     }

@@ -1,0 +1,74 @@
+/* A dense layer through cuBLASLt, with the bias and the ReLU in its epilogue. Each of its best
+ * guesses at an algorithm is a method. */
+#include "peers/gpu.cuh"
+
+#include <cublasLt.h>
+
+enum { METHODS = 6, WORKSPACE_BYTES = 32 << 20 };
+
+typedef struct {
+    dense_layer layer;
+    cublasLtMatmulDesc_t product;
+    cublasLtMatrixLayout_t weights, x, y;
+    cublasLtMatmulAlgo_t algorithm;
+} prepared;
+
+static cublasLtHandle_t handle;
+static char *workspace;
+
+static void close_layer(void *peer) {
+    prepared *p = (prepared *)peer;
+    MUST(cublasLtMatmulDescDestroy(p->product));
+    MUST(cublasLtMatrixLayoutDestroy(p->weights));
+    MUST(cublasLtMatrixLayoutDestroy(p->x));
+    MUST(cublasLtMatrixLayoutDestroy(p->y));
+    free(p);
+}
+
+static void *open_layer(const dense_layer *l, int method) {
+    if (!handle) {
+        MUST(cublasLtCreate(&handle));
+        workspace = device_array<char>(WORKSPACE_BYTES);
+    }
+    prepared *p = (prepared *)zeroed(1, sizeof *p);
+    const cublasOperation_t transposed = CUBLAS_OP_T;
+    const cublasLtEpilogue_t epilogue =
+        l->relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS;
+    const size_t room = WORKSPACE_BYTES;
+    p->layer = *l;
+    MUST(cublasLtMatmulDescCreate(&p->product, CUBLAS_COMPUTE_32F, CUDA_R_32F));
+    MUST(cublasLtMatmulDescSetAttribute(p->product, CUBLASLT_MATMUL_DESC_TRANSA, &transposed,
+                                        sizeof transposed));
+    MUST(cublasLtMatmulDescSetAttribute(p->product, CUBLASLT_MATMUL_DESC_EPILOGUE, &epilogue,
+                                        sizeof epilogue));
+    MUST(cublasLtMatmulDescSetAttribute(p->product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, &l->biases,
+                                        sizeof l->biases));
+    MUST(cublasLtMatrixLayoutCreate(&p->weights, CUDA_R_32F, l->inputs, l->outputs, l->inputs));
+    MUST(cublasLtMatrixLayoutCreate(&p->x, CUDA_R_32F, l->inputs, l->rows, l->inputs));
+    MUST(cublasLtMatrixLayoutCreate(&p->y, CUDA_R_32F, l->outputs, l->rows, l->outputs));
+    cublasLtMatmulPreference_t preference;
+    cublasLtMatmulHeuristicResult_t guesses[METHODS];
+    int count = 0;
+    MUST(cublasLtMatmulPreferenceCreate(&preference));
+    MUST(cublasLtMatmulPreferenceSetAttribute(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+                                              &room, sizeof room));
+    MUST(cublasLtMatmulAlgoGetHeuristic(handle, p->product, p->weights, p->x, p->y, p->y,
+                                        preference, METHODS, guesses, &count));
+    MUST(cublasLtMatmulPreferenceDestroy(preference));
+    if (method >= count) {
+        close_layer(p);
+        return NULL;
+    }
+    p->algorithm = guesses[method].algo;
+    return p;
+}
+
+static void run_layer(void *peer) {
+    const prepared *p = (const prepared *)peer;
+    const float one = 1, zero = 0;
+    MUST(cublasLtMatmul(handle, p->product, &one, p->layer.weights, p->weights, p->layer.x, p->x,
+                        &zero, p->layer.y, p->y, p->layer.y, p->y, &p->algorithm, workspace,
+                        WORKSPACE_BYTES, NULL));
+}
+
+const layer_peer cublas_layer = {"cuBLASLt", METHODS, open_layer, run_layer, close_layer};

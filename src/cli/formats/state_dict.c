@@ -1,0 +1,150 @@
+#include "cli/formats/state_dict.h"
+#include "cli/formats/folder.h"
+#include "cli/formats/npz.h"
+
+#include <dirent.h>
+#include <endian.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef enum { F32, F16, BF16, F64, I64, I32, U8, BOOL, STORED_TYPES } stored_type;
+static const char *const type_names[STORED_TYPES] = {"F32", "F16", "BF16", "F64",
+                                                     "I64", "I32", "U8",   "BOOL"};
+static const int type_sizes[STORED_TYPES] = {4, 2, 2, 8, 8, 4, 1, 1};
+
+static float decoded(stored_type type, const char *bytes) {
+    uint64_t bits = 0;
+    memcpy(&bits, bytes, (size_t)type_sizes[type]);
+    const union {
+        uint64_t bits;
+        double number;
+    } wide = {le64toh(bits)};
+    const union {
+        uint32_t bits;
+        float number;
+    } narrow = {(uint32_t)wide.bits << (type == BF16 ? 16 : 0)};
+    switch (type) {
+    case F32:
+    case BF16: return narrow.number;
+    case F16: return (float)gpuspk_from_half((uint16_t)wide.bits);
+    case F64: return (float)wide.number;
+    case I32: return (float)(int32_t)narrow.bits;
+    default: return (float)(int64_t)wide.bits;
+    }
+}
+
+static gpuspk_tensor *read_stored(cli *c, const char *path, const char *name, json_t *entry,
+                                  const char *data, int64_t size) {
+    const char *type_name;
+    json_t *axes;
+    json_int_t begin, end;
+    json_error_t error;
+    if (json_unpack_ex(entry, &error, 0, "{ss so s[II]}", "dtype", &type_name, "shape", &axes,
+                       "data_offsets", &begin, &end) != 0)
+        cli_fail(c, "%s: %s: %s", path, name, error.text);
+    stored_type type = F32;
+    while (type < STORED_TYPES && strcmp(type_name, type_names[type]) != 0)
+        type++;
+    if (type == STORED_TYPES)
+        cli_fail(c, "%s: %s has the type %s, not F32, F16 or BF16", path, name, type_name);
+    if (json_array_size(axes) > GPUSPK_MAX_AXES)
+        cli_fail(c, "%s: %s has %zu axes, and is no part of a linear layer", path, name,
+                 json_array_size(axes));
+    int64_t shape[GPUSPK_MAX_AXES];
+    double promised = type_sizes[type];
+    for (size_t axis = 0; axis < json_array_size(axes); axis++)
+        promised *= (double)(shape[axis] = json_integer_value(json_array_get(axes, axis)));
+    if (begin < 0 || end < begin || end > size || promised != (double)(end - begin))
+        cli_fail(c,
+                 "%s is truncated or damaged: %s needs %.0f bytes, and is said to lie from %lld to "
+                 "%lld of %" PRId64,
+                 path, name, promised, begin, end, size);
+    const int64_t count = (end - begin) / type_sizes[type];
+    float *values = cli_allocate(c, count, sizeof *values);
+    for (int64_t i = 0; i < count; i++)
+        values[i] = decoded(type, data + begin + i * type_sizes[type]);
+    gpuspk_tensor *tensor = new_tensor(c, GPUSPK_F32, (int)json_array_size(axes), shape, values);
+    free(values);
+    return tensor;
+}
+
+/* The length of a header in 8 bytes, that header in JSON, and the data. */
+static state_dict read_safetensors(cli *c, const char *path) {
+    char *bytes;
+    int64_t size;
+    uint64_t length = 0;
+    cli_check_on(c, path, gpuspk_read_file(path, &bytes, &size));
+    memcpy(&length, bytes, (size_t)min64(size, 8));
+    length = le64toh(length);
+    if (size < 9 || bytes[8] != '{')
+        cli_fail(c,
+                 "%s is not a .safetensors or .npz file; save a state dict with "
+                 "safetensors.torch.save_file",
+                 path);
+    if (length > (uint64_t)size - 8)
+        cli_fail(c, "%s is truncated inside its header", path);
+    json_error_t error;
+    json_t *header = json_loadb(bytes + 8, length, JSON_REJECT_DUPLICATES, &error), *entry;
+    if (!header)
+        cli_fail(c, "%s: its header is damaged: %s", path, error.text);
+    json_object_del(header, "__metadata__");
+    state_dict dict = {0, cli_memory(c, (int64_t)json_object_size(header), sizeof *dict.entries)};
+    const char *name;
+    json_object_foreach(header, name, entry) {
+        dict.entries[dict.count++] = (named_matrix){
+            cli_text(c, "%s", name),
+            {read_stored(c, path, name, entry, bytes + 8 + length, size - 8 - (int64_t)length),
+             NULL}};
+    }
+    json_decref(header);
+    free(bytes);
+    return dict;
+}
+
+static state_dict read_archive(cli *c, const char *path) {
+    const npz_archive archive = open_npz(c, path);
+    const state_dict dict = {archive.count, cli_memory(c, archive.count, sizeof *dict.entries)};
+    for (int64_t i = 0; i < archive.count; i++) {
+        const char *name = cli_text(c, "%s", archive.members[i].name);
+        const gpuspk_host_array array = parse_member(c, archive, name);
+        const bool turned = array.fortran_order && array.ndim == 2;
+        gpuspk_tensor *stored = new_tensor(
+            c, array.dtype, array.ndim,
+            turned ? (int64_t[]){array.shape[1], array.shape[0]} : array.shape, array.data);
+        convert_tensor(c, GPUSPK_F32, &stored);
+        dict.entries[i] = (named_matrix){name, {stored, NULL}};
+        if (turned)
+            cli_check(c, gpuspk_tensor_transpose(cli_own_tensor(c, stored), 0, 1,
+                                                 &dict.entries[i].value.dense));
+    }
+    close_npz(archive);
+    return dict;
+}
+
+static state_dict read_folder(cli *c, const char *folder, const char *const *others,
+                              int other_count) {
+    struct dirent **files;
+    const int count = scandir(folder, &files, NULL, alphasort);
+    if (count < 0)
+        cli_fail(c, "%s: cannot open the folder: %s", folder, strerror(errno));
+    state_dict dict = {0, cli_memory(c, count, sizeof *dict.entries)};
+    for (int i = 0; i < count; free(files[i++])) {
+        char *name = cli_text(c, "%s", files[i]->d_name);
+        const char *path = cli_own(c, join_path(c, folder, name));
+        if (*name == '.' || !is_matrix_name(name) || is_among(path, others, other_count))
+            continue;
+        if (strcasecmp(strrchr(name, '.'), ".gz") == 0)
+            *strrchr(name, '.') = 0;
+        *strrchr(name, '.') = 0;
+        dict.entries[dict.count++] = (named_matrix){name, load_matrix(c, path, GPUSPK_F32)};
+    }
+    free(files);
+    return dict;
+}
+
+state_dict read_state_dict(cli *c, const char *path, const char *const *others, int other_count) {
+    if (is_folder(path))
+        return read_folder(c, path, others, other_count);
+    return gpuspk_has_extension(path, ".npz") ? read_archive(c, path) : read_safetensors(c, path);
+}

@@ -1,0 +1,96 @@
+/* Choosing how each layer runs on dense rows, and running stretches of layers that agree. */
+#include "frontend/assign.h"
+#include "frontend/dense/dense.h"
+#include "frontend/network/network.h"
+
+typedef enum { OWN, SPLIT, DENSE } method;
+
+static method method_of(const gpuspk_network *network, int64_t layer, int64_t rows,
+                        const char **name) {
+    const gpuspk_context *ctx = network->object.ctx;
+    const gpuspk_network_table *table = ctx->backend->network;
+    const gpuspk_packed_layer *packed = &network->layers[layer];
+    rows = min64(max64(rows, 1), network->options.batch_rows ? network->options.batch_rows
+                                                             : GPUSPK_MOST_BATCH_ROWS);
+    *name = "dense";
+    if (network->records[layer].dense && table->runs_dense(ctx, packed, rows))
+        return DENSE;
+    if (network->options.kernels != GPUSPK_KERNELS_FIXED &&
+        (*name = table->splitter(ctx, &network->packed, packed, rows)))
+        return SPLIT;
+    *name = network->records[layer].kernel_name;
+    return OWN;
+}
+
+static gpuspk_status name_kernel(const gpuspk_network *network, int64_t layer, int64_t rows,
+                                 const char **name) {
+    TRY(gpuspk_check_layer_number(network, layer));
+    REQUIRE(name);
+    if (rows < 0)
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "rows is %" PRId64 ", below 0", rows);
+    method_of(network, layer, rows, name);
+    return GPUSPK_OK;
+}
+
+gpuspk_status gpuspk_network_layer_kernel(const gpuspk_network *network, int64_t layer,
+                                          int64_t rows, const char **name) {
+    PUBLIC_CALL(NULL, name_kernel(network, layer, rows, name));
+}
+
+/* Two buffers between stretches, and two within a split one. */
+int64_t gpuspk_forward_row_bytes(const gpuspk_network *network, int64_t call_rows) {
+    const char *name;
+    for (int64_t layer = 0; layer < network->packed.count; layer++)
+        if (method_of(network, layer, call_rows, &name) != OWN)
+            return 4 * (network->packed.widest + 1) * (int64_t)sizeof(float);
+    return 0;
+}
+
+static gpuspk_status run_dense(const gpuspk_network *network, int64_t number, const gpuspk_view *in,
+                               const gpuspk_view *out) {
+    gpuspk_context *ctx = network->object.ctx;
+    const gpuspk_packed_layer *layer = &network->layers[number];
+    const float *values = network->records[number].dense->data;
+    const gpuspk_view weights = gpuspk_view_transposed(
+        gpuspk_view_of(values, GPUSPK_F32, 2, (int64_t[]){layer->outputs, layer->inputs}), 0, 1);
+    gpuspk_view sums = *out;
+    if (!gpuspk_view_is_contiguous(out))
+        TRY(gpuspk_view_scratch(ctx, GPUSPK_F32, 2, out->shape, &sums));
+    TRY(gpuspk_view_matmul(ctx, 1, in, &weights, 0, &sums));
+    TRY(RUN_STEP(ctx, activate_rows, gpuspk_view_elements(out), sums.data,
+                 values + gpuspk_view_elements(&weights), layer->outputs, layer->rule, layer->cap));
+    return sums.data == out->data ? GPUSPK_OK : gpuspk_view_assign(ctx, GPUSPK_SET, &sums, out);
+}
+
+gpuspk_status gpuspk_forward_layers(const gpuspk_network *network, int64_t call_rows,
+                                    gpuspk_view in, const gpuspk_view *out) {
+    gpuspk_context *ctx = network->object.ctx;
+    const gpuspk_network_table *table = ctx->backend->network;
+    const gpuspk_packed_network *all = &network->packed;
+    const char *name;
+    float *between[2] = {NULL, NULL};
+    for (int64_t first = 0, end, turn = 0; first < all->count; first = end, turn ^= 1) {
+        const method chosen = method_of(network, first, call_rows, &name);
+        for (end = first + 1; chosen != DENSE && end < all->count &&
+                              method_of(network, end, call_rows, &name) == chosen;)
+            end++;
+        if (end < all->count && !between[turn])
+            TRY(SCRATCH(ctx, in.shape[0] * all->widest, between[turn]));
+        const gpuspk_view result =
+            end == all->count ? *out
+                              : gpuspk_view_of(between[turn], GPUSPK_F32, 2,
+                                               (int64_t[]){in.shape[0], all->layers[end].inputs});
+        const gpuspk_packed_network stretch = {
+            all->layers + first, end - first, all->widest, all->weights,
+            min64(max64(all->zero_stays_from, first), end) - first};
+        const gpuspk_network_batch batch = {
+            .rows = in.shape[0], .in = rows_of(&in), .out = rows_of(&result)};
+        const gpuspk_object *mark = ctx->temporaries;
+        TRY(chosen == DENSE
+                ? run_dense(network, first, &in, &result)
+                : (chosen == SPLIT ? table->run_split : table->run)(ctx, &stretch, &batch));
+        gpuspk_drop_temporaries(ctx, mark);
+        in = result;
+    }
+    return GPUSPK_OK;
+}
