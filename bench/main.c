@@ -13,5 +13,5 @@ int main(int argc, char **argv) {
         {0}};
     return cli_main("gpuspk-bench",
                     "Checks each result, then times it beside a peer and the hardware's floor.",
-                    commands, argc, argv);
+                    commands, NULL, argc, argv);
 }

@@ -9,7 +9,8 @@ function(gpuspk_own_code target)
     target_include_directories(${target} PRIVATE
         ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
     target_compile_options(${target} PRIVATE
-        "$<$<COMPILE_LANGUAGE:C>:${GPUSPK_WARNINGS};-Wmissing-prototypes;-fno-semantic-interposition>")
+        "$<$<COMPILE_LANGUAGE:C>:${GPUSPK_WARNINGS};-Wmissing-prototypes;-fno-semantic-interposition>"
+        $<$<COMPILE_LANG_AND_ID:C,Clang>:-Wno-pass-failed>) # not every simd loop becomes vector code
     if(GPUSPK_SANITIZE)
         target_compile_options(${target} PRIVATE
             "$<$<COMPILE_LANGUAGE:C>:-fsanitize=${GPUSPK_SANITIZE};-fno-sanitize-recover=all>")

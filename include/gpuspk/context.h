@@ -52,12 +52,13 @@ typedef struct gpuspk_context_report {
     int64_t memory_cached; /* bytes kept in the pool for reuse */
     int64_t memory_peak;   /* the most that has been in use at once, scratch included */
     int64_t allocations;   /* how often the pool has had to ask the backend for memory */
+    int64_t devices;       /* that CUDA sees; 0 on OpenMP */
 } gpuspk_context_report;
 
 #define GPUSPK_CONTEXT_REPORT_INIT                                                                 \
     {                                                                                              \
         sizeof(gpuspk_context_report), GPUSPK_BACKEND_DEFAULT, GPUSPK_HOST, NULL, NULL, NULL,      \
-            NULL, 0, 0, NULL, 0, 0, 0, 0, 0, 0                                                     \
+            NULL, 0, 0, NULL, 0, 0, 0, 0, 0, 0, 0                                                  \
     }
 
 /* Starts a backend. A named backend that cannot start gives GPUSPK_ERROR_UNAVAILABLE with the

@@ -21,8 +21,8 @@ typedef gpuspk_status (*gpuspk_apply_fn)(void *user, const gpuspk_tensor *x, gpu
 
 typedef struct gpuspk_operator_callbacks {
     size_t size;
-    gpuspk_dtype dtype; /* GPUSPK_F32 or GPUSPK_F64 */
-    int32_t reserved;   /* must be 0 */
+    gpuspk_dtype dtype;  /* GPUSPK_F32 or GPUSPK_F64 */
+    int32_t nonnegative; /* 1 promises that no entry is negative, so that TV takes longer steps */
     int64_t rows, cols;
     gpuspk_apply_fn apply;
     gpuspk_apply_fn apply_transposed; /* may be NULL, if only CG is to use it */

@@ -73,6 +73,7 @@ static gpuspk_status select_device(gpuspk_context *ctx) {
     if (ctx->device >= count)
         return FAIL(GPUSPK_ERROR_UNAVAILABLE, "there is no device %d among the %d that CUDA sees",
                     ctx->device, count);
+    ctx->devices = count;
     CUdevice device;
     CUcontext primary;
     CUresult result = gpu->cuDeviceGet(&device, ctx->device);

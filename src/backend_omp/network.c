@@ -231,8 +231,8 @@ static gpuspk_status run(gpuspk_context *ctx, const gpuspk_packed_network *netwo
 static bool runs_dense(const gpuspk_context *ctx, const gpuspk_packed_layer *layer, int64_t rows) {
     (void)ctx;
     const bool grouped = layer->kernel == GPUSPK_CPU_GROUPS;
-    const double terms = (double)layer->inputs * layer->outputs, many = grouped ? 0.65 : 0.27,
-                 even = rows == 1 ? fmax(many, 0.4) : many * (1 + 32 / (double)max64(rows, 16));
+    const double terms = (double)layer->inputs * layer->outputs, many = grouped ? 0.65 : 0.3,
+                 even = rows == 1 ? fmax(many, 0.45) : many * (1 + 32 / (double)max64(rows, 16));
     return terms >= 1 << 14 && terms * (double)rows >= 1 << 18 &&
            packed_density(layer, grouped ? 4 : 6, GPUSPK_GROUP) >= even;
 }

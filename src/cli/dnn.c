@@ -2,6 +2,7 @@
 #include "cli/formats/folder.h"
 #include "cli/formats/matrix.h"
 #include "cli/formats/tsv.h"
+#include "cli/team/rows.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -77,7 +78,7 @@ gpuspk_tensor *run_challenge(cli *c, gpuspk_network *network, const gpuspk_spars
     gpuspk_tensor *live;
     cli_check(c, gpuspk_network_info(network, &about));
     const double start = cli_seconds();
-    cli_check_on(c, subject, gpuspk_network_infer(network, inputs, &live, final));
+    cli_check_on(c, subject, infer_as_team(c, network, inputs, &live, final));
     cli_check(c, gpuspk_context_synchronize(c->ctx));
     const double seconds = cli_seconds() - start;
     const int64_t rows = sparse_info(c, inputs).rows, categories = tensor_info(c, live).elements;
@@ -158,11 +159,11 @@ void command_dnn(cli *c) {
     gpuspk_tensor *live =
         run_challenge(c, network, inputs, c->operands[1], given.activations ? &final : NULL);
     const row_list found = row_list_of(c, live);
-    if (given.output)
+    if (given.output && cli_leads(c))
         save_row_list(c, found, given.output);
-    if (final)
+    if (final && cli_leads(c))
         save_matrix(c, (matrix){.sparse = final}, given.activations);
-    if (given.truth)
+    if (given.truth && cli_leads(c))
         compare(c, found, truth, given.truth);
     free(found.rows);
     free(truth.rows);

@@ -14,5 +14,6 @@ int main(int argc, char **argv) {
         {"match", "find a sorter's units in a recording", command_match},
         {"convert", "convert a matrix between file formats", command_convert},
         {0}};
-    return cli_main("gpuspk", "Sparse and dense kernels on CUDA and OpenMP.", commands, argc, argv);
+    return cli_main("gpuspk", "Sparse and dense kernels on CUDA and OpenMP.", commands, NULL, argc,
+                    argv);
 }

@@ -182,8 +182,9 @@ static void save_report(cli *c, const char *output) {
 static void save_results(const inversion *v, const arguments *a, const char *rule) {
     cli *c = v->c;
     const gpuspk_tensor_report volume = volume_shape(&v->s->grid);
-    double *cells = tensor_to_host(c, v->change).values, *residuals = judge_fit(v, a, cells, rule),
-           *coverage = apply_to(v, true, NULL);
+    double *cells = cli_own(c, tensor_to_host(c, v->change).values),
+           *residuals = cli_own(c, judge_fit(v, a, cells, rule)),
+           *coverage = cli_own(c, apply_to(v, true, NULL));
     int64_t unphysical = 0;
     for (int64_t i = 0; i < volume.elements; i++) {
         cells[i] = fmin(fmax(cells[i] + v->constant, v->options.lower), v->options.upper);
@@ -195,6 +196,8 @@ static void save_results(const inversion *v, const arguments *a, const char *rul
                  "--reference-velocity",
                  unphysical);
     const image result = {v->s, cells, coverage, a->depth_down, NULL};
+    if (!cli_leads(c))
+        return;
     if (gpuspk_has_extension(a->output, ".csv"))
         tabulate_image(c, &result, a->output);
     else
@@ -206,9 +209,6 @@ static void save_results(const inversion *v, const arguments *a, const char *rul
         save_array(v, &v->s->rays, residuals, a->residuals);
     if (a->png)
         draw_images(c, &result, 1, a->png);
-    free(cells);
-    free(residuals);
-    free(coverage);
 }
 
 void command_reconstruct(cli *c) {

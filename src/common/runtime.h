@@ -41,7 +41,7 @@ struct gpuspk_context {
     int64_t references;
     gpuspk_object *temporaries;
     gpuspk_pool pool;
-    int device, threads;
+    int device, devices, threads;
     void *stream;
     int64_t memory_total;
     const char *path; /* the kernel that the last operation chose; tests check it */

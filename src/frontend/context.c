@@ -7,7 +7,7 @@
 #include <strings.h>
 
 ASSERT_NO_TAIL_PADDING(gpuspk_context_options, stream);
-ASSERT_NO_TAIL_PADDING(gpuspk_context_report, allocations);
+ASSERT_NO_TAIL_PADDING(gpuspk_context_report, devices);
 
 enum { MOST_THREADS = 1024 };
 
@@ -97,6 +97,7 @@ static gpuspk_status describe(const gpuspk_context *ctx, gpuspk_context_report *
         .memory_in_use = ctx->pool.in_use,
         .memory_cached = ctx->pool.cached,
         .memory_peak = ctx->pool.peak,
+        .devices = ctx->devices,
         .allocations = ctx->pool.allocations,
     };
     return gpuspk_export_struct(&ours, sizeof ours, report);

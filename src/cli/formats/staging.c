@@ -135,7 +135,22 @@ void append_rows(cli *c, growing_array *array, const void *rows, int64_t count) 
     array->shape[0] += count;
 }
 
+void leave_array(cli *c, growing_array *array) {
+    check_written(c, array, fclose(array->file) == 0);
+}
+
 void end_array(cli *c, growing_array *array) {
     write_header(c, array);
-    check_written(c, array, fclose(array->file) == 0);
+    leave_array(c, array);
+}
+
+growing_array join_array(cli *c, const staged *file, gpuspk_dtype dtype, int64_t width,
+                         int64_t row) {
+    const growing_array array = {file->target, fopen(file->path, "r+b"), dtype, {0, width}};
+    char header[GPUSPK_NPY_HEADER_BYTES];
+    const int length = gpuspk_npy_header(gpuspk_npy_descr(dtype), 2, array.shape, header);
+    check_written(c, &array,
+                  array.file && fseeko(array.file, length + row * width * gpuspk_dtype_size(dtype),
+                                       SEEK_SET) == 0);
+    return array;
 }

@@ -33,4 +33,9 @@ growing_array begin_array(cli *c, const staged *file, gpuspk_dtype dtype, int64_
 void append_rows(cli *c, growing_array *array, const void *rows, int64_t count);
 void end_array(cli *c, growing_array *array);
 
+/* Opens an array that another process has begun and will end, to write from a row on. */
+growing_array join_array(cli *c, const staged *file, gpuspk_dtype dtype, int64_t width,
+                         int64_t row);
+void leave_array(cli *c, growing_array *array);
+
 #endif

@@ -4,7 +4,9 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static void list_commands(FILE *to, const char *program, const char *description,
                           const cli_command *commands) {
@@ -21,8 +23,19 @@ gpuspk_context_report cli_backend(cli *c) {
 }
 
 void cli_start(cli *c) {
-    cli_check(c, gpuspk_context_create(&c->context_options, &c->ctx));
-    const gpuspk_context_report about = cli_backend(c);
+    gpuspk_context_options *options = &c->context_options;
+    cli_check(c, gpuspk_context_create(options, &c->ctx));
+    gpuspk_context_report about = cli_backend(c);
+    if (c->team.local_size > 1) { /* the ranks on a machine share out its GPUs and cores */
+        if (options->device < 0 && about.devices > 0)
+            options->device = c->team.local_rank % (int32_t)about.devices;
+        if (options->threads == 0 && !getenv("OMP_NUM_THREADS"))
+            options->threads =
+                min64(about.threads, max64(sysconf(_SC_NPROCESSORS_ONLN) / c->team.local_size, 1));
+        gpuspk_context_destroy(c->ctx);
+        cli_check(c, gpuspk_context_create(options, &c->ctx));
+        about = cli_backend(c);
+    }
     cli_report(c, "{ss ss}", "backend", about.backend_name, "device", about.device_name);
 }
 
@@ -45,19 +58,25 @@ static int run(cli *c, const cli_command *command) {
     return c->exit_status;
 }
 
-int cli_main(const char *program, const char *description, const cli_command *commands, int argc,
-             char **argv) {
+int cli_main(const char *program, const char *description, const cli_command *commands,
+             const cli_team *team, int argc, char **argv) {
     const char *name = argc > 1 ? argv[1] : "";
-    cli c = {.program = program, .argc = argc - 1, .argv = argv + 1};
+    cli c = {.program = program,
+             .team = team ? *team : (cli_team){.size = 1, .local_size = 1},
+             .argc = argc - 1,
+             .argv = argv + 1};
     for (const cli_command *command = commands; command->name; command++)
         if (strcmp(name, command->name) == 0)
             return run(&c, command);
     if (strcmp(name, "--version") == 0) {
-        printf("%s %s\n", program, gpuspk_version());
+        if (cli_leads(&c))
+            printf("%s %s\n", program, gpuspk_version());
         return 0;
     }
     const bool asked =
         strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0;
+    if (!cli_leads(&c))
+        return 0;
     if (!asked && *name)
         fprintf(stderr, "%s: there is no command \"%s\"\n", program, name);
     list_commands(asked ? stdout : stderr, program, description, commands);

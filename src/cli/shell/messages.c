@@ -9,7 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MESSAGE_BYTES = 2048 };
+enum { MESSAGE_BYTES = 2048, LEADERS_TURN = 3 };
 
 #define FORMAT_ARGUMENTS(text, format)                                                             \
     char text[MESSAGE_BYTES];                                                                      \
@@ -64,7 +64,12 @@ static json_t *json_text(char *text) {
 static _Noreturn void stop(cli *c, int exit_status, char *text) {
     cli_remove_unfinished();
     clear_progress(c);
-    fprintf(stderr, "%s %s: %s\n", c->program, c->command, text);
+    if (cli_leads(c)) {
+        fprintf(stderr, "%s %s: %s\n", c->program, c->command, text);
+    } else {
+        sleep(LEADERS_TURN); /* if it fails too, its message is enough, and ends the job */
+        fprintf(stderr, "%s %s: rank %d: %s\n", c->program, c->command, c->team.rank, text);
+    }
     if (exit_status == 2)
         fprintf(stderr, "Try \"%s %s --help\".\n", c->program, c->command);
     if (c->json) {
@@ -112,7 +117,8 @@ void cli_say(cli *c, const char *format, ...) {
 void cli_warn(cli *c, const char *format, ...) {
     FORMAT_ARGUMENTS(text, format);
     clear_progress(c);
-    fprintf(stderr, "%s %s: warning: %s\n", c->program, c->command, text);
+    if (cli_leads(c))
+        fprintf(stderr, "%s %s: warning: %s\n", c->program, c->command, text);
     if (!json_object_get(c->report, "warnings"))
         json_object_set_new(c->report, "warnings", json_array());
     json_array_append_new(json_object_get(c->report, "warnings"), json_text(text));

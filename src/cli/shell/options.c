@@ -145,10 +145,13 @@ void cli_parse(cli *c, const cli_syntax *syntax) {
     memcpy(options + own, common, sizeof common);
     read_options(c, options);
     if (given.help) {
-        show_help(c, syntax, options);
+        if (cli_leads(c))
+            show_help(c, syntax, options);
         json_decref(c->report);
         exit(0);
     }
+    c->json &= cli_leads(c);
+    c->quiet |= !cli_leads(c);
     apply_common(c, &given);
     if (c->operand_count < syntax->fewest)
         cli_misuse(c, "it needs %s", syntax->operands);

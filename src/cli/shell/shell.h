@@ -28,8 +28,18 @@ typedef struct {
     bool needs_output;
 } cli_syntax;
 
+/* The processes that share a command. Each makes the same calls of these functions, which are NULL
+ * for a team of one. The first leads: it alone speaks, and saves the results. */
+typedef struct {
+    int rank, size, local_rank, local_size; /* the last two are on this machine */
+    void (*sum)(gpuspk_dtype real, void *values, int64_t count);
+    /* Copies bytes from one rank to the leader, or from the leader to all. */
+    void (*send)(int from, void *bytes, int64_t size);
+} cli_team;
+
 typedef struct {
     const char *program, *command;
+    cli_team team;
     int argc;
     char **argv;
 
@@ -52,9 +62,28 @@ typedef struct {
     void (*run)(cli *c);
 } cli_command;
 
-/* The whole of main(). The last command has no name. */
-int cli_main(const char *program, const char *description, const cli_command *commands, int argc,
-             char **argv);
+/* The whole of main(). The last command has no name. `team` is NULL for a process alone. */
+int cli_main(const char *program, const char *description, const cli_command *commands,
+             const cli_team *team, int argc, char **argv);
+
+static inline bool cli_leads(const cli *c) {
+    return c->team.rank == 0;
+}
+
+/* Where a rank's share of some items starts. */
+static inline int64_t cli_share(const cli *c, int64_t items, int rank) {
+    return items / c->team.size * rank + min64(items % c->team.size, rank);
+}
+
+/* Replaces each rank's values by the sums over the team. */
+void cli_sum(cli *c, gpuspk_dtype real, void *values, int64_t count);
+
+/* Gives the leader all ranks' items one after another, in memory that lasts as long as the command,
+ * and sets *count to their number. The others get none. */
+void *cli_gather(cli *c, const void *items, int64_t *count, size_t size);
+
+/* The leader's text. */
+const char *cli_broadcast(cli *c, const char *text);
 
 void cli_parse(cli *c, const cli_syntax *syntax);
 

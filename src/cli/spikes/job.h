@@ -35,7 +35,7 @@ gpuspk_matcher *make_matcher(cli *c, const match_job *job, bool gradients);
 typedef struct {
     spike_train train; /* at the templates' first samples */
     float *amplitudes, *residual;
-    int64_t samples;
+    int64_t first, samples; /* of the stretch */
 } found_spikes;
 
 /* What a search adds up. */
@@ -52,6 +52,7 @@ typedef struct {
     bool wants_residual;
 } spike_sink;
 
+/* Each rank searches its own batches, as one alone would. The leader gets the totals. */
 void search_recording(cli *c, const match_job *job, gpuspk_matcher *matcher, spike_sink sink,
                       search_totals *totals);
 

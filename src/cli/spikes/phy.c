@@ -14,6 +14,7 @@ typedef struct {
     staged folder, residual;
     growing_array arrays[ARRAYS];
     summary *summary;
+    found_spikes held; /* by a rank that does not lead */
 } results;
 
 static void begin_arrays(cli *c, results *r) {
@@ -44,6 +45,52 @@ static void store_spikes(cli *c, void *user, const found_spikes *found) {
     append_rows(c, &r->arrays[AMPLITUDES], found->amplitudes, train.count);
     if (found->residual)
         append_rows(c, &r->arrays[RESIDUAL], found->residual, found->samples);
+}
+
+static void hold_column(cli *c, void *column_in_out, int64_t capacity, int64_t held,
+                        const void *more, int64_t count, int64_t size) {
+    char *column;
+    memcpy(&column, column_in_out, sizeof column);
+    if (!(column = reallocarray(column, (size_t)capacity, (size_t)size)))
+        cli_fail(c, "out of host memory for %" PRId64 " spikes", capacity);
+    memcpy(column + held * size, more, (size_t)(count * size));
+    memcpy(column_in_out, &column, sizeof column);
+}
+
+/* The residual is too large to pass through the leader, and goes straight to its place. */
+static void hold_spikes(cli *c, void *user, const found_spikes *found) {
+    results *r = user;
+    spike_train *held = &r->held.train;
+    const int64_t count = found->train.count,
+                  capacity = (int64_t)1 << bits_for(held->count + count);
+    hold_column(c, &held->times, capacity, held->count, found->train.times, count,
+                sizeof *held->times);
+    hold_column(c, &held->templates, capacity, held->count, found->train.templates, count,
+                sizeof *held->templates);
+    hold_column(c, &r->held.amplitudes, capacity, held->count, found->amplitudes, count,
+                sizeof *found->amplitudes);
+    held->count += count;
+    if (found->residual) {
+        growing_array residual = join_array(c, &r->residual, GPUSPK_F32,
+                                            r->job->sorter.templates.channels, found->first);
+        append_rows(c, &residual, found->residual, found->samples);
+        leave_array(c, &residual);
+    }
+}
+
+static void collect_spikes(cli *c, results *r) {
+    const spike_train held = r->held.train;
+    int64_t counts[] = {held.count, held.count, held.count};
+    found_spikes all = {0};
+    all.train.times = cli_gather(c, held.times, &counts[0], sizeof *held.times);
+    all.train.templates = cli_gather(c, held.templates, &counts[1], sizeof *held.templates);
+    all.amplitudes = cli_gather(c, r->held.amplitudes, &counts[2], sizeof *all.amplitudes);
+    all.train.count = counts[0];
+    if (cli_leads(c))
+        store_spikes(c, r, &all);
+    r->arrays[RESIDUAL].shape[0] = r->job->recording.samples;
+    free_spike_train(held);
+    free(r->held.amplitudes);
 }
 
 static void save_tensor(cli *c, const results *r, const char *name, const gpuspk_tensor *tensor) {
@@ -154,19 +201,36 @@ static void report(cli *c, const match_job *job, const search_totals *totals, do
                duration / seconds);
 }
 
+static void open_results(cli *c, results *r) {
+    const match_request *request = &r->job->request;
+    const char *const inputs[] = {r->job->recording.path, r->job->sorter.path, request->whitening};
+    if (is_among(request->residual, inputs, GPUSPK_COUNT(inputs)))
+        cli_fail(c, "the residual would replace the input %s", request->residual);
+    r->folder = stage_folder(c, request->output, request->force, inputs, GPUSPK_COUNT(inputs));
+    r->summary = start_summary(c, r->job);
+    if (request->residual)
+        r->residual = stage_file(c, &r->folder, request->residual);
+    begin_arrays(c, r);
+}
+
+static void close_results(cli *c, results *r, gpuspk_matcher *matcher) {
+    save_summary(c, r->summary, matcher, staged_name(c, &r->folder, "summary.png"));
+    for (int i = 0; i < ARRAYS && r->arrays[i].file; i++)
+        end_array(c, &r->arrays[i]);
+    save_templates(c, r);
+    save_channels(c, r);
+    save_texts(c, r);
+    publish(c, &r->folder, &r->residual);
+}
+
 void match_recording(cli *c, const match_request *request) {
     const double start = cli_seconds();
     match_job job = plan_match(c, request);
-    const char *const inputs[] = {job.recording.path, job.sorter.path, request->whitening};
-    results r = {&job,
-                 stage_folder(c, request->output, request->force, inputs, GPUSPK_COUNT(inputs)),
-                 .summary = start_summary(c, &job)};
-    for (int i = 0; i < GPUSPK_COUNT(inputs); i++)
-        if (is_same_file(request->residual, inputs[i]))
-            cli_fail(c, "the residual would replace the input %s", inputs[i]);
+    results r = {&job, .residual.target = request->residual};
+    if (cli_leads(c))
+        open_results(c, &r);
     if (request->residual)
-        r.residual = stage_file(c, &r.folder, request->residual);
-    begin_arrays(c, &r);
+        r.residual.path = cli_broadcast(c, r.residual.path);
     search_totals totals = {0};
     json_t *levels = json_array();
     for (int64_t round = 0; round < request->rounds; round++) {
@@ -174,18 +238,16 @@ void match_recording(cli *c, const match_request *request) {
         json_array_append_new(levels, residual_level(c, &job, &totals, round));
     }
     gpuspk_matcher *matcher = make_matcher(c, &job, false);
-    search_recording(c, &job, matcher, (spike_sink){store_spikes, &r, request->residual != NULL},
-                     &totals);
+    search_recording(
+        c, &job, matcher,
+        (spike_sink){cli_leads(c) ? store_spikes : hold_spikes, &r, request->residual != NULL},
+        &totals);
     json_array_append_new(levels, residual_level(c, &job, &totals, request->rounds));
     cli_report(c, "{so}", "residual_rms", levels);
-    save_summary(c, r.summary, matcher, staged_name(c, &r.folder, "summary.png"));
+    collect_spikes(c, &r);
+    if (cli_leads(c))
+        close_results(c, &r, matcher);
     gpuspk_matcher_destroy(matcher);
-    for (int i = 0; i < ARRAYS && r.arrays[i].file; i++)
-        end_array(c, &r.arrays[i]);
-    save_templates(c, &r);
-    save_channels(c, &r);
-    save_texts(c, &r);
-    publish(c, &r.folder, &r.residual);
     close(job.recording.descriptor);
     cli_report(c, "{sI}", "peak_bytes", (json_int_t)cli_backend(c).memory_peak);
     report(c, &job, &totals, cli_seconds() - start);

@@ -104,13 +104,11 @@ gpuspk_tensor *prepare_stretch(cli *c, const match_job *job, int64_t first, int6
     gpuspk_preprocessor_options options = job->preparing;
     gpuspk_preprocessor *preprocessor;
     gpuspk_tensor *raw = load_samples(c, &job->recording, first, count), *none, *ready;
-    const char *subject =
-        first ? cli_text(c, "%s, from sample %" PRId64 " on", job->recording.path, first)
-              : job->recording.path;
     options.batch = count + 1;
     cli_check(c,
               gpuspk_preprocessor_create(c->ctx, job->recording.channels, &options, &preprocessor));
-    cli_check_on(c, subject, gpuspk_preprocessor_push(preprocessor, raw, &none));
+    cli_check_on(c, name_from(c, &job->recording, first),
+                 gpuspk_preprocessor_push(preprocessor, raw, &none));
     cli_check(c, gpuspk_preprocessor_flush(preprocessor, &ready));
     gpuspk_preprocessor_destroy(preprocessor);
     gpuspk_tensor_destroy(none);

@@ -108,6 +108,10 @@ recording open_recording(cli *c, const char *path, const char *stream, recording
     return r;
 }
 
+const char *name_from(cli *c, const recording *r, int64_t first) {
+    return first ? cli_text(c, "%s, from sample %" PRId64 " on", r->path, first) : r->path;
+}
+
 const char *read_samples(const recording *r, int64_t first, int64_t count, char *bytes) {
     const int64_t runs = r->by_channel ? r->channels : 1,
                   step = gpuspk_dtype_size(r->dtype) * r->channels / runs;

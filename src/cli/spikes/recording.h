@@ -36,6 +36,9 @@ void describe_streams(cli *c, const char *path);
  * NULL. The caller closes the descriptor. */
 recording open_recording(cli *c, const char *path, const char *stream, recording flat);
 
+/* For messages that count samples from `first`. */
+const char *name_from(cli *c, const recording *r, int64_t first);
+
 /* Reads samples as they are stored. On failure it gives the cause, and else NULL. */
 const char *read_samples(const recording *r, int64_t first, int64_t count, char *bytes);
 

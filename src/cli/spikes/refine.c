@@ -86,8 +86,11 @@ void refine_templates(cli *c, match_job *job, search_totals *totals) {
     for (int i = 0; i < 4; i++) {
         convert_tensor(c, GPUSPK_F64, &tensors[i]);
         arrays[i] = elements_of(c, tensors[i]);
+        if (i >= 2)
+            cli_sum(c, GPUSPK_F64, arrays[i], tensor_info(c, tensors[i]).elements);
         gpuspk_tensor_destroy(tensors[i]);
     }
+    cli_sum(c, GPUSPK_F64, squares, all->count);
     for (int64_t k = 0; k < all->count; k++) {
         const int64_t w = k * rank * all->length, u = k * rank * all->channels;
         if (squares[k] > 0)

@@ -48,25 +48,24 @@ typedef struct {
     gpuspk_matcher *matcher;
     spike_sink sink;
     search_totals *totals;
+    /* This rank's spikes are from `begin` to `end`. The matcher gets the samples from `first` to
+     * `last`, and those before `warm` complete only batches of another rank. */
+    int64_t begin, end, first, warm, last;
+    int64_t prepared; /* the preprocessor's next sample */
 } searching;
 
-static void examine(cli *c, const searching *s, const gpuspk_tensor *ready) {
-    search_totals *totals = s->totals;
-    totals->energy += pow(norm_of(c, ready), 2);
-    if (totals->noise == 0 && (totals->noise = noise_of(c, ready)) > 0 &&
-        (totals->noise < 0.7 || totals->noise > 1.4))
+static void take_noise(cli *c, search_totals *totals, double noise) {
+    if (totals->noise == 0 && (totals->noise = noise) > 0 && (noise < 0.7 || noise > 1.4))
         cli_warn(c,
                  "the whitened noise is %.3g, outside 0.7 to 1.4, so the threshold is not in noise "
                  "deviations; see --whitening",
-                 totals->noise);
+                 noise);
 }
 
 /* With no samples it flushes. */
-static void match_samples(cli *c, const searching *s, gpuspk_tensor *ready) {
+static void match_samples(cli *c, const searching *s, const gpuspk_tensor *ready) {
     gpuspk_spikes spikes = GPUSPK_SPIKES_INIT;
     gpuspk_tensor *left = NULL, **residual = s->sink.wants_residual ? &left : NULL;
-    if (ready && tensor_info(c, ready).elements > 0)
-        examine(c, s, ready);
     cli_check_on(c, s->job->recording.path,
                  ready ? gpuspk_matcher_push(s->matcher, ready, residual, &spikes)
                        : gpuspk_matcher_flush(s->matcher, residual, &spikes));
@@ -74,38 +73,111 @@ static void match_samples(cli *c, const searching *s, gpuspk_tensor *ready) {
         {spikes.count, elements_of(c, spikes.times), elements_of(c, spikes.templates)},
         elements_of(c, spikes.amplitudes),
         left ? elements_of(c, left) : NULL,
+        s->first + spikes.begin,
         spikes.end - spikes.begin};
     s->totals->spikes += spikes.count;
     s->totals->passes = max64(s->totals->passes, spikes.passes);
     s->totals->cut_short += spikes.cut_short;
-    for (int64_t i = 0; i < spikes.count; i++)
+    for (int64_t i = 0; i < spikes.count; i++) {
         s->totals->energy -= (double)found.amplitudes[i] * found.amplitudes[i];
+        found.train.times[i] += s->first;
+    }
     s->sink.take(c, s->sink.user, &found);
-    cli_progress(c, s->job->request.rounds ? "searching" : "match", spikes.end,
-                 s->job->recording.samples);
+    cli_progress(c, "searching", spikes.end, s->end);
     free_spike_train(found.train);
     free(found.amplitudes);
     free(found.residual);
     gpuspk_spikes_release(&spikes);
     gpuspk_tensor_destroy(left);
-    gpuspk_tensor_destroy(ready);
+}
+
+/* A view of the samples within a range of the recording. NULL if there are none. */
+static gpuspk_tensor *part_of(cli *c, const searching *s, const gpuspk_tensor *ready, int64_t begin,
+                              int64_t end) {
+    gpuspk_tensor *part = NULL;
+    begin = max64(begin - s->prepared, 0);
+    end = min64(end - s->prepared, tensor_info(c, ready).shape[0]);
+    if (begin < end)
+        cli_check(c, gpuspk_tensor_slice(ready, 0, begin, end, 1, &part));
+    return part;
+}
+
+static void use_prepared(cli *c, searching *s, gpuspk_tensor *ready) {
+    gpuspk_tensor *own = part_of(c, s, ready, s->begin, s->end),
+                  *early = part_of(c, s, ready, s->first, s->warm),
+                  *rest = part_of(c, s, ready, s->warm, s->last);
+    if (own)
+        s->totals->energy += pow(norm_of(c, own), 2);
+    if (own && s->totals->noise == 0)
+        take_noise(c, s->totals, noise_of(c, own));
+    if (early) {
+        gpuspk_spikes others = GPUSPK_SPIKES_INIT;
+        cli_check(c, gpuspk_matcher_push(s->matcher, early, NULL, &others));
+        cli_check(c, gpuspk_matcher_reset_gradients(s->matcher));
+        gpuspk_spikes_release(&others);
+    }
+    if (rest)
+        match_samples(c, s, rest);
+    s->prepared += tensor_info(c, ready).shape[0];
+    gpuspk_tensor *const used[] = {own, early, rest, ready};
+    for (int i = 0; i < GPUSPK_COUNT(used); i++)
+        gpuspk_tensor_destroy(used[i]);
+}
+
+/* The last rank has the batches that only a flush completes. */
+static void take_share(cli *c, searching *s) {
+    gpuspk_matcher_report about = GPUSPK_MATCHER_REPORT_INIT;
+    cli_check(c, gpuspk_matcher_info(s->matcher, &about));
+    const int64_t samples = s->job->recording.samples, batch = s->job->request.matching.batch,
+                  margin = about.latency - batch, complete = max64(samples - margin, 0) / batch,
+                  batches = ceil_div(samples, batch);
+    s->begin = batch * min64(cli_share(c, batches, c->team.rank), complete);
+    s->end = c->team.rank + 1 < c->team.size
+                 ? batch * min64(cli_share(c, batches, c->team.rank + 1), complete)
+                 : samples;
+    s->first = max64(s->begin - round_up(margin, batch), 0);
+    s->warm = s->begin ? s->begin + margin : 0;
+    s->last = min64(s->end + margin, samples);
+}
+
+static void search_share(cli *c, searching *s) {
+    const recording *r = &s->job->recording;
+    gpuspk_preprocessor_report about = GPUSPK_PREPROCESSOR_REPORT_INIT;
+    gpuspk_preprocessor *preprocessor;
+    gpuspk_tensor *ready;
+    cli_check(c,
+              gpuspk_preprocessor_create(c->ctx, r->channels, &s->job->preparing, &preprocessor));
+    cli_check(c, gpuspk_preprocessor_info(preprocessor, &about));
+    const int64_t batch = s->job->preparing.batch, margin = about.latency - batch;
+    s->prepared = max64(s->first / batch * batch - round_up(margin, batch), 0);
+    const char *subject = name_from(c, r, s->prepared);
+    read_ahead *reader =
+        start_reading(c, r, s->prepared, min64(round_up(s->last, batch) + margin, r->samples));
+    for (const gpuspk_tensor *chunk; (chunk = next_chunk(c, reader));) {
+        cli_check_on(c, subject, gpuspk_preprocessor_push(preprocessor, chunk, &ready));
+        use_prepared(c, s, ready);
+    }
+    cli_check(c, gpuspk_preprocessor_flush(preprocessor, &ready));
+    use_prepared(c, s, ready);
+    if (c->team.rank + 1 == c->team.size)
+        match_samples(c, s, NULL);
+    gpuspk_preprocessor_destroy(preprocessor);
 }
 
 void search_recording(cli *c, const match_job *job, gpuspk_matcher *matcher, spike_sink sink,
                       search_totals *totals) {
-    const recording *r = &job->recording;
-    const searching s = {job, matcher, sink, totals};
-    gpuspk_preprocessor *preprocessor;
-    gpuspk_tensor *ready;
+    searching s = {job, matcher, sink, .totals = totals};
     *totals = (search_totals){.noise = totals->noise};
-    cli_check(c, gpuspk_preprocessor_create(c->ctx, r->channels, &job->preparing, &preprocessor));
-    read_ahead *reader = start_reading(c, r, 0, r->samples);
-    for (const gpuspk_tensor *chunk; (chunk = next_chunk(c, reader));) {
-        cli_check_on(c, r->path, gpuspk_preprocessor_push(preprocessor, chunk, &ready));
-        match_samples(c, &s, ready);
+    take_share(c, &s);
+    if (s.begin < s.end)
+        search_share(c, &s);
+    int64_t count = !cli_leads(c);
+    const search_totals *others = cli_gather(c, totals, &count, sizeof *totals);
+    for (int64_t i = 0; i < count; i++) {
+        totals->spikes += others[i].spikes;
+        totals->passes = max64(totals->passes, others[i].passes);
+        totals->cut_short += others[i].cut_short;
+        totals->energy += others[i].energy;
+        take_noise(c, totals, others[i].noise);
     }
-    cli_check(c, gpuspk_preprocessor_flush(preprocessor, &ready));
-    match_samples(c, &s, ready);
-    match_samples(c, &s, NULL);
-    gpuspk_preprocessor_destroy(preprocessor);
 }

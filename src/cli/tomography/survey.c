@@ -1,6 +1,7 @@
 #include "cli/tomography/survey.h"
 #include "cli/formats/columns.h"
 #include "cli/formats/matrix.h"
+#include "cli/team/rays.h"
 #include "io/file.h"
 
 #include <math.h>
@@ -199,7 +200,9 @@ gpuspk_operator *survey_operator(cli *c, const survey *s, gpuspk_dtype dtype) {
     gpuspk_tensor *to = s->given->receivers ? tensor_from_host(c, GPUSPK_F64, &s->points[1].about,
                                                                s->points[1].values)
                                             : NULL;
-    gpuspk_tensor *mask = tensor_from_host(c, GPUSPK_F64, &s->rays, s->mask);
+    double *own = own_rays(c, s->mask, s->rays.elements);
+    gpuspk_tensor *mask = tensor_from_host(c, GPUSPK_F64, &s->rays, own);
+    free(own);
     const gpuspk_rays rays = {sizeof rays, to ? NULL : from, to ? from : NULL, to, mask};
     const gpuspk_geometry_options options = {
         sizeof options,
@@ -212,16 +215,18 @@ gpuspk_operator *survey_operator(cli *c, const survey *s, gpuspk_dtype dtype) {
     cli_check_on(c, s->source,
                  gpuspk_geometry_create(c->ctx, &s->grid, &rays, &options, &geometry));
     cli_check(c, gpuspk_geometry_info(geometry, &about));
-    if (about.rays_inside == 0)
+    double inside = (double)about.rays_inside;
+    cli_sum(c, GPUSPK_F64, &inside, 1);
+    if (inside == 0)
         cli_fail(c,
                  "no ray of %s meets the grid; check its origin, spacing and shape, and the mask",
                  s->source);
     cli_check(c, gpuspk_operator_from_geometry(geometry, &op));
     cli_report(c, "{so sI sI}", "grid", grid_as_json(&s->grid), "rays", (json_int_t)about.rays,
-               "rays_inside", (json_int_t)about.rays_inside);
+               "rays_inside", (json_int_t)inside);
     gpuspk_geometry_destroy(geometry);
     gpuspk_tensor_destroy(from);
     gpuspk_tensor_destroy(to);
     gpuspk_tensor_destroy(mask);
-    return op;
+    return sum_over_team(c, op);
 }

@@ -59,8 +59,8 @@ static gpuspk_status check_callbacks(gpuspk_context *ctx, const gpuspk_operator_
     if (!is_real(given->dtype))
         return FAIL(GPUSPK_ERROR_ARGUMENT, "dtype is %s, not f32 or f64",
                     gpuspk_dtype_name(given->dtype));
-    if (given->reserved != 0)
-        return FAIL(GPUSPK_ERROR_ARGUMENT, "reserved is %d, not 0", given->reserved);
+    if ((unsigned)given->nonnegative > 1)
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "nonnegative is %d, not 0 or 1", given->nonnegative);
     if (!given->apply)
         return FAIL(GPUSPK_ERROR_ARGUMENT, "apply is NULL");
     TRY(gpuspk_check_shape(given->dtype, 1, &given->rows));
@@ -81,6 +81,7 @@ static gpuspk_status from_callback(gpuspk_context *ctx, const gpuspk_operator_ca
     TRY(gpuspk_object_new(ctx, sizeof *source, dispose, &source));
     const gpuspk_operator_kind kind = {apply, prepare, given.diagonal ? copy_diagonal : NULL};
     TRY(gpuspk_operator_new(kind, source, given.dtype, given.rows, given.cols, op));
+    (*op)->nonnegative = given.nonnegative;
     source->given = given;
     gpuspk_keep(given.diagonal);
     return GPUSPK_OK;

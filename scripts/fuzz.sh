@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# fuzz.sh BUILD SECONDS [TARGET...]: fuzzes parsers with a build that has GPUSPK_FUZZ. With 0
+# seconds it makes a short, seeded run. A finding is left in the build folder.
+set -euo pipefail
+build=$(realpath "$1")
+seconds=$2
+targets=("${@:3}")
+((${#targets[@]})) || targets=(npy mtx tables models expressions headers)
+fixtures=$(realpath "$(dirname "$0")/../tests/fixtures")
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+
+mkdir npy mtx tables models expressions headers
+printf '%%%%MatrixMarket matrix coordinate real symmetric\n%% c\n3 3 2\n1 1 2.5\n3 2 -1e3\n' >mtx/a
+printf '%%%%MatrixMarket matrix array integer general\n2 2\n1\n2\n3\n4\n' >mtx/b
+"$build/gpuspk" convert mtx/b npy/a.npy --quiet --backend omp
+printf 'Title\r\nsx;sy (m);"time"\r\n1,5;2;NA\r\n3;4;5\r\n' >tables/a
+printf '1\t2\t0.5\n3\t1\t1\n' >tables/b
+cp "$fixtures"/digits/{batch_norm,convolution}.safetensors "$fixtures"/scipy/*.npz models
+printf '\x80\0\0\0\0\0\0\0%-128s\0<\0<\0<' '{"0.weight":{"dtype":"F16","shape":[1,2],"data_offsets":[0,4]},
+"0.bias":{"dtype":"BF16","shape":[1],"data_offsets":[4,6]}}' >models/a
+printf "A += 2*exp(-B'*B')*c + where(A < 1e3, pow(B, 2), -c)" >expressions/a
+printf 'imSampRate=3e4\nnSavedChans=3\nsnsApLfSy=2,0,1\n~snsGeomMap=(N,1,0,7)(0:2:0:1)(0:5:0:1)\n' >headers/a
+printf '{"continuous":[{"folder_name":"a/","sample_rate":1,"num_channels":1,"channels":[{"channel_name":"CH1"}]}]}' >headers/b
+printf "dat_path = ['x']\nn_channels_dat = 3\n" >headers/c
+
+# A refusal ends the real program, so it frees nothing. Fresh processes keep that from adding up.
+length=(-fork=1 -ignore_ooms=0 -ignore_timeouts=0 -max_total_time="$seconds")
+((seconds)) || length=(-seed=1 -runs=3000)
+for target in "${targets[@]}"; do
+    GPUSPK_FUZZ=$target ASAN_OPTIONS=detect_leaks=0 "$build/gpuspk-fuzz" "${length[@]}" -max_len=4096 \
+        -timeout=10 -malloc_limit_mb=256 -rss_limit_mb=4096 -close_fd_mask=3 \
+        -artifact_prefix="$build/$target-" "$target" 2>log || { tail -n 60 log; exit 1; }
+    echo "$target: $(grep '^#[0-9]' log | tail -n 1)"
+done

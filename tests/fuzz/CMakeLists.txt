@@ -1,0 +1,12 @@
+# Only the parsers count their coverage, so that the test suite of the same build keeps its speed.
+file(GLOB parsers ${PROJECT_SOURCE_DIR}/src/io/*.c ${PROJECT_SOURCE_DIR}/src/frontend/expr/*.c
+    ${PROJECT_SOURCE_DIR}/src/cli/formats/*.c ${PROJECT_SOURCE_DIR}/src/cli/spikes/*.c)
+set_source_files_properties(${parsers} TARGET_DIRECTORY gpuspk gpuspk_commands
+    PROPERTIES COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
+
+add_executable(gpuspk_fuzz fuzz.c)
+gpuspk_own_code(gpuspk_fuzz)
+target_link_libraries(gpuspk_fuzz PRIVATE gpuspk_commands)
+target_link_options(gpuspk_fuzz PRIVATE -fsanitize=fuzzer LINKER:--wrap=_exit)
+set_target_properties(gpuspk_fuzz PROPERTIES
+    OUTPUT_NAME gpuspk-fuzz RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,0 +1,130 @@
+/* libFuzzer's entry for every parser. GPUSPK_FUZZ names one, and files go to the current folder.
+ * Where the program would end with a message, it goes on to the next input instead. */
+#include "cli/formats/columns.h"
+#include "cli/formats/perceptron.h"
+#include "cli/formats/settings.h"
+#include "cli/formats/tsv.h"
+#include "cli/spikes/recording.h"
+
+#include <setjmp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+_Noreturn void __real__exit(int status);
+_Noreturn void __wrap__exit(int status);
+
+static jmp_buf refusal;
+static _Thread_local bool parsing;
+
+/* A sanitizer's report ends the process by a system call of its own. */
+void __wrap__exit(int status) {
+    if (parsing)
+        longjmp(refusal, 1);
+    __real__exit(status);
+}
+
+static const char *file_of(cli *c, const char *extension, const uint8_t *bytes, size_t size) {
+    const char *path = cli_text(c, "input.%s", extension);
+    FILE *file = fopen(path, "wb");
+    if (!file || fwrite(bytes, 1, size, file) != size || fclose(file) != 0)
+        abort();
+    return path;
+}
+
+static void parse_matrix(cli *c, const char *path) {
+    destroy_matrix(load_matrix(c, path, GPUSPK_DTYPE_AUTO));
+}
+
+static void parse_npy(cli *c, const char *path) {
+    gpuspk_tensor *tensor;
+    if (gpuspk_tensor_load(c->ctx, path, NULL, &tensor) == GPUSPK_OK)
+        gpuspk_tensor_destroy(tensor);
+    const recording r = open_recording(c, path, NULL, (recording){0});
+    gpuspk_tensor_destroy(load_samples(c, &r, 0, r.samples));
+}
+
+static void parse_columns(cli *c, const char *path) {
+    const column_table table = open_columns(c, path);
+    const int columns[] = {0, (int)max64(find_named_column(c, &table, "time"), table.cols - 1)};
+    free(read_columns(c, &table, columns, 2, true));
+    close_columns(table);
+}
+
+static void parse_row_list(cli *c, const char *path) {
+    free(load_row_list(c, path).rows);
+}
+
+static void parse_model(cli *c, const char *path) {
+    gpuspk_network_destroy(
+        make_perceptron(c, path, read_state_dict(c, path, NULL, 0), true, NULL).network);
+}
+
+static void parse_params(cli *c, const char *path) {
+    const settings params = {path, read_text(c, path)};
+    const char *name = setting(c, &params, "dat_path");
+    python_string(c, name ? name : "");
+    number_setting(c, &params, "n_channels_dat", true, 0);
+}
+
+static void parse_expression(cli *c, const char *path) {
+    gpuspk_expr *expr;
+    gpuspk_expr_report about = GPUSPK_EXPR_REPORT_INIT;
+    gpuspk_binding bindings[GPUSPK_EXPR_MAX_NAMES];
+    cli_check(c, gpuspk_expr_create(c->ctx, read_text(c, path).rest.begin, &expr));
+    cli_check(c, gpuspk_expr_info(expr, &about));
+    gpuspk_tensor *square =
+        cli_own_tensor(c, new_tensor(c, GPUSPK_F32, 2, (int64_t[]){3, 3}, NULL));
+    for (int64_t i = 0; i < about.name_count; i++)
+        bindings[i] = (gpuspk_binding){about.names[i], i % 3 == 2 ? NULL : square, 2};
+    (void)gpuspk_expr_run(expr, bindings, about.name_count);
+    gpuspk_expr_destroy(expr);
+}
+
+static const struct {
+    const char *target, *extension;
+    void (*parse)(cli *c, const char *path);
+} parsers[] = {{"npy", "npy", parse_npy},
+               {"mtx", "mtx", parse_matrix},
+               {"tables", "tsv", parse_matrix},
+               {"tables", "csv", parse_columns},
+               {"tables", "txt", parse_row_list},
+               {"models", "safetensors", parse_model},
+               {"models", "npz", parse_model},
+               {"models", "npz", parse_matrix},
+               {"expressions", "txt", parse_expression},
+               {"headers", "meta", describe_streams},
+               {"headers", "oebin", describe_streams},
+               {"headers", "py", parse_params}};
+
+static void try_parser(int number, const uint8_t *bytes, size_t size) {
+    static cli c;
+    c = (cli){
+        "gpuspk",
+        "fuzz",
+        {.size = 1, .local_size = 1},
+        .quiet = true,
+        .report = json_object(),
+        .context_options = {sizeof c.context_options, GPUSPK_BACKEND_OMP, -1, 1, 4 << 20, NULL}};
+    cli_start(&c);
+    const int first_descriptor = dup(STDERR_FILENO);
+    close(first_descriptor);
+    parsing = true;
+    if (setjmp(refusal) == 0)
+        parsers[number].parse(&c, file_of(&c, parsers[number].extension, bytes, size));
+    parsing = false;
+    close(first_descriptor); /* in case the parser left its file open */
+    cli_let_go(&c);
+    gpuspk_context_destroy(c.ctx);
+    json_decref(c.report);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
+    const char *target = getenv("GPUSPK_FUZZ");
+    for (int i = 0; i < GPUSPK_COUNT(parsers); i++)
+        if (!target || strcmp(target, parsers[i].target) == 0)
+            try_parser(i, bytes, size);
+    return 0;
+}
