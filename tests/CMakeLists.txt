@@ -13,7 +13,14 @@ set_target_properties(gpuspk_tests PROPERTIES
 add_custom_command(TARGET gpuspk_tests POST_BUILD COMMAND ${CMAKE_COMMAND} -E copy_directory
     ${CMAKE_CURRENT_SOURCE_DIR}/fixtures ${PROJECT_BINARY_DIR}/fixtures)
 add_dependencies(gpuspk_tests gpuspk_cli)
+foreach(function object_new host_scratch host_resize) # test_faults.c makes them fail
+    target_link_options(gpuspk_tests PRIVATE LINKER:--wrap=gpuspk_${function})
+endforeach()
 if(GPUSPK_HAS_CUDA)
+    add_library(gpuspk_tests_cuda OBJECT callers_kernel.cu)
+    gpuspk_own_cuda(gpuspk_tests_cuda)
+    target_link_libraries(gpuspk_tests PRIVATE $<TARGET_OBJECTS:gpuspk_tests_cuda> CUDA::cudart_static)
+    set_target_properties(gpuspk_tests PROPERTIES LINKER_LANGUAGE C CUDA_ARCHITECTURES OFF)
     target_compile_definitions(gpuspk_tests PRIVATE HAVE_CUDA)
     target_include_directories(gpuspk_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 endif()

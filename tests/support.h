@@ -28,8 +28,11 @@
     X(preprocessor)                                                                                \
     X(io)                                                                                          \
     X(network)                                                                                     \
+    X(streams)                                                                                     \
+    X(faults)                                                                                      \
     X(huge)                                                                                        \
     X(cli)                                                                                         \
+    X(cli_mpi)                                                                                     \
     X(cli_mlp)                                                                                     \
     X(cli_algebra)                                                                                 \
     X(cli_sparse)                                                                                  \

@@ -1,9 +1,5 @@
 #include "support.h"
 
-#ifdef HAVE_CUDA
-#include <cuda_runtime_api.h>
-#endif
-
 START_TEST(backend_follows_options_then_environment) {
     gpuspk_context_options options = GPUSPK_CONTEXT_OPTIONS_INIT;
     gpuspk_context_report about = GPUSPK_CONTEXT_REPORT_INIT;
@@ -105,28 +101,6 @@ START_TEST(pool_reuses_memory_and_keeps_the_limit) {
 }
 END_TEST
 
-START_TEST(a_new_stream_waits_for_the_old) {
-    if (!on_gpu())
-        SKIP("streams need the CUDA backend");
-#ifdef HAVE_CUDA
-    cudaStream_t streams[2];
-    gpuspk_tensor *tensor = tensor_of(GPUSPK_F32, 1, &(int64_t){1 << 24}, NULL);
-    for (int i = 0; i < 2; i++)
-        ck_assert(cudaStreamCreateWithFlags(&streams[i], cudaStreamNonBlocking) == cudaSuccess);
-    for (int round = 0; round < 40; round++) {
-        OK(gpuspk_context_set_stream(ctx, streams[round % 2]));
-        OK(gpuspk_assign_scalar(GPUSPK_ADD, 1, tensor));
-    }
-    OK(gpuspk_context_set_stream(ctx, NULL));
-    const long double *values = values_of(sliced(tensor, 0, 0, 1 << 24, 1 << 12));
-    for (int i = 0; i < 1 << 12; i++)
-        EXPECT(values[i] == 40, "an addition was lost");
-    for (int i = 0; i < 2; i++)
-        ck_assert(cudaStreamDestroy(streams[i]) == cudaSuccess);
-#endif
-}
-END_TEST
-
 void add_context_tests(TCase *tests) {
     tcase_add_test(tests, backend_follows_options_then_environment);
     tcase_add_test(tests, only_auto_falls_back);
@@ -134,5 +108,4 @@ void add_context_tests(TCase *tests) {
     tcase_add_test(tests, structs_are_used_up_to_their_size);
     tcase_add_test(tests, handles_outlive_their_context_and_do_not_mix);
     tcase_add_test(tests, pool_reuses_memory_and_keeps_the_limit);
-    tcase_add_test(tests, a_new_stream_waits_for_the_old);
 }

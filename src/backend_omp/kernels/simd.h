@@ -38,7 +38,11 @@ typedef int32_t real_bits;
 #define KERNEL_NAME(name) JOIN(ISA_NAME(name), REAL_NAME)
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+#ifdef __clang__ /* which would unroll before it inlines, when the counts are not yet known */
+#define UNROLL _Pragma("clang loop unroll(full)")
+#else
 #define UNROLL _Pragma("GCC unroll 16")
+#endif
 
 typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
 typedef real_bits vec_mask __attribute__((vector_size(VECTOR_BYTES)));
