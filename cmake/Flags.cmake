@@ -11,6 +11,8 @@ function(gpuspk_own_code target)
     target_compile_options(${target} PRIVATE
         "$<$<COMPILE_LANGUAGE:C>:${GPUSPK_WARNINGS};-Wmissing-prototypes;-fno-semantic-interposition>"
         $<$<COMPILE_LANG_AND_ID:C,Clang>:-Wno-pass-failed>) # not every simd loop becomes vector code
+    # A parent project that sets no build type would otherwise get unoptimised kernels.
+    target_compile_options(${target} PRIVATE "$<$<CONFIG:>:-O3;-DNDEBUG>")
     if(GPUSPK_SANITIZE)
         target_compile_options(${target} PRIVATE
             "$<$<COMPILE_LANGUAGE:C>:-fsanitize=${GPUSPK_SANITIZE};-fno-sanitize-recover=all>")

@@ -8,6 +8,11 @@ file(GLOB omp_sources CONFIGURE_DEPENDS src/backend_omp/*.c)
 add_library(gpuspk ${sources} ${omp_sources})
 add_library(gpuspk::gpuspk ALIAS gpuspk)
 gpuspk_own_code(gpuspk)
+if(BUILD_SHARED_LIBS)
+    # The API only grows, so the name stays. The CUDA runtime inside must not meet the caller's.
+    set_target_properties(gpuspk PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+    target_link_options(gpuspk PRIVATE LINKER:--exclude-libs,ALL)
+endif()
 target_include_directories(gpuspk INTERFACE
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 separate_arguments(openmp_flags UNIX_COMMAND "${OpenMP_C_FLAGS}")

@@ -12,13 +12,15 @@ trap 'rm -rf "$scratch"' EXIT
 git ls-files -z '*.c' '*.h' '*.cu' '*.cuh' | xargs -0 clang-format --dry-run --Werror
 git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck -x
 
-# Each C file once: the CPU kernels as they are compiled for AVX2 and f32.
+# Each C file once: the CPU kernels as they are compiled for AVX2 and f32. The analyser has a budget
+# for each function, since its default takes several minutes.
 jq 'map(select((.file | endswith(".c")) and
                (.command | test("ISA=(baseline|avx512)|BITS=64") | not))) | unique_by(.file)' \
     "$build_folder/compile_commands.json" >"$scratch/compile_commands.json"
 jq -r '.[].file' "$scratch/compile_commands.json" |
     xargs -d '\n' -P "$(nproc)" -n 1 clang-tidy --quiet -p "$scratch" \
-        --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
+        --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics \
+        --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=40000}
 
 nvcc=$(sed -n 's/^GPUSPK_NVCC:FILEPATH=\(\/.*\)/\1/p' "$build_folder/CMakeCache.txt")
 [[ -n $nvcc ]] || exit 0

@@ -13,7 +13,8 @@ set_target_properties(gpuspk_tests PROPERTIES
 add_custom_command(TARGET gpuspk_tests POST_BUILD COMMAND ${CMAKE_COMMAND} -E copy_directory
     ${CMAKE_CURRENT_SOURCE_DIR}/fixtures ${PROJECT_BINARY_DIR}/fixtures)
 add_dependencies(gpuspk_tests gpuspk_cli)
-foreach(function object_new host_scratch host_resize) # test_faults.c makes them fail
+# test_faults.c makes these fail, which works only with the archive.
+foreach(function object_new host_scratch host_resize)
     target_link_options(gpuspk_tests PRIVATE LINKER:--wrap=gpuspk_${function})
 endforeach()
 if(GPUSPK_HAS_CUDA)

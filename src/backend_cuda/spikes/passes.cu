@@ -89,7 +89,7 @@ static __device__ inline source source_of(const gpuspk_search &s, int cell, int 
     const bool near = win.position + s.bank.length > begin &&
                       win.position - s.bank.length + 1 < begin + GPUSPK_STRETCH;
     return {crossings_from(&s.bank, place, group) +
-                __popc(met & ((1U << shift) - 1)) * (2 * (int64_t)s.bank.length - 1),
+                __popc((int)(met & ((1U << shift) - 1))) * (2 * (int64_t)s.bank.length - 1),
             win, near ? met >> shift & ((1U << ROWS) - 1) : 0};
 }
 

@@ -24,8 +24,8 @@ void free_spike_train(spike_train train);
 
 /* Noise of deviation 1, [samples][channels], in which each template starts at a sample with the
  * chance `rate`, but not while its last spike lasts, with an amplitude from 12 to 24. */
-float *planted_recording(const waveforms *templates, int64_t samples, double rate,
-                         random_source *source, spike_train *planted);
+float *planted_recording(const waveforms *w, int64_t samples, double rate, random_source *source,
+                         spike_train *planted);
 
 /* The true spikes that can each be paired with a found one of its template within 3 samples. Found
  * times are less `offset`. It is -1 if memory runs out. */

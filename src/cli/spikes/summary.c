@@ -57,10 +57,11 @@ static void draw_counts(canvas *on, int top, int height, const int64_t (*counts)
     int64_t most = 1;
     for (int i = 0; i < height * WIDTH; i++)
         most = max64(most, counts[i / WIDTH][i % WIDTH]);
-    for (int i = 0; i < height * WIDTH; i++)
-        if (counts[i / WIDTH][i % WIDTH])
-            fill_box(on, LEFT + i % WIDTH, top + height - 1 - i / WIDTH, 1, 1,
-                     colour_at(log((double)counts[i / WIDTH][i % WIDTH]) / log((double)most + 8)));
+    for (int y = 0; y < height; y++)
+        for (int x = 0; x < WIDTH; x++)
+            if (counts[y][x])
+                fill_box(on, LEFT + x, top + height - 1 - y, 1, 1,
+                         colour_at(log((double)counts[y][x]) / log((double)most + 8)));
 }
 
 static void draw_trace(canvas *on, int middle, double scale, const float *values, int64_t count,

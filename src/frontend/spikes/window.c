@@ -85,7 +85,7 @@ static gpuspk_status feed(gpuspk_context *ctx, gpuspk_window *w, const gpuspk_vi
     for (int64_t taken = 0;; gpuspk_drop_temporaries(ctx, mark)) {
         const int64_t missing = w->next + w->batch + w->after - (w->first + w->held),
                       count = min64(missing, samples - taken);
-        if (count > 0)
+        if (chunk && count > 0)
             TRY(copy_rows(ctx, chunk, taken, count, w, w->held));
         taken += count;
         w->held += count;
