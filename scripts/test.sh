@@ -3,13 +3,13 @@
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/setup.sh"
 
-need_packages check libsubunit-dev
+need_packages check libsubunit-dev file locales
 [[ -z ${GPUSPK_TEST_DATA:-} ]] || GPUSPK_TEST_DATA=$(realpath "$GPUSPK_TEST_DATA")
 build build -DGPUSPK_TESTS=ON "$@"
 (cd build && ctest --verbose)
 
 # Where that build has CUDA, one without it must install and link too.
 if [[ -d build/CMakeFiles/gpuspk_cuda.dir ]]; then
-    build build/without-cuda -DGPUSPK_CUDA=OFF
+    build build/without-cuda -DGPUSPK_CUDA=OFF -DCMAKE_BUILD_TYPE=Debug
     GPUSPK_BACKEND=omp tests/install.sh "$PWD/build/without-cuda"
 fi
