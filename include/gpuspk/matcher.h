@@ -122,8 +122,9 @@ gpuspk_status gpuspk_matcher_factors(const gpuspk_matcher *matcher, gpuspk_tenso
                                      gpuspk_tensor **spatial);
 
 /* New f64 tensors with the factors' shapes. With E the residual, they sum over k's spikes so far
- *   dW[k][r][s] = a sum_c E[t + s][c] U[k][r][c]  and  dU[k][r][c] = a sum_s E[t + s][c]
- * W[k][r][s]. The options must have asked for them. */
+ *   dW[k][r][s] = a sum_c E[t + s][c] U[k][r][c]
+ *   dU[k][r][c] = a sum_s E[t + s][c] W[k][r][s]
+ * The options must have asked for them. */
 gpuspk_status gpuspk_matcher_gradients(const gpuspk_matcher *matcher, gpuspk_tensor **temporal,
                                        gpuspk_tensor **spatial);
 
