@@ -1,5 +1,5 @@
 /* Projection, a thread to a ray. Neighbouring rays go through the slabs in step, so that they share
- * cache lines. The rate at which the first-level cache serves scattered cells bounds it. */
+ * cache lines. Under the exact model the integer arithmetic of the walk bounds it. */
 #include "backend_cuda/geometry/walker.cuh"
 
 enum { THREADS = 128, AT_ONCE = 4, IN_STEP = 16 };

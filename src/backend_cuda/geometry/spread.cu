@@ -1,8 +1,8 @@
 /* The transpose of projection, by the plan of common/bricks.h. A block takes a share, holds each of
  * its parts in shared memory, and gives every thread a passage at a time. Terms are added as
  * integers, in units of 2^-24 of the largest, so their order does not matter; f64 makes a second
- * pass for the next 24 bits. A word that overflows carries into global memory. The rate of atomic
- * additions to shared memory bounds it. */
+ * pass for the next 24 bits. A word that overflows carries into global memory. The rate at which
+ * instructions issue bounds it. */
 #include "backend_cuda/geometry/walker.cuh"
 
 enum { THREADS = 1024, DIGIT_BITS = 24, PLAIN_THREADS = 256 };

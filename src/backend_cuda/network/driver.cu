@@ -231,7 +231,7 @@ static bool runs_dense(const gpuspk_context *ctx, const gpuspk_packed_layer *lay
                         : layer->kernel == PANEL_SCATTERED
                             ? 0.05
                             : fmin(0.21, 0.035 * (layer->kernel - TILE_SCATTERED)),
-                 even = fmax(many, fmin(0.55, many * 32 / (double)round_up(rows, 8)));
+                 even = fmax(many, fmin(0.42, many * 32 / (double)round_up(rows, 8)));
     return terms >= 1 << 14 && terms * (double)max64(rows, 16) >= 1 << 24 &&
            packed_density(layer, grouped ? 4 : 6, WARP) >= even;
 }
