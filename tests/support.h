@@ -155,6 +155,12 @@ program_run run_program(const char *format, ...) GPUSPK_PRINTF(1);
     expect_run(run_program(__VA_ARGS__), expected, text, __FILE__, __LINE__)
 void expect_run(program_run run, int status, const char *text, const char *file, int line);
 
+/* Follows a command that starts with RUNNING. Presses Ctrl-C once its hidden, unfinished output has
+ * appeared, and gives its status. */
+#define RUNNING "env --default-signal=INT "
+#define INTERRUPTED                                                                                \
+    " & until ls -A | grep -q gpuspk- || ! kill -0 $!; do sleep 0.01; done; kill -INT $!; wait $!"
+
 /* The whole of a file, or NULL if there is none. */
 char *file_text(const char *path);
 

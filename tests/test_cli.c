@@ -102,6 +102,18 @@ START_TEST(convert_keeps_values_and_size) {
 }
 END_TEST
 
+START_TEST(ctrl_c_and_an_unwritable_folder_leave_nothing) {
+    write_text("a.mtx", BANNER "6000 6000 0\n");
+    write_text("b.mtx.gz", "earlier");
+    EXPECT_RUN(130, "",
+               RUNNING "gpuspk eval 'A += 1 / 3' A=a.mtx --dtype f32 -o b.mtx.gz" INTERRUPTED);
+    ck_assert_str_eq(file_text("b.mtx.gz"), "earlier");
+    EXPECT_RUN(1, "", "ls -A | grep gpuspk-");
+    /* Not even root can create a file there. */
+    EXPECT_RUN(1, "/proc/b.mtx", "gpuspk convert a.mtx /proc/b.mtx");
+}
+END_TEST
+
 START_TEST(the_demo_runs_again_from_its_files) {
     EXPECT_RUN(0, "20000 inputs through 120 layers", "gpuspk demo dnn -o demo");
     ck_assert_uint_gt(strlen(file_text("demo/categories.tsv")), 1000);
@@ -124,6 +136,7 @@ void add_cli_tests(TCase *tests) {
     tcase_add_loop_test(tests, dnn_names_what_is_wrong, 0, 9);
     tcase_add_loop_test(tests, tables_as_people_save_them, 0, 4);
     tcase_add_test(tests, convert_keeps_values_and_size);
+    tcase_add_test(tests, ctrl_c_and_an_unwritable_folder_leave_nothing);
     tcase_add_test(tests, the_demo_runs_again_from_its_files);
     tcase_add_loop_test(tests, dnn_on_the_challenge_files, 0, 2);
 }

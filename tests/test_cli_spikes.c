@@ -152,6 +152,25 @@ START_TEST(every_kind_of_recording_gives_the_same_spikes) {
 }
 END_TEST
 
+/* Four chunks, so that each of two threads reads twice. */
+START_TEST(a_long_file_is_read_in_order) {
+    enum { COPIES = 160 };
+    write_small_case();
+    EXPECT_RUN(0, "", SMALL "--preprocess none --threshold 160 -o once");
+    EXPECT_RUN(0, "",
+               "for i in $(seq %d); do cat r.dat; done >long && mv long r.dat && " SMALL
+               "--preprocess none --threshold 160 --threads 2 -o out",
+               COPIES);
+    const gpuspk_tensor *once = loaded("once/spike_times.npy"),
+                        *all = loaded("out/spike_times.npy");
+    const int64_t count = info_of(once).elements;
+    const long double *expected = values_of(once), *times = values_of(all);
+    ck_assert(count > 0 && info_of(all).elements == COPIES * count);
+    for (int64_t i = 0, first = 0; i < COPIES * count; i++, first = i / count * SAMPLES)
+        EXPECT(times[i] == first + expected[i % count], "spike %" PRId64 " is at %Lg", i, times[i]);
+}
+END_TEST
+
 START_TEST(a_matlab_folder_supplies_its_whitening_and_curation) {
     write_small_case();
     double inverse[CHANNELS * CHANNELS] = {0}, rows[UNITS * CHANNELS];
@@ -254,6 +273,9 @@ START_TEST(bad_input_is_named_and_leaves_no_output) {
     EXPECT_RUN(0, "limit of 1 passes", SMALL "--passes 1 --threshold 2 -o out && cp -r out kept");
     EXPECT_RUN(1, "out exists; --force", SMALL "-o out");
     EXPECT_RUN(1, "cannot write", "ulimit -f 200; " SMALL "--residual e.npy --force -o out");
+    EXPECT_RUN(130, "",
+               RUNNING SMALL "--refine 1000000 --residual e.npy --force -o out" INTERRUPTED);
+    EXPECT_RUN(1, "/proc/x: cannot create the folder", SMALL "-o /proc/x");
     EXPECT_RUN(1, "no whole number of samples with 7 channels", SMALL "--channels 7 -o x");
     EXPECT_RUN(1, "they have 8 channels, but r.dat has 4", SMALL "--channels 4 -o x");
     EXPECT_RUN(1, "the header of s.bin says 9",
@@ -285,6 +307,7 @@ void add_cli_spikes_tests(TCase *tests) {
     tcase_add_test(tests, the_real_recording_gives_the_sorters_spikes);
     tcase_add_test(tests, headers_give_the_expected_streams);
     tcase_add_test(tests, every_kind_of_recording_gives_the_same_spikes);
+    tcase_add_test(tests, a_long_file_is_read_in_order);
     tcase_add_test(tests, a_matlab_folder_supplies_its_whitening_and_curation);
     tcase_add_test(tests, refining_lowers_the_residual_and_nears_the_truth);
     tcase_add_test(tests, silence_and_short_recordings_give_no_spikes);

@@ -238,12 +238,14 @@ void match_recording(cli *c, const match_request *request) {
         json_array_append_new(levels, residual_level(c, &job, &totals, round));
     }
     gpuspk_matcher *matcher = make_matcher(c, &job, false);
+    const double search_start = cli_seconds();
     search_recording(
         c, &job, matcher,
         (spike_sink){cli_leads(c) ? store_spikes : hold_spikes, &r, request->residual != NULL},
         &totals);
     json_array_append_new(levels, residual_level(c, &job, &totals, request->rounds));
-    cli_report(c, "{so}", "residual_rms", levels);
+    cli_report(c, "{so sf sf}", "residual_rms", levels, "preparing_seconds", search_start - start,
+               "searching_seconds", cli_seconds() - search_start);
     collect_spikes(c, &r);
     if (cli_leads(c))
         close_results(c, &r, matcher);

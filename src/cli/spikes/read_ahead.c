@@ -1,4 +1,5 @@
-/* Each thread has a context, and so a stream, of its own, and takes every THREADS-th chunk. */
+/* Each thread has a context, and so a stream, of its own. They take the chunks in turn, and it
+ * takes several to copy cached samples as fast as a GPU searches them. */
 #include "cli/spikes/recording.h"
 
 #include <pthread.h>
@@ -7,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { THREADS = 3, CHUNK_BYTES = 1 << 24 };
+enum { FEWEST_THREADS = 2, MOST_THREADS = 8, CHUNK_BYTES = 1 << 24 };
 
 typedef struct {
     const read_ahead *reader;
@@ -24,7 +25,7 @@ struct read_ahead {
     int64_t end, step, next, taken;
     int threads;
     gpuspk_tensor *lent;
-    slot slots[THREADS];
+    slot slots[MOST_THREADS];
 };
 
 static void wait_for(sem_t *semaphore) {
@@ -59,7 +60,7 @@ static void *keep_filling(void *user) {
         failure = cli_library_error();
     else if (s->chunk.space != GPUSPK_HOST && !(bytes = calloc((size_t)size, 1)))
         failure = "out of host memory";
-    for (int64_t first = s->first; first < reader->end; first += THREADS * reader->step) {
+    for (int64_t first = s->first; first < reader->end; first += reader->threads * reader->step) {
         failure = failure ? failure : fill(s, ctx, room, first, bytes);
         snprintf(s->failure, sizeof s->failure, "%s", failure ? failure : "");
         sem_post(&s->filled);
@@ -81,11 +82,11 @@ read_ahead *start_reading(cli *c, const recording *r, int64_t begin, int64_t end
     reader->options.backend = about.backend;
     reader->options.device = (int32_t)about.device;
     reader->options.threads = 1;
-    for (; !r->loaded && reader->threads < min64(THREADS, ceil_div(end - begin, reader->step));
-         reader->threads++) {
-        slot *s = &reader->slots[reader->threads];
-        *s = (slot){reader, begin + reader->threads * reader->step,
-                    .chunk = GPUSPK_TENSOR_REPORT_INIT};
+    const int64_t wanted = max64(min64(about.threads / 2, MOST_THREADS), FEWEST_THREADS);
+    reader->threads = r->loaded ? 0 : (int)min64(wanted, ceil_div(end - begin, reader->step));
+    for (int i = 0; i < reader->threads; i++) {
+        slot *s = &reader->slots[i];
+        *s = (slot){reader, begin + i * reader->step, .chunk = GPUSPK_TENSOR_REPORT_INIT};
         sem_init(&s->filled, 0, 0);
         sem_init(&s->emptied, 0, 0);
         const int error = pthread_create(&s->thread, NULL, keep_filling, s);
@@ -101,7 +102,7 @@ const gpuspk_tensor *next_chunk(cli *c, read_ahead *reader) {
     gpuspk_tensor_destroy(reader->lent);
     if (reader->lent && reader->threads) {
         cli_check(c, gpuspk_context_synchronize(c->ctx));
-        sem_post(&reader->slots[reader->taken++ % THREADS].emptied);
+        sem_post(&reader->slots[reader->taken++ % reader->threads].emptied);
     }
     reader->next += count;
     if (count == 0) {
@@ -112,7 +113,7 @@ const gpuspk_tensor *next_chunk(cli *c, read_ahead *reader) {
     }
     if (!reader->threads)
         return reader->lent = load_samples(c, r, first, count);
-    slot *s = &reader->slots[reader->taken % THREADS];
+    slot *s = &reader->slots[reader->taken % reader->threads];
     wait_for(&s->filled);
     if (*s->failure)
         cli_fail(c, "%s: cannot read: %s", r->path, s->failure);
