@@ -41,6 +41,21 @@ START_TEST(a_folder_has_either_layout_and_numbers_that_skip) {
 }
 END_TEST
 
+START_TEST(doubtful_files_are_named) {
+    EXPECT_RUN(0, "", "mkdir m && echo 1 >m/b2.txt");
+    write_text("m/w1.mtx", ARRAY "2 2\n1\n0\n0\n1\n");
+    write_text("m/b1.mtx", ARRAY "2 1\n5\n1\n");
+    write_text("x.mtx", ARRAY "1 2\n2\n4\n");
+#define FOLDER "gpuspk mlp m x.mtx --layout out-in "
+    EXPECT_RUN(0, "m/b2.txt is left out", FOLDER "--labels l.npy -o y.mtx");
+    ck_assert_str_eq(file_text("y.mtx"), ARRAY "1 2\n7\n5\n");
+    EXPECT_RUN(0, "1, i32", "gpuspk convert l.npy l.mtx");
+    EXPECT_RUN(0, "head.2.weight runs after w1",
+               "cp m/w1.mtx m/head.2.weight.mtx && " FOLDER "-o y.mtx");
+    EXPECT_RUN(2, "would replace the input x.mtx", FOLDER "-o x.mtx");
+}
+END_TEST
+
 START_TEST(what_is_no_perceptron_is_refused_by_name) {
     link_fixtures();
     write_text("x.mtx", ARRAY "1 2\n2\n4\n");
@@ -61,5 +76,6 @@ END_TEST
 void add_cli_mlp_tests(TCase *tests) {
     tcase_add_test(tests, pruned_digits_get_pytorchs_labels);
     tcase_add_test(tests, a_folder_has_either_layout_and_numbers_that_skip);
+    tcase_add_test(tests, doubtful_files_are_named);
     tcase_add_test(tests, what_is_no_perceptron_is_refused_by_name);
 }

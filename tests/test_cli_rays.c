@@ -165,6 +165,29 @@ START_TEST(reconstruct_needs_only_picks_in_any_unit) {
 }
 END_TEST
 
+START_TEST(doubtful_grids_are_named_and_inputs_are_spared) {
+    write_picks("m.csv", 1, 1, 0);
+    EXPECT_RUN(0, "23 rays leave the grid",
+               "gpuspk reconstruct m.csv --lambda 1 --origin 0,0.5 --spacing 1 --model bresenham "
+               "-o s.npy");
+    EXPECT_RUN(0, "add --grid s.json", "gpuspk project s.npy --rays m.csv -o t.npy");
+    EXPECT_RUN(0, "made with --model bresenham",
+               "gpuspk project s.npy --rays m.csv --grid s.json -o t.npy");
+    write_text("e.csv", "0,0\n0,9\n");
+    write_text("r.csv", "1,0\n1,1\n1,2\n");
+    write_text("t.csv", "1,1,1\n1,1,-999\n");
+#define PAIRS "gpuspk reconstruct t.csv --emitters e.csv --receivers r.csv --lambda 1 -o s.npy"
+    EXPECT_RUN(0, "4 rays leave the grid", PAIRS " --origin 0,0 --spacing 1 --shape 1,1");
+    EXPECT_RUN(0, "1 picks are negative", PAIRS);
+    EXPECT_RUN(2, "would replace the input m.csv", "gpuspk reconstruct m.csv -o ./m.csv");
+    EXPECT_RUN(2, "would replace the output",
+               "gpuspk reconstruct m.csv --residuals ./x.npy -o x.npy");
+    EXPECT_RUN(2, "would replace the input", "gpuspk project s.npy --rays m.csv -o s.npy");
+    write_text("notes.json", "{}");
+    EXPECT_RUN(1, "notes.json describes no grid", "gpuspk reconstruct m.csv -o notes.npy");
+}
+END_TEST
+
 START_TEST(the_demo_recovers_its_phantom) {
     EXPECT_RUN(0, "", "gpuspk demo tomography --json -o demo >report.json");
     ck_assert(number_in("report.json", "relative_error") > 0 &&
@@ -180,4 +203,5 @@ void add_cli_rays_tests(TCase *tests) {
     tcase_add_test(tests, project_reads_tables_as_people_save_them);
     tcase_add_test(tests, project_pairs_sensors_and_fits_a_grid);
     tcase_add_test(tests, project_names_what_is_wrong);
+    tcase_add_test(tests, doubtful_grids_are_named_and_inputs_are_spared);
 }

@@ -152,6 +152,21 @@ START_TEST(every_kind_of_recording_gives_the_same_spikes) {
 }
 END_TEST
 
+START_TEST(a_folder_gives_a_flat_file_only_a_layout_that_suits_it) {
+    write_small_case();
+    EXPECT_RUN(0, "", "gpuspk match r.npy --templates t.npy --rate 30000 -o k");
+#define FLAT "gpuspk match r.dat --templates k --whitening estimate "
+    EXPECT_RUN(0, "", SMALL "-o a && " FLAT "-o b && cmp a/spike_times.npy b/spike_times.npy");
+    EXPECT_RUN(1, "in the sorter's folder", FLAT "--residual k/whitening_mat.npy -o c");
+    write_text("k/params.py", "n_channels_dat = 8\ndtype = '>i2'\nsample_rate = 30000\n");
+    EXPECT_RUN(1, "gives the dtype '>i2'", FLAT "-o c");
+    EXPECT_RUN(0, "within 8 of the 16 channels",
+               "rm k/params.py && " FLAT "--channels 16 --rate 30000 -o c");
+    EXPECT_RUN(1, "would destroy the recording c/day/r.dat",
+               "mkdir c/day && cp r.dat c/day && " SMALL "--force -o c");
+}
+END_TEST
+
 /* Four chunks, so that each of two threads reads twice. */
 START_TEST(a_long_file_is_read_in_order) {
     enum { COPIES = 160 };
@@ -307,6 +322,7 @@ void add_cli_spikes_tests(TCase *tests) {
     tcase_add_test(tests, the_real_recording_gives_the_sorters_spikes);
     tcase_add_test(tests, headers_give_the_expected_streams);
     tcase_add_test(tests, every_kind_of_recording_gives_the_same_spikes);
+    tcase_add_test(tests, a_folder_gives_a_flat_file_only_a_layout_that_suits_it);
     tcase_add_test(tests, a_long_file_is_read_in_order);
     tcase_add_test(tests, a_matlab_folder_supplies_its_whitening_and_curation);
     tcase_add_test(tests, refining_lowers_the_residual_and_nears_the_truth);

@@ -145,6 +145,8 @@ static dnn_options parse(cli *c) {
         check_matrix_output(c, given.activations);
     if (given.output)
         check_output_folder(c, given.output);
+    const char *const files[] = {given.output, given.activations, c->operands[1], given.truth};
+    check_outputs_apart(c, files, 2, GPUSPK_COUNT(files));
     return given;
 }
 

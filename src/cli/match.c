@@ -65,7 +65,7 @@ void command_match(cli *c) {
                      "RECORDING", 1, 1,
                      "Finds the spikes of a sorter's templates in a recording: .npy, flat int16, a "
                      "SpikeGLX .bin\nor an Open Ephys folder. It does not correct drift.",
-                     "gpuspk match day2_g0_t0.imec0.ap.bin --templates day1/kilosort4 -o day2/phy",
+                     "gpuspk match day2_g0_t0.imec0.ap.bin --templates day1/kilosort4 -o day2_phy",
                      options, true});
     r.recording = c->operands[0];
     r.as_it_is =

@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 #include "cli/formats/folder.h"
 #include "cli/formats/perceptron.h"
+#include "io/file.h"
 #include "io/text.h"
 
 #include <stdlib.h>
@@ -44,6 +45,10 @@ static void save_labels(cli *c, const gpuspk_tensor *outputs, int64_t rows, cons
     gpuspk_tensor *best = cli_own_tensor(c, new_tensor(c, GPUSPK_I32, 1, &rows, NULL));
     cli_check(c, gpuspk_reduce(GPUSPK_REDUCE_ARGMAX, outputs, (int)tensor_info(c, outputs).ndim - 1,
                                best));
+    if (gpuspk_has_extension(path, ".npy")) {
+        save_matrix(c, (matrix){.dense = best}, path);
+        return;
+    }
     const int32_t *labels = cli_own(c, elements_of(c, best));
     char *text = cli_memory(c, rows, 12), *end = text;
     for (int64_t i = 0; i < rows; i++) {
@@ -84,6 +89,7 @@ void command_mlp(cli *c) {
     check_matrix_output(c, output);
     if (labels)
         check_output_folder(c, labels);
+    check_outputs_apart(c, (const char *[]){output, labels, path, c->operands[1]}, 2, 4);
     cli_start(c);
     const perceptron model = make_perceptron(
         c, path, read_state_dict(c, path, others, GPUSPK_COUNT(others)), out_in, &chosen);

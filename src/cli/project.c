@@ -1,6 +1,9 @@
 #include "cli/commands.h"
+#include "cli/formats/folder.h"
 #include "cli/formats/matrix.h"
 #include "cli/tomography/survey.h"
+
+#include <unistd.h>
 
 void command_project(cli *c) {
     const char *output = NULL;
@@ -20,6 +23,13 @@ void command_project(cli *c) {
     const char *times = transposed ? c->operands[0] : NULL;
     check_geometry_arguments(c, &given, times);
     check_matrix_output(c, output);
+    const char *const files[] = {output, c->operands[0], GEOMETRY_FILES(given)},
+                      *description = transposed ? NULL : description_of(c, c->operands[0]);
+    check_outputs_apart(c, files, 1, GPUSPK_COUNT(files));
+    if (description && !given.grid && !given.origin && !given.spacing &&
+        access(description, F_OK) == 0)
+        cli_warn(c, "the grid is fitted around these rays; for the volume's own, add --grid %s",
+                 description);
     cli_start(c);
     survey s = load_survey(c, &given, times);
     gpuspk_tensor *in = transposed ? NULL : load_dense(c, c->operands[0], c->dtype);

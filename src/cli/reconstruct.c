@@ -6,18 +6,44 @@
 #include "io/file.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* Lambda and the bounds are NaN unless they are given. */
 typedef struct {
     geometry_arguments geometry;
-    const char *method, *errors, *residuals, *png, *output;
+    const char *method, *errors, *residuals, *png, *output, *description;
     double lambda, lower, upper, reference_velocity, tolerance;
     int64_t iterations;
     bool anisotropic, depth_down, total_variation;
 } arguments;
+
+static void check_outputs(cli *c, const arguments *a) {
+    (gpuspk_has_extension(a->output, ".csv") ? check_output_folder
+                                             : check_matrix_output)(c, a->output);
+    if (a->residuals)
+        check_matrix_output(c, a->residuals);
+    if (a->png)
+        check_output_folder(c, a->png);
+    const char *const files[] = {a->output,
+                                 a->description,
+                                 a->residuals,
+                                 a->png,
+                                 c->operands[0],
+                                 a->errors,
+                                 GEOMETRY_FILES(a->geometry)};
+    check_outputs_apart(c, files, 4, GPUSPK_COUNT(files));
+    if (!a->description || access(a->description, F_OK) != 0)
+        return;
+    json_t *earlier = json_load_file(a->description, 0, NULL);
+    const bool ours = json_object_get(earlier, "grid") != NULL;
+    json_decref(earlier);
+    if (!ours)
+        cli_fail(c,
+                 "%s describes no grid, and would be replaced along with %s; choose another name",
+                 a->description, a->output);
+}
 
 static void parse_arguments(cli *c, arguments *a) {
     const cli_option options[] = {
@@ -53,12 +79,8 @@ static void parse_arguments(cli *c, arguments *a) {
     if (a->lambda < 0 || a->tolerance < 0 || a->reference_velocity <= 0 || a->lower > a->upper)
         cli_misuse(c, "--lambda and --tol are from 0 up, --reference-velocity is positive, and "
                       "--min is at most --max");
-    (gpuspk_has_extension(a->output, ".csv") ? check_output_folder
-                                             : check_matrix_output)(c, a->output);
-    if (a->residuals)
-        check_matrix_output(c, a->residuals);
-    if (a->png)
-        check_output_folder(c, a->png);
+    a->description = description_of(c, a->output);
+    check_outputs(c, a);
 }
 
 static void take_errors(cli *c, survey *s, const char *given) {
@@ -90,6 +112,24 @@ static void screen_picks(cli *c, survey *s) {
         cli_say(c, "%" PRId64 " of %" PRId64 " picks are missing, and are left out", missing,
                 s->rays.elements);
     cli_report(c, "{sI}", "missing_picks", (json_int_t)missing);
+}
+
+/* Neither is a fault in differences from a reference. */
+static void check_whole_times(cli *c, const survey *s) {
+    const int64_t cut = count_cut_rays(s);
+    int64_t negative = 0;
+    for (int64_t i = 0; i < s->rays.elements; i++)
+        negative += s->mask[i] != 0 && s->times.values[i] < 0;
+    if (cut > 0)
+        cli_warn(c,
+                 "%" PRId64 " rays leave the grid, so their time outside it makes it seem slower; "
+                            "enlarge the grid, or see --reference-velocity",
+                 cut);
+    if (negative > 0)
+        cli_warn(c,
+                 "%" PRId64 " picks are negative; leave a missing pick empty or NaN, and give "
+                            "differences a --reference-velocity",
+                 negative);
 }
 
 static gpuspk_solver_options solver_options(cli *c, const arguments *a) {
@@ -165,18 +205,9 @@ static void save_array(const inversion *v, const gpuspk_tensor_report *shape, co
     gpuspk_tensor_destroy(tensor);
 }
 
-/* NAME.json goes beside NAME.npy. */
-static void save_report(cli *c, const char *output) {
-    const int length = (int)(strlen(output) - (gpuspk_has_extension(strrchr(output, '.'), ".npy")
-                                                   ? strlen(".npy")
-                                                   : strlen(".npy.gz")));
-    char *path = cli_allocate(c, length + 6, 1), *text = json_dumps(c->report, JSON_INDENT(2));
-    snprintf(path, (size_t)length + 6, "%.*s.json", length, output);
-    if (!text)
-        cli_fail(c, "%s: out of memory", path);
+static void save_report(cli *c, const char *path) {
+    const char *text = cli_own(c, json_dumps(c->report, JSON_INDENT(2)));
     save_bytes(c, text, (int64_t)strlen(text), path);
-    free(text);
-    free(path);
 }
 
 static void save_results(const inversion *v, const arguments *a, const char *rule) {
@@ -203,8 +234,8 @@ static void save_results(const inversion *v, const arguments *a, const char *rul
     else
         save_array(v, &volume, cells, a->output);
     cli_say(c, "%s: %s cells", a->output, shape_in_words(volume).text);
-    if (gpuspk_has_extension(a->output, ".npy"))
-        save_report(c, a->output);
+    if (a->description)
+        save_report(c, a->description);
     if (a->residuals)
         save_array(v, &v->s->rays, residuals, a->residuals);
     if (a->png)
@@ -232,6 +263,8 @@ void command_reconstruct(cli *c) {
                                 : common_type(s.times.about.dtype, s.times.about.dtype),
                    solver_options(c, &a)};
     v.op = survey_operator(c, &s, v.dtype);
+    if (isinf(a.reference_velocity))
+        check_whole_times(c, &s);
     start_inversion(&v, 1 / a.reference_velocity);
     if (!isnan(a.lambda))
         invert(&v, a.lambda);

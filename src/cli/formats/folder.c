@@ -64,6 +64,23 @@ void check_output_folder(cli *c, const char *path) {
     free(copy);
 }
 
+/* A device may be named twice. */
+static bool is_same_target(cli *c, const char *output, const char *other) {
+    struct stat about;
+    if (stat(output, &about) == 0)
+        return S_ISREG(about.st_mode) && is_same_file(output, other);
+    return strcmp(basename(cli_text(c, "%s", output)), basename(cli_text(c, "%s", other))) == 0 &&
+           is_same_file(folder_of(c, output), folder_of(c, other));
+}
+
+void check_outputs_apart(cli *c, const char *const *paths, int outputs, int count) {
+    for (int i = 0; i < outputs; i++)
+        for (int j = i + 1; paths[i] && j < count; j++)
+            if (paths[j] && is_same_target(c, paths[i], paths[j]))
+                cli_misuse(c, "the output %s would replace the %s %s", paths[i],
+                           j < outputs ? "output" : "input", paths[j]);
+}
+
 static int is_archive_entry(const struct dirent *entry) {
     return entry->d_name[0] != '.' && gpuspk_has_extension(entry->d_name, ".npz");
 }

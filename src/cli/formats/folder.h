@@ -46,6 +46,10 @@ void make_folder(cli *c, const char *folder);
 /* Refuses a file name that is a folder's, or whose folder cannot be written to. */
 void check_output_folder(cli *c, const char *path);
 
+/* The first `outputs` of the paths are written, and the rest are read. Refuses an output that
+ * would replace one of the others. Any may be NULL. */
+void check_outputs_apart(cli *c, const char *const *paths, int outputs, int count);
+
 /* Writes a file whole or not at all. */
 void save_bytes(cli *c, const void *bytes, int64_t size, const char *path);
 

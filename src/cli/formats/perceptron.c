@@ -1,6 +1,7 @@
 #include "cli/formats/perceptron.h"
 #include "cli/formats/folder.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,6 +16,13 @@ typedef struct {
     int role;
 } part;
 
+/* Matrix Market has no vectors, so there a row or column with a name like b1 must do. */
+static bool seems_a_bias(const char *name, gpuspk_tensor_report about) {
+    return about.ndim == 1 || strcasestr(name, "bias") ||
+           (tolower((unsigned char)name[0]) == 'b' && !isalpha((unsigned char)name[1]) &&
+            (about.shape[0] == 1 || about.shape[1] == 1));
+}
+
 /* In a folder a bare name will do: a matrix is then a weight, and a vector the bias that has the
  * same numbers. */
 static part classify(cli *c, const char *path, const named_matrix *entry) {
@@ -24,8 +32,7 @@ static part classify(cli *c, const char *path, const named_matrix *entry) {
     while (p.role < ROLES && strcasecmp(suffix, role_names[p.role]) != 0)
         p.role++;
     if (p.role == ROLES && !dot && is_folder(path))
-        p = (part){entry, entry->name,
-                   about.ndim == 1 || strcasestr(entry->name, "bias") ? BIAS : WEIGHT};
+        p = (part){entry, entry->name, seems_a_bias(entry->name, about) ? BIAS : WEIGHT};
     if (p.role == ROLES)
         cli_fail(c, "%s: %s is no weight or bias of a linear layer", path, entry->name);
     if (p.role != BIAS && about.ndim != 2)
@@ -129,6 +136,20 @@ static void add_layer(cli *c, const char *path, perceptron *model,
     gpuspk_sparse_destroy(weights);
 }
 
+/* Each of PyTorch's modules numbers its children from 0. */
+static void check_modules(cli *c, const char *path, const perceptron *model) {
+    for (int64_t i = 1; i < model->count; i++) {
+        const char *before = model->names[i - 1], *name = model->names[i];
+        const size_t length = strcspn(name, DIGITS);
+        if (length > 0 && name[length - 1] == '.' && strncmp(before, name, length) != 0) {
+            cli_warn(
+                c, "%s: %s runs after %s for its number, but is of another module; check the order",
+                path, name, before);
+            return;
+        }
+    }
+}
+
 perceptron make_perceptron(cli *c, const char *path, state_dict dict, bool out_in,
                            const gpuspk_network_options *options) {
     if (dict.count == 0)
@@ -144,6 +165,7 @@ perceptron make_perceptron(cli *c, const char *path, state_dict dict, bool out_i
         done += gather_layer(c, path, parts + done, dict.count - done, roles);
         add_layer(c, path, &model, roles, out_in, done == dict.count);
     }
+    check_modules(c, path, &model);
     for (int64_t i = 0; i < dict.count; i++)
         destroy_matrix(dict.entries[i].value);
     return model;

@@ -54,7 +54,7 @@ staged stage_folder(cli *c, const char *target, bool force, const char *const *i
             cli_fail(c, "%s holds the input %s, which replacing it would destroy", target,
                      inputs[i]);
     if (is_folder(target) && has_files(target) && !force)
-        cli_fail(c, "%s exists; --force replaces it", target);
+        cli_fail(c, "%s exists; --force replaces it and all that it holds", target);
     staged folder = {resolved(c, target), NULL};
     cli_note_unfinished(c, folder.path = beside(c, folder.target, "folder"));
     if (mkdir(folder.path, 0777) != 0)

@@ -132,8 +132,13 @@ static state_dict read_folder(cli *c, const char *folder, const char *const *oth
     for (int i = 0; i < count; free(files[i++])) {
         char *name = cli_text(c, "%s", files[i]->d_name);
         const char *path = cli_own(c, join_path(c, folder, name));
-        if (*name == '.' || !is_matrix_name(name) || is_among(path, others, other_count))
+        if (*name == '.' || is_among(path, others, other_count))
             continue;
+        if (!is_matrix_name(name)) {
+            if (strpbrk(name, "0123456789"))
+                cli_warn(c, "%s is left out, since the formats are " MATRIX_FORMATS, path);
+            continue;
+        }
         if (strcasecmp(strrchr(name, '.'), ".gz") == 0)
             *strrchr(name, '.') = 0;
         *strrchr(name, '.') = 0;

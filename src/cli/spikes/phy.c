@@ -187,6 +187,8 @@ static void report(cli *c, const match_job *job, const search_totals *totals, do
     if (r->samples < w->length)
         cli_warn(c, "%s has %" PRId64 " samples, fewer than a template's %" PRId64, r->path,
                  r->samples, w->length);
+    if (totals->spikes == 0)
+        cli_warn(c, "no spikes were found, and Phy opens no folder without any");
     cli_say(c,
             "%s: %" PRId64 " spikes of %" PRId64 " templates in %.4g s of %" PRId64
             " channels; %.3g s, %.3g times real time",
@@ -206,7 +208,14 @@ static void open_results(cli *c, results *r) {
     const char *const inputs[] = {r->job->recording.path, r->job->sorter.path, request->whitening};
     if (is_among(request->residual, inputs, GPUSPK_COUNT(inputs)))
         cli_fail(c, "the residual would replace the input %s", request->residual);
+    if (request->residual && access(request->residual, F_OK) == 0 &&
+        is_same_file(folder_of(c, request->residual), r->job->sorter.folder))
+        cli_fail(c, "the residual would replace %s in the sorter's folder", request->residual);
     r->folder = stage_folder(c, request->output, request->force, inputs, GPUSPK_COUNT(inputs));
+    const char *raw = find_recording_in(c, request->output);
+    if (raw)
+        cli_fail(c, "replacing %s would destroy the recording %s; name a new folder",
+                 request->output, raw);
     r->summary = start_summary(c, r->job);
     if (request->residual)
         r->residual = stage_file(c, &r->folder, request->residual);

@@ -15,23 +15,35 @@ static bool describes_a_copy(cli *c, const sorter *s) {
     return filtered && strncasecmp(filtered, "True", 4) == 0;
 }
 
+/* GPUSPK_DTYPE_AUTO for one that cannot be streamed. The first match counts. */
+static gpuspk_dtype flat_type(const char *spelling) {
+    static const struct {
+        const char *name;
+        gpuspk_dtype dtype;
+    } types[] = {{"uint", GPUSPK_DTYPE_AUTO}, {">i", GPUSPK_DTYPE_AUTO}, {">f", GPUSPK_DTYPE_AUTO},
+                 {"int16", GPUSPK_I16},       {"i2", GPUSPK_I16},        {"int32", GPUSPK_I32},
+                 {"i4", GPUSPK_I32},          {"float32", GPUSPK_F32},   {"f4", GPUSPK_F32},
+                 {"float64", GPUSPK_F64},     {"f8", GPUSPK_F64}};
+    for (int i = 0; i < GPUSPK_COUNT(types); i++)
+        if (strcasestr(spelling, types[i].name))
+            return types[i].dtype;
+    return GPUSPK_DTYPE_AUTO;
+}
+
+/* The type and offset of an .npy file say nothing about a flat one. */
 static recording flat_layout(cli *c, const match_job *job) {
     const settings *params = &job->sorter.params;
     if (job->request.channels > 0)
         return (recording){.channels = job->request.channels, .dtype = GPUSPK_I16};
-    static const struct {
-        const char *name;
-        gpuspk_dtype dtype;
-    } types[] = {{"uint", GPUSPK_DTYPE_AUTO}, {"int16", GPUSPK_I16},   {"i2", GPUSPK_I16},
-                 {"int32", GPUSPK_I32},       {"float32", GPUSPK_F32}, {"float64", GPUSPK_F64}};
-    const char *type = setting(c, params, "dtype");
-    recording flat = {.dtype = GPUSPK_DTYPE_AUTO};
-    for (int i = GPUSPK_COUNT(types) - 1; i >= 0; i--)
-        flat.dtype = strcasestr(type ? type : "int16", types[i].name) ? types[i].dtype : flat.dtype;
-    if (flat.dtype != GPUSPK_DTYPE_AUTO) {
-        flat.channels = (int64_t)number_setting(c, params, "n_channels_dat", true, 0);
-        flat.offset = (int64_t)number_setting(c, params, "offset", true, 0);
-    }
+    const char *type = setting(c, params, "dtype"), *sorted = setting(c, params, "dat_path");
+    recording flat = {.channels = (int64_t)number_setting(c, params, "n_channels_dat", true, 0),
+                      .dtype = GPUSPK_I16};
+    if (sorted && (strcasestr(sorted, ".npy'") || strcasestr(sorted, ".npy\"") ||
+                   strcasestr(sorted, ".npy.gz")))
+        return flat;
+    flat.offset = (int64_t)number_setting(c, params, "offset", true, 0);
+    if (type && (flat.dtype = flat_type(type)) == GPUSPK_DTYPE_AUTO)
+        flat.name = cli_text(c, "%s gives the dtype %.40s", params->path, type);
     return flat;
 }
 
@@ -74,6 +86,11 @@ static void pick_channels(cli *c, match_job *job) {
                      ? cli_text(c, " of %" PRId64, max64(sorted, needed))
                      : "",
                  r->path, r->neural_count, r->neural_count < r->channels ? " neural ones" : "");
+    if (!sorted && job->picks == s->map && 4 * needed <= 3 * r->neural_count)
+        cli_warn(c,
+                 "the templates may be for another probe: they lie within %" PRId64
+                 " of the %" PRId64 " channels of %s",
+                 needed, r->neural_count, r->path);
 }
 
 /* With neither the sorter's positions nor the header's, the channels stand in a line. Tools differ

@@ -74,11 +74,12 @@ static void *keep_filling(void *user) {
 
 read_ahead *start_reading(cli *c, const recording *r, int64_t begin, int64_t end) {
     const gpuspk_context_report about = cli_backend(c);
+    const int64_t bytes =
+        about.memory_limit ? min64(about.memory_limit / 32, CHUNK_BYTES) : CHUNK_BYTES;
     read_ahead *reader = cli_allocate(c, 1, sizeof *reader);
     *reader = (read_ahead){
         r, c->context_options, end, .next = begin,
-        .step =
-            max64(min64(CHUNK_BYTES / gpuspk_dtype_size(r->dtype) / r->channels, end - begin), 1)};
+        .step = max64(min64(bytes / gpuspk_dtype_size(r->dtype) / r->channels, end - begin), 1)};
     reader->options.backend = about.backend;
     reader->options.device = (int32_t)about.device;
     reader->options.threads = 1;

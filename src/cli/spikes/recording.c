@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fts.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -94,6 +95,11 @@ recording open_recording(cli *c, const char *path, const char *stream, recording
     else if (strcasecmp(strrchr(path, '.') ? strrchr(path, '.') : "", ".gz") == 0 ||
              gpuspk_has_extension(path, ".cbin"))
         cli_fail(c, "%s is compressed; unpack it first", path);
+    else if (r.dtype == GPUSPK_DTYPE_AUTO)
+        cli_fail(c,
+                 "%s, but a flat file must be little-endian int16, int32, float32 or float64; save "
+                 "%s as .npy",
+                 flat.name, path);
     else if (r.channels == 0)
         cli_misuse(c, "%s has no header, so it needs --channels and --rate", path);
     if (r.channels > MOST_CHANNELS)
@@ -106,6 +112,20 @@ recording open_recording(cli *c, const char *path, const char *stream, recording
             r.neural[r.neural_count] = (int32_t)r.neural_count;
     }
     return r;
+}
+
+const char *find_recording_in(cli *c, const char *folder) {
+    FTS *tree = fts_open((char *[]){cli_text(c, "%s", folder), NULL},
+                         FTS_COMFOLLOW | FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+    const char *found = NULL;
+    for (const FTSENT *entry; tree && !found && (entry = fts_read(tree));)
+        if (entry->fts_info == FTS_F && (gpuspk_has_extension(entry->fts_name, ".bin") ||
+                                         gpuspk_has_extension(entry->fts_name, ".cbin") ||
+                                         gpuspk_has_extension(entry->fts_name, ".dat")))
+            found = cli_text(c, "%s", entry->fts_path);
+    if (tree)
+        fts_close(tree);
+    return found;
 }
 
 const char *name_from(cli *c, const recording *r, int64_t first) {

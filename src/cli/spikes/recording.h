@@ -32,9 +32,12 @@ stream_list find_streams(cli *c, const char *path);
 /* Shows them, for `gpuspk info`. */
 void describe_streams(cli *c, const char *path);
 
-/* `flat` gives the channels, type and offset of a file that does not state them. `stream` may be
- * NULL. The caller closes the descriptor. */
+/* `flat` gives the channels, type and offset of a file that does not state them; with no type, its
+ * name says why. `stream` may be NULL. The caller closes the descriptor. */
 recording open_recording(cli *c, const char *path, const char *stream, recording flat);
+
+/* A file at any depth that is named like a recording. NULL if there is none. */
+const char *find_recording_in(cli *c, const char *folder);
 
 /* For messages that count samples from `first`. */
 const char *name_from(cli *c, const recording *r, int64_t first);

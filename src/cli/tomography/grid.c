@@ -1,9 +1,11 @@
 /* The grid: from options, from a file, or fitted around the sensors. */
 #include "cli/formats/matrix.h"
 #include "cli/tomography/survey.h"
+#include "io/file.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* A fitted grid has about as many cells as there are rays, within these bounds. */
 enum { FEWEST_CELLS = 100, MOST_CELLS = 128 * 128 * 128 };
@@ -30,7 +32,8 @@ static void parse_part(cli *c, int part, const char *text, int ndim, double *val
         values[count] = values[0];
 }
 
-static void read_parts(cli *c, const char *path, int ndim, grid_parts parts) {
+static void read_parts(cli *c, const geometry_arguments *given, int ndim, grid_parts parts) {
+    const char *path = given->grid;
     json_error_t error;
     json_t *file = json_load_file(path, 0, &error);
     if (!file)
@@ -44,6 +47,10 @@ static void read_parts(cli *c, const char *path, int ndim, grid_parts parts) {
             parts[part][axis] = json_number_value(json_array_get(list, (size_t)axis));
         }
     }
+    const char *model = json_string_value(json_object_get(file, "model"));
+    if (model && !given->model && strcmp(model, model_names[0]) != 0)
+        cli_warn(c, "%s was made with --model %.20s, but this uses %s", path, model,
+                 model_names[0]);
     json_decref(file);
 }
 
@@ -108,7 +115,7 @@ void choose_grid(cli *c, survey *s, const gpuspk_tensor_report *volume) {
         if (texts[part])
             parse_part(c, part, texts[part], ndim, parts[part]);
     if (s->given->grid)
-        read_parts(c, s->given->grid, ndim, parts);
+        read_parts(c, s->given, ndim, parts);
     for (int axis = 0; axis < ndim; axis++) {
         double *cells = &parts[SHAPE][axis];
         if (volume && (volume->ndim != ndim ||
@@ -149,4 +156,36 @@ json_t *grid_as_json(const gpuspk_grid *grid) {
     }
     return json_pack("{so so so}", part_names[ORIGIN], lists[ORIGIN], part_names[SPACING],
                      lists[SPACING], part_names[SHAPE], lists[SHAPE]);
+}
+
+const char *description_of(cli *c, const char *volume) {
+    if (!gpuspk_has_extension(volume, ".npy"))
+        return NULL;
+    const bool plain = gpuspk_has_extension(strrchr(volume, '.'), ".npy");
+    return cli_text(c, "%.*s.json", (int)(strlen(volume) - strlen(plain ? ".npy" : ".npy.gz")),
+                    volume);
+}
+
+static bool is_outside(const gpuspk_grid *grid, const double *point) {
+    const double slack = 1e-3; /* of a cell */
+    bool outside = false;
+    for (int axis = 0; axis < grid->ndim; axis++) {
+        const double cell = (point[axis] - grid->origin[axis]) / grid->spacing[axis];
+        outside |= cell < -slack || cell > (double)grid->shape[axis] + slack;
+    }
+    return outside;
+}
+
+int64_t count_cut_rays(const survey *s) {
+    const bool paired = s->points[1].values != NULL;
+    const int64_t receivers = s->rays.shape[s->rays.ndim - 1],
+                  emitters = paired ? s->rays.shape[s->rays.ndim - 2] : 1;
+    int64_t count = 0;
+    for (int64_t i = 0; i < s->rays.elements; i++) {
+        const int64_t from = paired ? i / receivers : 2 * i,
+                      to = paired ? from / emitters * receivers + i % receivers : 2 * i + 1;
+        count += s->mask[i] != 0 && (is_outside(&s->grid, s->points[0].values + from * s->ndim) ||
+                                     is_outside(&s->grid, s->points[paired].values + to * s->ndim));
+    }
+    return count;
 }

@@ -7,7 +7,12 @@
 #include <math.h>
 #include <stdlib.h>
 
-static const char *const model_names[] = {"exact", "bresenham", NULL};
+const char *const model_names[] = {"exact", "bresenham", NULL};
+
+gpuspk_ray_model model_of(cli *c, const geometry_arguments *given) {
+    return (gpuspk_ray_model)(given->model ? cli_choice(c, "--model", given->model, model_names)
+                                           : 0);
+}
 
 gpuspk_tensor *tensor_from_host(cli *c, gpuspk_dtype dtype, const gpuspk_tensor_report *shape,
                                 const double *values) {
@@ -160,7 +165,7 @@ void check_geometry_arguments(cli *c, const geometry_arguments *given, const cha
         cli_misuse(c, "it needs --rays, or --emitters and --receivers");
     if (given->grid && (given->origin || given->spacing || given->shape))
         cli_misuse(c, "--grid takes the place of --origin, --spacing and --shape");
-    const int model = given->model ? cli_choice(c, "--model", given->model, model_names) : 0;
+    const gpuspk_ray_model model = model_of(c, given);
     if (given->scale != 0 && (model != GPUSPK_RAY_BRESENHAM || given->scale < 0))
         cli_misuse(c, "--scale takes a positive number, and needs --model bresenham");
 }
@@ -204,11 +209,8 @@ gpuspk_operator *survey_operator(cli *c, const survey *s, gpuspk_dtype dtype) {
     gpuspk_tensor *mask = tensor_from_host(c, GPUSPK_F64, &s->rays, own);
     free(own);
     const gpuspk_rays rays = {sizeof rays, to ? NULL : from, to ? from : NULL, to, mask};
-    const gpuspk_geometry_options options = {
-        sizeof options,
-        (gpuspk_ray_model)(s->given->model ? cli_choice(c, "--model", s->given->model, model_names)
-                                           : 0),
-        dtype, s->given->scale};
+    const gpuspk_geometry_options options = {sizeof options, model_of(c, s->given), dtype,
+                                             s->given->scale};
     gpuspk_geometry *geometry;
     gpuspk_geometry_report about = GPUSPK_GEOMETRY_REPORT_INIT;
     gpuspk_operator *op;
@@ -222,8 +224,9 @@ gpuspk_operator *survey_operator(cli *c, const survey *s, gpuspk_dtype dtype) {
                  "no ray of %s meets the grid; check its origin, spacing and shape, and the mask",
                  s->source);
     cli_check(c, gpuspk_operator_from_geometry(geometry, &op));
-    cli_report(c, "{so sI sI}", "grid", grid_as_json(&s->grid), "rays", (json_int_t)about.rays,
-               "rays_inside", (json_int_t)inside);
+    cli_report(c, "{so ss sI sI}", "grid", grid_as_json(&s->grid), "model",
+               model_names[options.model], "rays", (json_int_t)about.rays, "rays_inside",
+               (json_int_t)inside);
     gpuspk_geometry_destroy(geometry);
     gpuspk_tensor_destroy(from);
     gpuspk_tensor_destroy(to);

@@ -25,6 +25,8 @@ typedef struct {
         "scale", "S", "bresenham: the weight of every cell of a ray", .number = &(given).scale     \
     }
 
+#define GEOMETRY_FILES(given) (given).rays, (given).emitters, (given).receivers, (given).mask
+
 /* Numbers on the host, in C order. */
 typedef struct {
     gpuspk_tensor_report about; /* with the type that they were stored in */
@@ -58,6 +60,15 @@ host_array load_ray_values(cli *c, const survey *s, const char *path, const char
 void choose_grid(cli *c, survey *s, const gpuspk_tensor_report *volume);
 gpuspk_tensor_report volume_shape(const gpuspk_grid *grid);
 json_t *grid_as_json(const gpuspk_grid *grid);
+
+/* NAME.json, which describes NAME.npy. NULL for a volume in any other format. */
+const char *description_of(cli *c, const char *volume);
+
+/* The rays in use that have an end outside the grid. */
+int64_t count_cut_rays(const survey *s);
+
+gpuspk_ray_model model_of(cli *c, const geometry_arguments *given);
+extern const char *const model_names[];
 
 /* Refuses a grid that no ray meets. */
 gpuspk_operator *survey_operator(cli *c, const survey *s, gpuspk_dtype dtype);
