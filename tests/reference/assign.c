@@ -2,8 +2,9 @@
 
 #include <math.h>
 
+/* Integers have no negative zero. */
 static long double saturate(long double x, long double lowest, long double highest) {
-    return isnan(x) ? 0 : fminl(fmaxl(truncl(x), lowest), highest);
+    return isnan(x) || truncl(x) == 0 ? 0 : fminl(fmaxl(truncl(x), lowest), highest);
 }
 
 long double reference_convert(gpuspk_dtype dtype, long double x) {
