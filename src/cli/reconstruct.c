@@ -123,12 +123,12 @@ static void check_whole_times(cli *c, const survey *s) {
     if (cut > 0)
         cli_warn(c,
                  "%" PRId64 " rays leave the grid, so their time outside it makes it seem slower; "
-                            "enlarge the grid, or see --reference-velocity",
+                 "enlarge the grid, or see --reference-velocity",
                  cut);
     if (negative > 0)
         cli_warn(c,
                  "%" PRId64 " picks are negative; leave a missing pick empty or NaN, and give "
-                            "differences a --reference-velocity",
+                 "differences a --reference-velocity",
                  negative);
 }
 
