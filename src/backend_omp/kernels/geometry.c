@@ -71,8 +71,7 @@ ALWAYS_INLINE vec_mask bits_from(places p, int lowest) {
 #if GPUSPK_REAL_BITS == 64
     return (vec_mask)p.even >> lowest;
 #else
-    vec_mask odd_lanes;
-    UNROLL for (int i = 0; i < LANES; i++) odd_lanes[i] = -(i % 2);
+    const vec_mask odd_lanes = -(lane_numbers() & 1);
     return (vec_mask)choose(odd_lanes, (vec)(p.odd << (32 - lowest)), (vec)(p.even >> lowest));
 #endif
 }
@@ -88,13 +87,12 @@ ALWAYS_INLINE vec meet_faces(places p, course on, vec begin, vec end) {
 }
 
 /* The next `count` slabs, padded to whole vectors with pieces of length 0. Even those have a cell
- * that can be read. */
-ALWAYS_INLINE void trace(const walker *w, int32_t count, stretch *restrict out) {
+ * that can be read. Other lengths are multiplied by `scale`, which need not be finite. */
+ALWAYS_INLINE void trace(const walker *w, int32_t count, real scale, stretch *restrict out) {
     const real_bits per_u = (real_bits)w->pitches[1], per_v = (real_bits)w->pitches[2],
                     step_u = w->courses[0].step * per_u, step_v = w->courses[1].step * per_v;
     places u = first_places(w, 0), v = first_places(w, 1);
-    vec_mask slabs;
-    UNROLL for (int i = 0; i < LANES; i++) slabs[i] = i;
+    vec_mask slabs = lane_numbers();
     for (int32_t i = 0; i < count; i += LANES, slabs += LANES) {
         const vec begin = choose(slabs == w->first - w->slab, splat(w->cuts[0]), splat(0)),
                   end = choose(slabs == w->last - w->slab, splat(w->cuts[1]), splat(1));
@@ -110,7 +108,8 @@ ALWAYS_INLINE void trace(const walker *w, int32_t count, stretch *restrict out) 
         const vec lengths[3] = {early - begin, late - early, end - late};
         UNROLL for (int k = 0; k < 3; k++) {
             store((real *)&out->cells[k][i], (vec)(pieces[k] & used));
-            store(&out->lengths[k][i], (vec)((vec_mask)lengths[k] & used));
+            store(&out->lengths[k][i],
+                  (vec)((vec_mask)(lengths[k] * scale) & used & (lengths[k] > 0)));
         }
         const uint64_t du = (uint64_t)(LANES * w->slope[0]), dv = (uint64_t)(LANES * w->slope[1]);
         u = (places){u.even + du, u.odd + du};
@@ -128,24 +127,32 @@ ALWAYS_INLINE real project_line(walker w, const real *volume) {
     return (w.slab == w.last ? even + volume[present_cell(&w)] : even) + odd;
 }
 
+/* Wider vectors cost more to fill than they save. */
+ALWAYS_INLINE short_vec gather_cells(const real *cells, const real_bits *at) {
+#if GPUSPK_REAL_BITS == 64
+    return (short_vec){cells[at[0]], cells[at[1]]};
+#else
+    return (short_vec){cells[at[0]], cells[at[1]], cells[at[2]], cells[at[3]]};
+#endif
+}
+
 /* A cell that is not finite does not reach the ray through a piece of length 0. */
 ALWAYS_INLINE real project_pieces(walker w, const real *volume) {
-    vec sums = {0};
+    short_vec sums[3] = {{0}};
     for (; w.slab <= w.last; advance(&w, SLABS)) {
         const int32_t count = (int32_t)min64(w.last + 1 - w.slab, SLABS);
         const real *cells = volume + present_cell(&w);
         stretch s;
-        trace(&w, count, &s);
-        for (int32_t i = 0; i < count; i += LANES)
+        trace(&w, count, 1, &s);
+        for (int32_t i = 0; i < count; i += (int32_t)(sizeof(short_vec) / sizeof(real)))
             UNROLL for (int k = 0; k < 3; k++) {
-                const vec lengths = load(&s.lengths[k][i]);
-                vec values;
-                UNROLL for (int lane = 0; lane < LANES; lane++) values[lane] =
-                    cells[s.cells[k][i + lane]];
-                sums += lengths * (vec)((vec_mask)values & (lengths > 0));
+                const short_vec values = gather_cells(cells, &s.cells[k][i]);
+                short_vec lengths;
+                memcpy(&lengths, &s.lengths[k][i], sizeof lengths);
+                sums[k] += lengths * (short_vec)((short_mask)values & (lengths > 0));
             }
     }
-    return sum_of_lanes(sums);
+    return sum_of_short(sums[0] + sums[1] + sums[2]);
 }
 
 static real project_ray(const gpuspk_ray_job *job, int64_t ray) {
@@ -162,17 +169,29 @@ void KERNEL_NAME(project)(const gpuspk_ray_job *job, int64_t begin, int64_t end)
             i < set->inside ? project_ray(job, i) * ((const real *)set->weights)[i] : 0;
 }
 
-/* With `CAREFUL`, a term that is not finite stays out of the pieces of length 0. */
-ALWAYS_INLINE void spread_pieces(const bool CAREFUL, walker w, int32_t end, real term, real *words,
-                                 int64_t corner) {
+/* A stretch is added to its cells after the next one is traced, which hides the latency of that. */
+typedef struct {
+    stretch stretches[2];
+    real *cells;   /* of the one that waits */
+    int32_t count; /* its slabs */
+    int waiting;
+} pipeline;
+
+ALWAYS_INLINE void add_waiting(const pipeline *p) {
+    const stretch *s = &p->stretches[p->waiting];
+    for (int32_t i = 0; i < p->count; i++)
+        UNROLL for (int k = 0; k < 3; k++) p->cells[s->cells[k][i]] += s->lengths[k][i];
+}
+
+ALWAYS_INLINE void spread_pieces(walker w, int32_t end, real term, real *words, int64_t corner,
+                                 pipeline *p) {
     for (; w.slab < end; advance(&w, SLABS)) {
         const int32_t count = (int32_t)min64(end - w.slab, SLABS);
-        real *cells = words + (present_cell(&w) - corner);
-        stretch s;
-        trace(&w, count, &s);
-        for (int32_t i = 0; i < count; i++)
-            UNROLL for (int k = 0; k < 3; k++) if (!CAREFUL || s.lengths[k][i] > 0)
-                cells[s.cells[k][i]] += s.lengths[k][i] * term;
+        trace(&w, count, term, &p->stretches[!p->waiting]);
+        add_waiting(p);
+        p->cells = words + (present_cell(&w) - corner);
+        p->count = count;
+        p->waiting = !p->waiting;
     }
 }
 
@@ -183,6 +202,7 @@ ALWAYS_INLINE void spread_part(const bool EXACT, const gpuspk_ray_job *job, cons
     const int64_t pitches[3] = {b->pitches[0], b->pitches[1], b->pitches[2]},
                   corner = part->corner[0] * pitches[0] + part->corner[1] * pitches[1] +
                            part->corner[2] * pitches[2];
+    pipeline pipe = {.count = 0};
     for (int64_t i = part->begin; i < part->end; i++) {
         const int32_t later = b->passages[min64(i + AHEAD, part->end - 1)].ray;
         __builtin_prefetch(&set->lines[later]);
@@ -194,14 +214,13 @@ ALWAYS_INLINE void spread_part(const bool EXACT, const gpuspk_ray_job *job, cons
         const int32_t end = passage.first + passage.count;
         const real term = ((const real *)job->in)[passage.ray];
         walker w = start_walk(EXACT, set, passage.ray, passage.first, pitches);
-        if (!EXACT)
+        if (EXACT)
+            spread_pieces(w, end, term, words, corner, &pipe);
+        else
             for (; w.slab < end; advance(&w, 1))
                 words[present_cell(&w) - corner] += term;
-        else if (isfinite(term))
-            spread_pieces(false, w, end, term, words, corner);
-        else
-            spread_pieces(true, w, end, term, words, corner);
     }
+    add_waiting(&pipe);
 }
 
 void KERNEL_NAME(spread)(const gpuspk_ray_job *job, int32_t part) {

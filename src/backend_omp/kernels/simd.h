@@ -46,6 +46,8 @@ typedef int32_t real_bits;
 
 typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
 typedef real_bits vec_mask __attribute__((vector_size(VECTOR_BYTES)));
+typedef real short_vec __attribute__((vector_size(16)));
+typedef real_bits short_mask __attribute__((vector_size(16)));
 
 ALWAYS_INLINE vec load(const real *from) {
     vec v;
@@ -81,6 +83,14 @@ ALWAYS_INLINE vec splat(real x) {
     return x - (vec){0};
 }
 
+/* From a table, since gcc builds a vector that is filled in a loop at run time, lane by lane. */
+ALWAYS_INLINE vec_mask lane_numbers(void) {
+    static const real_bits numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    vec_mask v;
+    memcpy(&v, numbers, sizeof v);
+    return v;
+}
+
 ALWAYS_INLINE vec choose(vec_mask mask, vec yes, vec no) {
     return (vec)((mask & (vec_mask)yes) | (~mask & (vec_mask)no));
 }
@@ -89,18 +99,21 @@ ALWAYS_INLINE vec magnitude(vec v) {
     return (vec)((vec_mask)v & ~(vec_mask)splat((real)-0.0));
 }
 
+ALWAYS_INLINE real sum_of_short(short_vec v) {
+#if GPUSPK_REAL_BITS == 32
+    v += __builtin_shufflevector(v, v, 2, 3, 2, 3);
+#endif
+    return v[0] + v[1];
+}
+
 ALWAYS_INLINE real sum_of_lanes(vec v) {
-    typedef real small __attribute__((vector_size(16)));
     const union {
         vec whole;
-        small parts[VECTOR_BYTES / 16];
+        short_vec parts[VECTOR_BYTES / 16];
     } split = {v};
-    small sums = split.parts[0];
+    short_vec sums = split.parts[0];
     UNROLL for (int i = 1; i < VECTOR_BYTES / 16; i++) sums += split.parts[i];
-#if GPUSPK_REAL_BITS == 32
-    sums += __builtin_shufflevector(sums, sums, 2, 3, 2, 3);
-#endif
-    return sums[0] + sums[1];
+    return sum_of_short(sums);
 }
 
 #if VECTOR_BYTES == 64

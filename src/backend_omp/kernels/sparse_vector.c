@@ -3,12 +3,6 @@
 
 enum { SLICE_VECTORS = GPUSPK_SLICE / LANES, TILE = 1 << GPUSPK_CPU_TILE_BITS };
 
-ALWAYS_INLINE vec_mask lane_numbers(void) {
-    vec_mask numbers;
-    UNROLL for (int lane = 0; lane < LANES; lane++) numbers[lane] = lane;
-    return numbers;
-}
-
 /* Lanes with no entry hold 0, but must not meet a NaN of x, nor read outside it. */
 ALWAYS_INLINE void add_partial_diagonal(vec *sums, const real *values, const real *x, int64_t first,
                                         int64_t cols, uint32_t lanes) {
