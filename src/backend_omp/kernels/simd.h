@@ -73,10 +73,15 @@ ALWAYS_INLINE void finish_streaming(void) {
 #endif
 }
 
-/* The address need not be valid. */
-ALWAYS_INLINE void prefetch(const real *base, int64_t offset) {
+/* For prefetches, whose address need not be valid. */
+ALWAYS_INLINE const void *address_at(const real *base, int64_t offset) {
     const uintptr_t address = (uintptr_t)base + (uintptr_t)offset * sizeof(real);
-    __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
+    return (const void *)address; // NOLINT(performance-no-int-to-ptr)
+}
+
+/* Into the second-level cache. */
+ALWAYS_INLINE void prefetch(const real *base, int64_t offset) {
+    __builtin_prefetch(address_at(base, offset), 0, 2);
 }
 
 ALWAYS_INLINE vec splat(real x) {

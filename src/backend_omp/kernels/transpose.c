@@ -45,6 +45,19 @@ ALWAYS_INLINE void transpose_square(real *to, int64_t pitch, const real *from, i
     UNROLL for (int i = 0; i < SIDE; i++) memcpy(to + i * pitch, &v[i], sizeof(side));
 }
 
+/* SIDE columns of at least SIDE rows; the last square steps back. The hardware does not foresee the
+ * jump to the next columns, so each line asks for its place in them. */
+ALWAYS_INLINE void transpose_strip(int64_t rows, real *to, int64_t pitch, const real *from,
+                                   int64_t stride) {
+    for (int64_t next_row = 0; next_row < rows; next_row += SIDE) {
+        const int64_t row = min64(next_row, rows - SIDE);
+        if (next_row % LINE == 0)
+            UNROLL for (int i = SIDE; i < 2 * SIDE; i++)
+                __builtin_prefetch(address_at(from, i * stride + row));
+        transpose_square(to + row * pitch, pitch, from + row, stride);
+    }
+}
+
 void KERNEL_NAME(gather)(int64_t rows, int64_t cols, void *to, int64_t pitch, gpuspk_patch from) {
     real *out = to;
     const real *in = from.data;
@@ -52,15 +65,9 @@ void KERNEL_NAME(gather)(int64_t rows, int64_t cols, void *to, int64_t pitch, gp
         ISA_NAME(convert)(rows, cols, REAL_DTYPE, (gpuspk_patch){to, pitch, 1}, REAL_DTYPE, from);
         return;
     }
-    /* A few long streams suit the hardware's prefetcher. The last square on each axis steps back.
-     */
     for (int64_t next_col = 0; next_col < cols; next_col += SIDE) {
         const int64_t col = min64(next_col, cols - SIDE);
-        for (int64_t next_row = 0; next_row < rows; next_row += SIDE) {
-            const int64_t row = min64(next_row, rows - SIDE);
-            transpose_square(out + row * pitch + col, pitch, in + col * from.col_stride + row,
-                             from.col_stride);
-        }
+        transpose_strip(rows, out + col, pitch, in + col * from.col_stride, from.col_stride);
     }
 }
 
@@ -101,11 +108,8 @@ void KERNEL_NAME(stream_crossed)(int64_t rows, int64_t cols, gpuspk_patch to, gp
     const int64_t strip = rows * SIDE + LINE, whole = rows < SIDE ? 0 : cols - cols % SIDE;
     const real *in = from.data;
     for (int64_t col = 0; col < whole; col += SIDE)
-        for (int64_t next_row = 0; next_row < rows; next_row += SIDE) {
-            const int64_t row = min64(next_row, rows - SIDE);
-            transpose_square((real *)tile + col / SIDE * strip + row * SIDE, SIDE,
-                             in + col * from.col_stride + row, from.col_stride);
-        }
+        transpose_strip(rows, (real *)tile + col / SIDE * strip, SIDE, in + col * from.col_stride,
+                        from.col_stride);
     for (int64_t row = 0; row < rows; row++) {
         real *out = (real *)to.data + row * to.row_stride;
         prefetch(out, 4 * to.row_stride);
