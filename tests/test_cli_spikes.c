@@ -296,7 +296,7 @@ START_TEST(bad_input_is_named_and_leaves_no_output) {
     EXPECT_RUN(1, "the header of s.bin says 9",
                "gpuspk match s.bin --channels 8 --templates t.npy -o x");
     EXPECT_RUN(2, "needs --channels and --rate", "gpuspk match r.dat --templates t.npy -o x");
-    EXPECT_RUN(1, "would replace the input",
+    EXPECT_RUN(2, "would replace the input r.npy",
                "gpuspk match r.npy --templates t.npy --residual r.npy -o x");
     gpuspk_tensor *data = loaded("r.npy");
     OK(gpuspk_assign_scalar(GPUSPK_SET, NAN, sliced(sliced(data, 0, 777, 778, 1), 1, 2, 3, 1)));

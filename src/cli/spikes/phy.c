@@ -205,13 +205,14 @@ static void report(cli *c, const match_job *job, const search_totals *totals, do
 
 static void open_results(cli *c, results *r) {
     const match_request *request = &r->job->request;
-    const char *const inputs[] = {r->job->recording.path, r->job->sorter.path, request->whitening};
-    if (is_among(request->residual, inputs, GPUSPK_COUNT(inputs)))
-        cli_fail(c, "the residual would replace the input %s", request->residual);
+    const char *const files[] = {request->residual, r->job->recording.path, r->job->sorter.path,
+                                 request->whitening};
+    check_outputs_apart(c, files, 1, GPUSPK_COUNT(files));
     if (request->residual && access(request->residual, F_OK) == 0 &&
         is_same_file(folder_of(c, request->residual), r->job->sorter.folder))
         cli_fail(c, "the residual would replace %s in the sorter's folder", request->residual);
-    r->folder = stage_folder(c, request->output, request->force, inputs, GPUSPK_COUNT(inputs));
+    r->folder =
+        stage_folder(c, request->output, request->force, files + 1, GPUSPK_COUNT(files) - 1);
     const char *raw = find_recording_in(c, request->output);
     if (raw)
         cli_fail(c, "replacing %s would destroy the recording %s; name a new folder",

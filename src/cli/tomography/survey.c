@@ -9,7 +9,7 @@
 
 const char *const model_names[] = {"exact", "bresenham", NULL};
 
-gpuspk_ray_model model_of(cli *c, const geometry_arguments *given) {
+static gpuspk_ray_model model_of(cli *c, const geometry_arguments *given) {
     return (gpuspk_ray_model)(given->model ? cli_choice(c, "--model", given->model, model_names)
                                            : 0);
 }

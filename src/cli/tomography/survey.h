@@ -67,7 +67,7 @@ const char *description_of(cli *c, const char *volume);
 /* The rays in use that have an end outside the grid. */
 int64_t count_cut_rays(const survey *s);
 
-gpuspk_ray_model model_of(cli *c, const geometry_arguments *given);
+/* In the order of gpuspk_ray_model, and then NULL. */
 extern const char *const model_names[];
 
 /* Refuses a grid that no ray meets. */
