@@ -6,7 +6,21 @@ enum { BLOCK_ELEMENTS = 1 << 16, TILE_BYTES = 1 << 20 };
 
 /* In a sweep a small tile, which stays in the second-level cache, moves over a large block, so that
  * the lines read past its edges serve the next. */
-enum { SWEPT_BYTES = 1 << 24, SWEEP_ROWS = 256, SWEEP_ROW_BYTES = 1024 };
+enum { SWEPT_BYTES = 1 << 24 };
+
+typedef struct {
+    int64_t rows, row_bytes;
+    bool fetch_next;
+} sweep;
+
+/* A copy's tile shares the cache with the source of the next. Columns that are whole pages apart
+ * fall in too few sets of the cache to wait there, and are read in longer runs instead. */
+static sweep sweep_for(const gpuspk_assign_job *job) {
+    if (job->op != GPUSPK_SET)
+        return (sweep){256, 1536, false};
+    const int64_t apart = job->src.strides[GPUSPK_INNER] * gpuspk_dtype_size(job->src.dtype);
+    return apart % 4096 ? (sweep){256, 512, true} : (sweep){1024, 512, false};
+}
 
 /* A destination of this many bytes would not stay in the cache anyway. */
 enum { STREAMED_BYTES = 1 << 24 };
@@ -16,7 +30,7 @@ typedef struct {
     const gpuspk_cpu_kernels *kernels;
     block_grid grid;
     gpuspk_operand src;
-    bool streamed, swept;
+    bool streamed, swept, fetch_next;
     char *tiles; /* one per worker, if the source goes through them */
     int64_t tile_rows, tile_cols, tile_pitch, tile_bytes;
 } assignment;
@@ -51,12 +65,9 @@ static void assign_tiles(const void *job, int64_t begin, int64_t end, int worker
         const block where = block_at(&a->grid, number);
         const gpuspk_patch from = patch_of(&a->src, &where);
         if (a->swept) {
-            kernels->assign_crossed(a->job->op, where.rows, where.cols,
-                                    patch_of(&a->job->dst, &where), from,
-                                    (gpuspk_staging){tile, a->tile_rows, a->tile_cols});
-        } else if (a->streamed) {
-            kernels->stream_crossed(where.rows, where.cols, patch_of(&a->job->dst, &where), from,
-                                    tile);
+            kernels->assign_crossed(
+                a->job->op, where.rows, where.cols, patch_of(&a->job->dst, &where), from,
+                (gpuspk_staging){tile, a->tile_rows, a->tile_cols, a->fetch_next});
         } else {
             kernels->gather(where.rows, where.cols, tile, pitch, from);
             apply(a, &where, (gpuspk_patch){tile, pitch, 1});
@@ -79,12 +90,14 @@ static gpuspk_status make_tiles(gpuspk_context *ctx, int workers, assignment *a)
     const int64_t *shape = a->job->shape, size = gpuspk_dtype_size(a->src.dtype);
     a->tile_rows = min64(a->grid.rows, shape[GPUSPK_ACROSS]);
     a->tile_cols = round_up(min64(a->grid.cols, shape[GPUSPK_INNER]), 32);
-    if (a->swept) { /* a copy's tile shares the cache with the source of the next */
-        a->tile_rows = min64(a->tile_rows, SWEEP_ROWS);
-        a->tile_cols = min64(a->tile_cols, SWEEP_ROW_BYTES / size / (a->streamed ? 2 : 1));
+    if (a->swept) {
+        const sweep small = sweep_for(a->job);
+        a->tile_rows = min64(a->tile_rows, small.rows);
+        a->tile_cols = min64(a->tile_cols, small.row_bytes / size);
+        a->fetch_next = small.fetch_next;
     }
     a->tile_pitch = a->tile_cols + 64 / size;
-    a->tile_bytes = (a->tile_rows + 8) * a->tile_pitch * size; /* as stream_crossed needs */
+    a->tile_bytes = a->tile_rows * a->tile_pitch * size;
     return gpuspk_scratch(ctx, workers, a->tile_bytes, &a->tiles);
 }
 
@@ -102,10 +115,7 @@ static gpuspk_status assign(gpuspk_context *ctx, const gpuspk_assign_job *job) {
                        a.src.strides[tiled ? GPUSPK_ACROSS : GPUSPK_INNER] == 1;
     a.streamed = alike && job->op == GPUSPK_SET && shape[GPUSPK_INNER] >= 256 &&
                  shape[0] * shape[1] * shape[2] * shape[3] * size >= STREAMED_BYTES;
-    const gpuspk_cpu *cpu = ctx->state;
-    /* Columns whole pages apart share few sets of the cache, and may not repay a swept copy. */
-    const bool aliased = a.src.strides[GPUSPK_INNER] * size % 4096 == 0 && !cpu->sweeps_aliased;
-    a.swept = alike && tiled && (job->op != GPUSPK_SET || (a.streamed && !aliased));
+    a.swept = alike && tiled && (job->op != GPUSPK_SET || a.streamed);
     a.grid = cut(ctx, &a, tiled);
     const int workers = block_workers(ctx, &a.grid);
     if (tiled)

@@ -119,9 +119,6 @@ gpuspk_status gpuspk_omp_open(gpuspk_context *ctx) {
     TRY(choose_kernels(&kernels));
     TRY(gpuspk_host_resize(1, sizeof *cpu, &cpu));
     *cpu = (gpuspk_cpu){.kernels = kernels};
-#ifdef GPUSPK_X86_KERNELS
-    cpu->sweeps_aliased = kernels == &gpuspk_cpu_kernels_avx512 && __builtin_cpu_is("amd");
-#endif
     ctx->backend = &backend;
     ctx->state = cpu;
     ctx->device = -1;

@@ -22,7 +22,6 @@ typedef struct {
 typedef struct {
     const gpuspk_cpu_kernels *kernels;
     gpuspk_blas blas[2]; /* f32 and f64, filled at first use */
-    bool sweeps_aliased; /* a swept copy is the faster even for columns whole pages apart */
 } gpuspk_cpu;
 
 static inline const gpuspk_cpu_kernels *kernels_of(const gpuspk_context *ctx) {

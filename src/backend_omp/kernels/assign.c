@@ -1,6 +1,9 @@
 /* The arithmetic assignment operators, and copying past the cache. */
 #include "backend_omp/kernels/simd.h"
 
+/* How early a short row of the destination is asked for. */
+enum { ROWS_AHEAD = 4 };
+
 ALWAYS_INLINE void combine_row(gpuspk_assign_op op, int64_t count, real *to, int64_t to_stride,
                                const real *from, int64_t from_stride) {
 #pragma omp simd
@@ -86,7 +89,7 @@ void KERNEL_NAME(stream)(int64_t rows, int64_t cols, gpuspk_patch to, gpuspk_pat
     finish_streaming();
 }
 
-/* The source of the next tile: runs of `length` elements, `stride` apart. */
+/* The source of the next tile: runs of `length` elements, `stride` apart. NULL leaves it alone. */
 typedef struct {
     const real *base;
     int64_t offset, length, stride;
@@ -98,7 +101,7 @@ typedef struct {
 static void stream_tile(int64_t rows, int64_t cols, gpuspk_patch to, gpuspk_patch tile, bool first,
                         bool last, upcoming next) {
     for (int64_t row = 0, along = 0; row < rows; row++) {
-        for (int64_t i = 0; i < cols; i += LINE) {
+        for (int64_t i = 0; next.base && i < cols; i += LINE) {
             prefetch(next.base, next.offset + along + LINE - 1);
             along += LINE;
             if (along >= next.length) {
@@ -132,7 +135,7 @@ void KERNEL_NAME(assign_crossed)(gpuspk_assign_op op, int64_t rows, int64_t cols
             KERNEL_NAME(gather)(height, width, held.data, held.row_stride, in);
             if (op == GPUSPK_SET)
                 stream_tile(height, width, out, held, col == 0, last,
-                            (upcoming){in.data, next, height, stride});
+                            (upcoming){tile.fetch_next ? in.data : NULL, next, height, stride});
             else
                 combine_ahead(op, height, width, out, held, ROWS_AHEAD * to.row_stride);
         }

@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
     void *data;
     int64_t rows, cols;
+    bool fetch_next; /* a copy asks for the source of each tile while it writes the one before */
 } gpuspk_staging;
 
 /* Partial results of a reduction, side by side. */
@@ -60,9 +61,6 @@ typedef struct {
                     gpuspk_patch from);
     /* Copies rows of unit stride past the cache, which saves reading the destination. */
     void (*stream)(int64_t rows, int64_t cols, gpuspk_patch to, gpuspk_patch from);
-    /* The same from columns of unit stride, through a tile with room for (rows + 8) x cols. */
-    void (*stream_crossed)(int64_t rows, int64_t cols, gpuspk_patch to, gpuspk_patch from,
-                           void *tile);
     /* Rows of unit stride op= columns of unit stride. A copy goes past the cache. */
     void (*assign_crossed)(gpuspk_assign_op op, int64_t rows, int64_t cols, gpuspk_patch to,
                            gpuspk_patch from, gpuspk_staging tile);

@@ -73,18 +73,10 @@ ALWAYS_INLINE void finish_streaming(void) {
 #endif
 }
 
-/* How early a short row of the destination is asked for. */
-enum { ROWS_AHEAD = 4 };
-
-/* For prefetches, whose address need not be valid. */
-ALWAYS_INLINE const void *address_at(const real *base, int64_t offset) {
-    const uintptr_t address = (uintptr_t)base + (uintptr_t)offset * sizeof(real);
-    return (const void *)address; // NOLINT(performance-no-int-to-ptr)
-}
-
-/* Into the second-level cache. */
+/* Into the second-level cache. The address need not be valid. */
 ALWAYS_INLINE void prefetch(const real *base, int64_t offset) {
-    __builtin_prefetch(address_at(base, offset), 0, 2);
+    const uintptr_t address = (uintptr_t)base + (uintptr_t)offset * sizeof(real);
+    __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
 }
 
 ALWAYS_INLINE vec splat(real x) {
@@ -166,8 +158,6 @@ extern const gpuspk_real_kernels JOIN(ISA_NAME(kernels), f32), JOIN(ISA_NAME(ker
 void KERNEL_NAME(combine)(gpuspk_assign_op op, int64_t rows, int64_t cols, gpuspk_patch to,
                           gpuspk_patch from);
 void KERNEL_NAME(stream)(int64_t rows, int64_t cols, gpuspk_patch to, gpuspk_patch from);
-void KERNEL_NAME(stream_crossed)(int64_t rows, int64_t cols, gpuspk_patch to, gpuspk_patch from,
-                                 void *tile);
 void KERNEL_NAME(assign_crossed)(gpuspk_assign_op op, int64_t rows, int64_t cols, gpuspk_patch to,
                                  gpuspk_patch from, gpuspk_staging tile);
 void KERNEL_NAME(gather)(int64_t rows, int64_t cols, void *to, int64_t pitch, gpuspk_patch from);

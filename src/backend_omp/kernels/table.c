@@ -4,7 +4,6 @@
 const gpuspk_real_kernels KERNEL_NAME(kernels) = {
     .combine = KERNEL_NAME(combine),
     .stream = KERNEL_NAME(stream),
-    .stream_crossed = KERNEL_NAME(stream_crossed),
     .assign_crossed = KERNEL_NAME(assign_crossed),
     .gather = KERNEL_NAME(gather),
     .apply = KERNEL_NAME(apply),

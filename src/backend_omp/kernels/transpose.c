@@ -48,16 +48,11 @@ ALWAYS_INLINE void transpose_square(real *to, int64_t pitch, const real *from, i
 /* SIDE columns of at least SIDE rows; the last square steps back. The hardware does not foresee the
  * jump to the next columns, so each line asks for its place in them. */
 ALWAYS_INLINE void transpose_strip(int64_t rows, real *to, int64_t pitch, const real *from,
-                                   int64_t stride, bool nearest_cache) {
+                                   int64_t stride) {
     for (int64_t next_row = 0; next_row < rows; next_row += SIDE) {
         const int64_t row = min64(next_row, rows - SIDE);
         if (next_row % LINE == 0)
-            UNROLL for (int i = SIDE; i < 2 * SIDE; i++) {
-                if (nearest_cache)
-                    __builtin_prefetch(address_at(from, i * stride + row));
-                else
-                    prefetch(from, i * stride + row);
-            }
+            UNROLL for (int i = SIDE; i < 2 * SIDE; i++) prefetch(from, i * stride + row);
         transpose_square(to + row * pitch, pitch, from + row, stride);
     }
 }
@@ -71,56 +66,6 @@ void KERNEL_NAME(gather)(int64_t rows, int64_t cols, void *to, int64_t pitch, gp
     }
     for (int64_t next_col = 0; next_col < cols; next_col += SIDE) {
         const int64_t col = min64(next_col, cols - SIDE);
-        transpose_strip(rows, out + col, pitch, in + col * from.col_stride, from.col_stride, false);
+        transpose_strip(rows, out + col, pitch, in + col * from.col_stride, from.col_stride);
     }
-}
-
-typedef real_bits side_mask __attribute__((vector_size(sizeof(side))));
-
-ALWAYS_INLINE side_mask load_side(const real *from) {
-    side_mask v;
-    memcpy(&v, from, sizeof v);
-    return v;
-}
-
-/* Writes a row whose elements lie SIDE together in strips. Its whole lines go past the cache; those
- * at the ends are shared, and have to be read. */
-ALWAYS_INLINE void stream_from_strips(real *to, int64_t cols, const real *from, int64_t strip) {
-    const int64_t head = min64(cols, to_next_line(to)), end = cols - (cols - head) % LINE;
-    const int64_t shift = head % SIDE;
-    side_mask early;
-    for (int i = 0; i < SIDE; i++)
-        early[i] = i + shift < SIDE ? -1 : 0;
-    for (int64_t col = 0; col < head; col++)
-        to[col] = from[col / SIDE * strip + col % SIDE];
-    const real *at = from + head / SIDE * strip + shift;
-    for (int64_t col = head; col < end; col += SIDE, at += strip) {
-        const side_mask v = (load_side(at) & early) | (load_side(at + strip - SIDE) & ~early);
-#if VECTOR_BYTES > 16
-        _mm256_stream_si256((__m256i *)(to + col), (__m256i)v);
-#else
-        memcpy(to + col, &v, sizeof v);
-#endif
-    }
-    for (int64_t col = end; col < cols; col++)
-        to[col] = from[col / SIDE * strip + col % SIDE];
-}
-
-/* The tile is filled in strips of SIDE columns, so that its own lines are written in order too. */
-void KERNEL_NAME(stream_crossed)(int64_t rows, int64_t cols, gpuspk_patch to, gpuspk_patch from,
-                                 void *tile) {
-    const int64_t strip = rows * SIDE + LINE, whole = rows < SIDE ? 0 : cols - cols % SIDE;
-    const real *in = from.data;
-    for (int64_t col = 0; col < whole; col += SIDE)
-        transpose_strip(rows, (real *)tile + col / SIDE * strip, SIDE, in + col * from.col_stride,
-                        from.col_stride, true);
-    for (int64_t row = 0; row < rows; row++) {
-        real *out = (real *)to.data + row * to.row_stride;
-        prefetch(out, ROWS_AHEAD * to.row_stride);
-        prefetch(out, ROWS_AHEAD * to.row_stride + cols - 1);
-        stream_from_strips(out, whole, (real *)tile + row * SIDE, strip);
-        for (int64_t col = whole; col < cols; col++)
-            out[col] = in[col * from.col_stride + row];
-    }
-    finish_streaming();
 }
