@@ -8,20 +8,6 @@ enum { BLOCK_ELEMENTS = 1 << 16, TILE_BYTES = 1 << 20 };
  * the lines read past its edges serve the next. */
 enum { SWEPT_BYTES = 1 << 24 };
 
-typedef struct {
-    int64_t rows, row_bytes;
-    bool fetch_next;
-} sweep;
-
-/* A copy's tile shares the cache with the source of the next. Columns that are whole pages apart
- * fall in too few sets of the cache to wait there, and are read in longer runs instead. */
-static sweep sweep_for(const gpuspk_assign_job *job) {
-    if (job->op != GPUSPK_SET)
-        return (sweep){256, 1536, false};
-    const int64_t apart = job->src.strides[GPUSPK_INNER] * gpuspk_dtype_size(job->src.dtype);
-    return apart % 4096 ? (sweep){256, 512, true} : (sweep){1024, 512, false};
-}
-
 /* A destination of this many bytes would not stay in the cache anyway. */
 enum { STREAMED_BYTES = 1 << 24 };
 
@@ -30,9 +16,9 @@ typedef struct {
     const gpuspk_cpu_kernels *kernels;
     block_grid grid;
     gpuspk_operand src;
-    bool streamed, swept, fetch_next;
-    char *tiles; /* one per worker, if the source goes through them */
-    int64_t tile_rows, tile_cols, tile_pitch, tile_bytes;
+    bool streamed, swept;
+    gpuspk_staging tile; /* the first worker's, if the source goes through tiles */
+    int64_t tile_pitch, tile_bytes;
 } assignment;
 
 static void apply(const assignment *a, const block *where, gpuspk_patch from) {
@@ -58,19 +44,19 @@ static void assign_blocks(const void *job, int64_t begin, int64_t end, int worke
 
 static void assign_tiles(const void *job, int64_t begin, int64_t end, int worker) {
     const assignment *a = job;
-    char *tile = a->tiles + worker * a->tile_bytes;
+    gpuspk_staging tile = a->tile;
+    tile.data = (char *)tile.data + worker * a->tile_bytes;
     const int64_t pitch = a->tile_pitch;
     const gpuspk_real_kernels *kernels = real_kernels(a->kernels, a->src.dtype);
     for (int64_t number = begin; number < end; number++) {
         const block where = block_at(&a->grid, number);
         const gpuspk_patch from = patch_of(&a->src, &where);
         if (a->swept) {
-            kernels->assign_crossed(
-                a->job->op, where.rows, where.cols, patch_of(&a->job->dst, &where), from,
-                (gpuspk_staging){tile, a->tile_rows, a->tile_cols, a->fetch_next});
+            kernels->assign_crossed(a->job->op, where.rows, where.cols,
+                                    patch_of(&a->job->dst, &where), from, tile);
         } else {
-            kernels->gather(where.rows, where.cols, tile, pitch, from);
-            apply(a, &where, (gpuspk_patch){tile, pitch, 1});
+            kernels->gather(where.rows, where.cols, tile.data, pitch, from);
+            apply(a, &where, (gpuspk_patch){tile.data, pitch, 1});
         }
     }
 }
@@ -86,19 +72,26 @@ static block_grid cut(const gpuspk_context *ctx, const assignment *a, bool tiled
     return cut_into_blocks(shape, tall.rows / 2, tall.cols * 2);
 }
 
+/* A copy's tile shares the cache with the source of the next. Columns that are whole pages apart
+ * fall in too few sets of the cache to wait there, and are read in longer runs instead. */
+static gpuspk_staging swept_tile(const gpuspk_assign_job *job, int64_t size) {
+    if (job->op != GPUSPK_SET)
+        return (gpuspk_staging){.rows = 256, .cols = 1536 / size};
+    if (job->src.strides[GPUSPK_INNER] * size % 4096 == 0)
+        return (gpuspk_staging){.rows = 1024, .cols = 512 / size};
+    return (gpuspk_staging){.rows = 256, .cols = 512 / size, .fetch_next = true};
+}
+
 static gpuspk_status make_tiles(gpuspk_context *ctx, int workers, assignment *a) {
     const int64_t *shape = a->job->shape, size = gpuspk_dtype_size(a->src.dtype);
-    a->tile_rows = min64(a->grid.rows, shape[GPUSPK_ACROSS]);
-    a->tile_cols = round_up(min64(a->grid.cols, shape[GPUSPK_INNER]), 32);
-    if (a->swept) {
-        const sweep small = sweep_for(a->job);
-        a->tile_rows = min64(a->tile_rows, small.rows);
-        a->tile_cols = min64(a->tile_cols, small.row_bytes / size);
-        a->fetch_next = small.fetch_next;
-    }
-    a->tile_pitch = a->tile_cols + 64 / size;
-    a->tile_bytes = a->tile_rows * a->tile_pitch * size;
-    return gpuspk_scratch(ctx, workers, a->tile_bytes, &a->tiles);
+    gpuspk_staging *tile = &a->tile;
+    *tile = a->swept ? swept_tile(a->job, size)
+                     : (gpuspk_staging){.rows = a->grid.rows, .cols = a->grid.cols};
+    tile->rows = min64(tile->rows, min64(a->grid.rows, shape[GPUSPK_ACROSS]));
+    tile->cols = round_up(min64(tile->cols, min64(a->grid.cols, shape[GPUSPK_INNER])), 32);
+    a->tile_pitch = tile->cols + 64 / size;
+    a->tile_bytes = tile->rows * a->tile_pitch * size;
+    return gpuspk_scratch(ctx, workers, a->tile_bytes, &tile->data);
 }
 
 static gpuspk_status assign(gpuspk_context *ctx, const gpuspk_assign_job *job) {
