@@ -2,6 +2,8 @@
  * move in whole cache lines. A large copy writes past the cache. Memory bandwidth bounds it. */
 #include "backend_omp/blocks.h"
 
+#include <unistd.h>
+
 enum { BLOCK_ELEMENTS = 1 << 16, TILE_BYTES = 1 << 20 };
 
 /* In a sweep a small tile, which stays in the second-level cache, moves over a large block, so that
@@ -72,12 +74,14 @@ static block_grid cut(const gpuspk_context *ctx, const assignment *a, bool tiled
     return cut_into_blocks(shape, tall.rows / 2, tall.cols * 2);
 }
 
-/* A copy's tile shares the cache with the source of the next. Columns that are whole pages apart
- * fall in too few sets of the cache to wait there, and are read in longer runs instead. */
+/* A copy reads its source in long runs if the second-level cache holds a tall tile with room to
+ * spare. Otherwise a small tile shares that cache with the source of the next, except that columns
+ * which are whole pages apart fall in too few sets to wait there. */
 static gpuspk_staging swept_tile(const gpuspk_assign_job *job, int64_t size) {
     if (job->op != GPUSPK_SET)
         return (gpuspk_staging){.rows = 256, .cols = 1536 / size};
-    if (job->src.strides[GPUSPK_INNER] * size % 4096 == 0)
+    if (sysconf(_SC_LEVEL2_CACHE_SIZE) >= 2 << 20 ||
+        job->src.strides[GPUSPK_INNER] * size % 4096 == 0)
         return (gpuspk_staging){.rows = 1024, .cols = 512 / size};
     return (gpuspk_staging){.rows = 256, .cols = 512 / size, .fetch_next = true};
 }

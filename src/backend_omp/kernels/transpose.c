@@ -1,7 +1,7 @@
 /* Transposition in registers. */
 #include "backend_omp/kernels/simd.h"
 
-/* Transposition works on squares of SIDE x SIDE, with at most 32 bytes to a side. */
+/* The small squares are SIDE x SIDE, with at most 32 bytes to a side. */
 #define SIDE ((VECTOR_BYTES > 16 ? 256 : 128) / GPUSPK_REAL_BITS)
 typedef real side __attribute__((vector_size(SIDE * sizeof(real))));
 
@@ -45,27 +45,59 @@ ALWAYS_INLINE void transpose_square(real *to, int64_t pitch, const real *from, i
     UNROLL for (int i = 0; i < SIDE; i++) memcpy(to + i * pitch, &v[i], sizeof(side));
 }
 
-/* SIDE columns of at least SIDE rows; the last square steps back. The hardware does not foresee the
- * jump to the next columns, so each line asks for its place in them. */
-ALWAYS_INLINE void transpose_strip(int64_t rows, real *to, int64_t pitch, const real *from,
-                                   int64_t stride) {
-    for (int64_t next_row = 0; next_row < rows; next_row += SIDE) {
-        const int64_t row = min64(next_row, rows - SIDE);
-        if (next_row % LINE == 0)
-            UNROLL for (int i = SIDE; i < 2 * SIDE; i++) prefetch(from, i * stride + row);
-        transpose_square(to + row * pitch, pitch, from + row, stride);
+#if VECTOR_BYTES == 64
+#if LANES == 16
+#define ZIP(a, b, i) __builtin_shufflevector(a, b, ZIP_FOUR(i), ZIP_FOUR((i) + 4))
+#else
+#define ZIP(a, b, i) __builtin_shufflevector(a, b, ZIP_FOUR(i))
+#endif
+#define ZIP_TWO(i) (i), (i) + LANES, (i) + 1, (i) + 1 + LANES
+#define ZIP_FOUR(i) ZIP_TWO(i), ZIP_TWO((i) + 2)
+
+/* A square with a cache line to a side. Each round zips half of the lines with the other half. */
+ALWAYS_INLINE void transpose_lines(real *to, int64_t pitch, const real *from, int64_t stride) {
+    vec v[LANES], mixed[LANES];
+    UNROLL for (int i = 0; i < LANES; i++) v[i] = load(from + i * stride);
+    UNROLL for (int round = 1; round < LANES; round *= 2) {
+        UNROLL for (int i = 0; i < LANES; i += 2) {
+            mixed[i] = ZIP(v[i / 2], v[(i + LANES) / 2], 0);
+            mixed[i + 1] = ZIP(v[i / 2], v[(i + LANES) / 2], LANES / 2);
+        }
+        UNROLL for (int i = 0; i < LANES; i++) v[i] = mixed[i];
+    }
+    UNROLL for (int i = 0; i < LANES; i++) store(to + i * pitch, v[i]);
+}
+#else
+#define transpose_lines transpose_square
+#endif
+
+/* Goes down one strip of `width` columns after another; the last square of each direction steps
+ * back. The hardware does not foresee the jump to the next strip, so lines are asked for early. */
+ALWAYS_INLINE void transpose_strips(int width, int64_t rows, int64_t cols, real *to, int64_t pitch,
+                                    const real *from, int64_t stride) {
+    enum { LINES_AHEAD = 128 };
+    const int64_t ahead = min64(rows, (int64_t)LINES_AHEAD / width * LINE);
+    for (int64_t next_col = 0; next_col < cols; next_col += width) {
+        const int64_t col = min64(next_col, cols - width);
+        const real *strip = from + col * stride;
+        for (int64_t next_row = 0; next_row < rows; next_row += width) {
+            const int64_t row = min64(next_row, rows - width);
+            const int64_t later = row + ahead + (row + ahead < rows ? 0 : width * stride - rows);
+            if (next_row % LINE == 0)
+                UNROLL for (int i = 0; i < width; i++) prefetch(strip, later + i * stride);
+            if (width == SIDE)
+                transpose_square(to + row * pitch + col, pitch, strip + row, stride);
+            else
+                transpose_lines(to + row * pitch + col, pitch, strip + row, stride);
+        }
     }
 }
 
 void KERNEL_NAME(gather)(int64_t rows, int64_t cols, void *to, int64_t pitch, gpuspk_patch from) {
-    real *out = to;
-    const real *in = from.data;
-    if (from.row_stride != 1 || from.col_stride == 1 || rows < SIDE || cols < SIDE) {
+    if (from.row_stride != 1 || from.col_stride == 1 || min64(rows, cols) < SIDE)
         ISA_NAME(convert)(rows, cols, REAL_DTYPE, (gpuspk_patch){to, pitch, 1}, REAL_DTYPE, from);
-        return;
-    }
-    for (int64_t next_col = 0; next_col < cols; next_col += SIDE) {
-        const int64_t col = min64(next_col, cols - SIDE);
-        transpose_strip(rows, out + col, pitch, in + col * from.col_stride, from.col_stride);
-    }
+    else if (LANES > SIDE && min64(rows, cols) >= LANES)
+        transpose_strips(LANES, rows, cols, to, pitch, from.data, from.col_stride);
+    else
+        transpose_strips(SIDE, rows, cols, to, pitch, from.data, from.col_stride);
 }
