@@ -45,7 +45,7 @@ ALWAYS_INLINE void transpose_square(real *to, int64_t pitch, const real *from, i
     UNROLL for (int i = 0; i < SIDE; i++) memcpy(to + i * pitch, &v[i], sizeof(side));
 }
 
-#if VECTOR_BYTES == 64
+#if LANES > SIDE
 #if LANES == 16
 #define ZIP(a, b, i) __builtin_shufflevector(a, b, ZIP_FOUR(i), ZIP_FOUR((i) + 4))
 #else
@@ -67,8 +67,6 @@ ALWAYS_INLINE void transpose_lines(real *to, int64_t pitch, const real *from, in
     }
     UNROLL for (int i = 0; i < LANES; i++) store(to + i * pitch, v[i]);
 }
-#else
-#define transpose_lines transpose_square
 #endif
 
 /* Goes down one strip of `width` columns after another; the last square of each direction steps
@@ -85,10 +83,12 @@ ALWAYS_INLINE void transpose_strips(int width, int64_t rows, int64_t cols, real 
             const int64_t later = row + ahead + (row + ahead < rows ? 0 : width * stride - rows);
             if (next_row % LINE == 0)
                 UNROLL for (int i = 0; i < width; i++) prefetch(strip, later + i * stride);
-            if (width == SIDE)
-                transpose_square(to + row * pitch + col, pitch, strip + row, stride);
-            else
+#if LANES > SIDE
+            if (width == LANES)
                 transpose_lines(to + row * pitch + col, pitch, strip + row, stride);
+            else
+#endif
+                transpose_square(to + row * pitch + col, pitch, strip + row, stride);
         }
     }
 }
