@@ -89,6 +89,27 @@ START_TEST(large_copies_are_streamed) {
 }
 END_TEST
 
+/* The destination's rows are whole cache lines apart, and start and end anywhere in one. */
+START_TEST(a_large_transposition_stays_within_its_columns) {
+    const gpuspk_dtype dtype = _i % 2 ? GPUSPK_F64 : GPUSPK_F32;
+    const int64_t rows = (_i % 2 ? 1024 : 2048) + (int64_t[]){0, 5, 21}[_i / 2], pitch = 2112;
+    const int64_t begin = (int64_t[]){0, 3, 7}[_i / 2],
+                  end = (int64_t[]){pitch, 2052, 2111}[_i / 2];
+    const fenced_tensor dst = fenced(dtype, 2, (int64_t[]){rows, pitch}, true);
+    gpuspk_tensor *src = transposed(matrix_of(dtype, end - begin, rows, NULL));
+    const long double *before = randomize(dst.view, false), *values = randomize(src, false);
+    OK(gpuspk_assign(GPUSPK_SET, src, sliced(dst.view, 1, begin, end, 1)));
+    const long double *ours = values_of(dst.view);
+    for (int64_t i = 0; i < rows * pitch; i++) {
+        const int64_t row = i / pitch, col = i % pitch;
+        const bool inside = col >= begin && col < end;
+        EXPECT(ours[i] == (inside ? values[row * (end - begin) + col - begin] : before[i]),
+               "element %" PRId64 " differs", i);
+    }
+    check_fence(dst);
+}
+END_TEST
+
 START_TEST(a_tile_sweeps_a_large_block) {
     const gpuspk_dtype dtype = _i % 2 ? GPUSPK_F64 : GPUSPK_F32;
     const fenced_tensor dst = fenced(dtype, 2, (int64_t[]){2053, 2051}, true);
@@ -140,6 +161,7 @@ void add_assign_tests(TCase *tests) {
     tcase_add_test(tests, every_pair_of_types_on_every_path);
     tcase_add_loop_test(tests, large_crossed_layouts_go_through_tiles, 0, 4);
     tcase_add_loop_test(tests, large_copies_are_streamed, 0, 5);
+    tcase_add_loop_test(tests, a_large_transposition_stays_within_its_columns, 0, 6);
     tcase_add_loop_test(tests, a_tile_sweeps_a_large_block, 0, 2);
     tcase_add_test(tests, overlapping_operands_are_read_first);
     tcase_add_test(tests, bad_destinations_and_shapes_are_refused);

@@ -1,5 +1,6 @@
 /* Assignment. A crossed source goes through a tile that stays in the cache, so that both operands
- * move in whole cache lines. A large copy writes past the cache. Memory bandwidth bounds it. */
+ * move in whole cache lines. A large copy writes past the cache, and can do without the tile
+ * if the destination's rows are whole lines apart. */
 #include "backend_omp/blocks.h"
 
 #include <unistd.h>
@@ -18,7 +19,7 @@ typedef struct {
     const gpuspk_cpu_kernels *kernels;
     block_grid grid;
     gpuspk_operand src;
-    bool streamed, swept;
+    bool streamed, swept, direct;
     gpuspk_staging tile; /* the first worker's, if the source goes through tiles */
     int64_t tile_pitch, tile_bytes;
 } assignment;
@@ -26,7 +27,10 @@ typedef struct {
 static void apply(const assignment *a, const block *where, gpuspk_patch from) {
     const gpuspk_assign_job *job = a->job;
     const gpuspk_patch to = patch_of(&job->dst, where);
-    if (a->streamed)
+    if (a->direct)
+        real_kernels(a->kernels, job->dst.dtype)
+            ->stream_crossed(where->rows, where->cols, to, from);
+    else if (a->streamed)
         real_kernels(a->kernels, job->dst.dtype)->stream(where->rows, where->cols, to, from);
     else if (job->op == GPUSPK_SET)
         a->kernels->convert(where->rows, where->cols, job->dst.dtype, to, a->src.dtype, from);
@@ -74,14 +78,18 @@ static block_grid cut(const gpuspk_context *ctx, const assignment *a, bool tiled
     return cut_into_blocks(shape, tall.rows / 2, tall.cols * 2);
 }
 
-/* A copy reads its source in long runs if the second-level cache holds a tall tile with room to
- * spare. Otherwise a small tile shares that cache with the source of the next, except that columns
- * which are whole pages apart fall in too few sets to wait there. */
+/* Whether the second-level cache holds a tall tile with room to spare. */
+static bool has_large_cache(void) {
+    return sysconf(_SC_LEVEL2_CACHE_SIZE) >= 2 << 20;
+}
+
+/* With a large cache a copy reads its source in long runs. Otherwise a small tile shares that cache
+ * with the source of the next, except that columns which are whole pages apart fall in too few sets
+ * to wait there. */
 static gpuspk_staging swept_tile(const gpuspk_assign_job *job, int64_t size) {
     if (job->op != GPUSPK_SET)
         return (gpuspk_staging){.rows = 256, .cols = 1536 / size};
-    if (sysconf(_SC_LEVEL2_CACHE_SIZE) >= 2 << 20 ||
-        job->src.strides[GPUSPK_INNER] * size % 4096 == 0)
+    if (has_large_cache() || job->src.strides[GPUSPK_INNER] * size % 4096 == 0)
         return (gpuspk_staging){.rows = 1024, .cols = 512 / size};
     return (gpuspk_staging){.rows = 256, .cols = 512 / size, .fetch_next = true};
 }
@@ -113,12 +121,15 @@ static gpuspk_status assign(gpuspk_context *ctx, const gpuspk_assign_job *job) {
     a.streamed = alike && job->op == GPUSPK_SET && shape[GPUSPK_INNER] >= 256 &&
                  shape[0] * shape[1] * shape[2] * shape[3] * size >= STREAMED_BYTES;
     a.swept = alike && tiled && (job->op != GPUSPK_SET || a.streamed);
+    a.direct = a.streamed && tiled && job->dst.strides[GPUSPK_ACROSS] * size % 64 == 0 &&
+               real_kernels(a.kernels, a.src.dtype)->stream_crossed && !has_large_cache();
+    const bool staged = tiled && !a.direct;
     a.grid = cut(ctx, &a, tiled);
     const int workers = block_workers(ctx, &a.grid);
-    if (tiled)
+    if (staged)
         TRY(make_tiles(ctx, workers, &a));
     ctx->path = a.streamed ? "streamed" : a.src.crossed ? "tiles" : "rows";
-    run_blocks(workers, &a.grid, a.src.crossed, tiled ? assign_tiles : assign_blocks, &a);
+    run_blocks(workers, &a.grid, a.src.crossed, staged ? assign_tiles : assign_blocks, &a);
     return GPUSPK_OK;
 }
 

@@ -61,6 +61,9 @@ typedef struct {
                     gpuspk_patch from);
     /* Copies rows of unit stride past the cache, which saves reading the destination. */
     void (*stream)(int64_t rows, int64_t cols, gpuspk_patch to, gpuspk_patch from);
+    /* The same from columns of unit stride, to rows that are whole cache lines apart. NULL if
+     * a vector is shorter than a line, when a tile is faster. */
+    void (*stream_crossed)(int64_t rows, int64_t cols, gpuspk_patch to, gpuspk_patch from);
     /* Rows of unit stride op= columns of unit stride. A copy goes past the cache. */
     void (*assign_crossed)(gpuspk_assign_op op, int64_t rows, int64_t cols, gpuspk_patch to,
                            gpuspk_patch from, gpuspk_staging tile);

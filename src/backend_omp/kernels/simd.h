@@ -160,6 +160,7 @@ void KERNEL_NAME(combine)(gpuspk_assign_op op, int64_t rows, int64_t cols, gpusp
 void KERNEL_NAME(stream)(int64_t rows, int64_t cols, gpuspk_patch to, gpuspk_patch from);
 void KERNEL_NAME(assign_crossed)(gpuspk_assign_op op, int64_t rows, int64_t cols, gpuspk_patch to,
                                  gpuspk_patch from, gpuspk_staging tile);
+void KERNEL_NAME(stream_crossed)(int64_t rows, int64_t cols, gpuspk_patch to, gpuspk_patch from);
 void KERNEL_NAME(gather)(int64_t rows, int64_t cols, void *to, int64_t pitch, gpuspk_patch from);
 void KERNEL_NAME(apply)(const gpuspk_term *term, int64_t count, void *const *values, void *result);
 void KERNEL_NAME(accumulate)(int op, int64_t rows, int64_t cols, gpuspk_patch from,

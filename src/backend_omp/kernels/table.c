@@ -5,6 +5,9 @@ const gpuspk_real_kernels KERNEL_NAME(kernels) = {
     .combine = KERNEL_NAME(combine),
     .stream = KERNEL_NAME(stream),
     .assign_crossed = KERNEL_NAME(assign_crossed),
+#if VECTOR_BYTES == 64
+    .stream_crossed = KERNEL_NAME(stream_crossed),
+#endif
     .gather = KERNEL_NAME(gather),
     .apply = KERNEL_NAME(apply),
     .accumulate = KERNEL_NAME(accumulate),

@@ -45,7 +45,7 @@ ALWAYS_INLINE void transpose_square(real *to, int64_t pitch, const real *from, i
     UNROLL for (int i = 0; i < SIDE; i++) memcpy(to + i * pitch, &v[i], sizeof(side));
 }
 
-#if LANES > SIDE
+#if VECTOR_BYTES == 64
 #if LANES == 16
 #define ZIP(a, b, i) __builtin_shufflevector(a, b, ZIP_FOUR(i), ZIP_FOUR((i) + 4))
 #else
@@ -69,22 +69,28 @@ ALWAYS_INLINE void transpose_lines(real *to, int64_t pitch, const real *from, in
 }
 #endif
 
-/* Goes down one strip of `width` columns after another; the last square of each direction steps
- * back. The hardware does not foresee the jump to the next strip, so lines are asked for early. */
+/* The hardware does not foresee the jump from one strip of `width` columns to the next, so each of
+ * a strip's lines at `row` asks for one further along that way. */
+ALWAYS_INLINE void fetch_ahead(int width, int64_t rows, int64_t row, const real *strip,
+                               int64_t stride) {
+    enum { LINES_AHEAD = 128 };
+    const int64_t ahead = row + min64(rows, (int64_t)LINES_AHEAD / width * LINE);
+    const int64_t first = ahead < rows ? ahead : ahead - rows + width * stride;
+    UNROLL for (int i = 0; i < width; i++) prefetch(strip, first + i * stride);
+}
+
+/* Goes down one strip after another. The last square of each direction steps back. */
 ALWAYS_INLINE void transpose_strips(int width, int64_t rows, int64_t cols, real *to, int64_t pitch,
                                     const real *from, int64_t stride) {
-    enum { LINES_AHEAD = 128 };
-    const int64_t ahead = min64(rows, (int64_t)LINES_AHEAD / width * LINE);
     for (int64_t next_col = 0; next_col < cols; next_col += width) {
         const int64_t col = min64(next_col, cols - width);
         const real *strip = from + col * stride;
         for (int64_t next_row = 0; next_row < rows; next_row += width) {
             const int64_t row = min64(next_row, rows - width);
-            const int64_t later = row + ahead + (row + ahead < rows ? 0 : width * stride - rows);
             if (next_row % LINE == 0)
-                UNROLL for (int i = 0; i < width; i++) prefetch(strip, later + i * stride);
-#if LANES > SIDE
-            if (width == LANES)
+                fetch_ahead(width, rows, row, strip, stride);
+#if VECTOR_BYTES == 64
+            if (width == LINE)
                 transpose_lines(to + row * pitch + col, pitch, strip + row, stride);
             else
 #endif
@@ -101,3 +107,31 @@ void KERNEL_NAME(gather)(int64_t rows, int64_t cols, void *to, int64_t pitch, gp
     else
         transpose_strips(SIDE, rows, cols, to, pitch, from.data, from.col_stride);
 }
+
+#if VECTOR_BYTES == 64
+/* Strips of two lines go from the registers past the cache, so that reads and writes overlap. The
+ * columns to either side of them are gathered. */
+void KERNEL_NAME(stream_crossed)(int64_t rows, int64_t cols, gpuspk_patch to, gpuspk_patch from) {
+    enum { WIDTH = 2 * LINE };
+    real *out = to.data, *in = from.data;
+    const int64_t pitch = to.row_stride, stride = from.col_stride;
+    int64_t col = rows < LINE ? cols : min64(cols, to_next_line(out));
+    KERNEL_NAME(gather)(rows, col, out, pitch, from);
+    for (; col + WIDTH <= cols; col += WIDTH)
+        for (int64_t next_row = 0; next_row < rows; next_row += LINE) {
+            const int64_t row = min64(next_row, rows - LINE);
+            fetch_ahead(WIDTH, rows, row, in + col * stride, stride);
+            for (int64_t at = col; at < col + WIDTH; at += LINE) {
+                real square[LINE][LINE];
+                transpose_lines((real *)square, LINE, in + row + at * stride, stride);
+                UNROLL for (int i = 0; i < LINE; i++)
+                    stream(out + (row + i) * pitch + at, load(square[i]));
+            }
+        }
+    finish_streaming();
+    if (col == cols)
+        return;
+    from.data = in + col * stride;
+    KERNEL_NAME(gather)(rows, cols - col, out + col, pitch, from);
+}
+#endif
