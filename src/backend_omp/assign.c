@@ -1,6 +1,6 @@
 /* Assignment. A crossed source goes through a tile that stays in the cache, so that both operands
  * move in whole cache lines. A large copy writes past the cache, and can do without the tile
- * if the destination's rows are whole lines apart. */
+ * if the destination's rows are whole lines apart. Memory bandwidth bounds it. */
 #include "backend_omp/blocks.h"
 
 #include <unistd.h>
@@ -78,18 +78,23 @@ static block_grid cut(const gpuspk_context *ctx, const assignment *a, bool tiled
     return cut_into_blocks(shape, tall.rows / 2, tall.cols * 2);
 }
 
-/* Whether the second-level cache holds a tall tile with room to spare. */
-static bool has_large_cache(void) {
-    return sysconf(_SC_LEVEL2_CACHE_SIZE) >= 2 << 20;
+/* Whether writing past the cache a line at a time is known to beat a tile's long runs. */
+static bool scatters_lines_well(void) {
+#ifdef GPUSPK_X86_KERNELS
+    return __builtin_cpu_is("amd");
+#else
+    return false;
+#endif
 }
 
-/* With a large cache a copy reads its source in long runs. Otherwise a small tile shares that cache
- * with the source of the next, except that columns which are whole pages apart fall in too few sets
- * to wait there. */
+/* A copy reads its source in long runs if the second-level cache holds a tall tile with room to
+ * spare. Otherwise a small tile shares that cache with the source of the next, except that columns
+ * which are whole pages apart fall in too few sets to wait there. */
 static gpuspk_staging swept_tile(const gpuspk_assign_job *job, int64_t size) {
     if (job->op != GPUSPK_SET)
         return (gpuspk_staging){.rows = 256, .cols = 1536 / size};
-    if (has_large_cache() || job->src.strides[GPUSPK_INNER] * size % 4096 == 0)
+    if (sysconf(_SC_LEVEL2_CACHE_SIZE) >= 2 << 20 ||
+        job->src.strides[GPUSPK_INNER] * size % 4096 == 0)
         return (gpuspk_staging){.rows = 1024, .cols = 512 / size};
     return (gpuspk_staging){.rows = 256, .cols = 512 / size, .fetch_next = true};
 }
@@ -122,7 +127,7 @@ static gpuspk_status assign(gpuspk_context *ctx, const gpuspk_assign_job *job) {
                  shape[0] * shape[1] * shape[2] * shape[3] * size >= STREAMED_BYTES;
     a.swept = alike && tiled && (job->op != GPUSPK_SET || a.streamed);
     a.direct = a.streamed && tiled && job->dst.strides[GPUSPK_ACROSS] * size % 64 == 0 &&
-               real_kernels(a.kernels, a.src.dtype)->stream_crossed && !has_large_cache();
+               real_kernels(a.kernels, a.src.dtype)->stream_crossed && scatters_lines_well();
     const bool staged = tiled && !a.direct;
     a.grid = cut(ctx, &a, tiled);
     const int workers = block_workers(ctx, &a.grid);
