@@ -90,11 +90,12 @@ ALWAYS_INLINE void transpose_strips(int width, int64_t rows, int64_t cols, real 
             if (next_row % LINE == 0)
                 fetch_ahead(width, rows, row, strip, stride);
 #if VECTOR_BYTES == 64
-            if (width == LINE)
+            if (width == LINE) {
                 transpose_lines(to + row * pitch + col, pitch, strip + row, stride);
-            else
+                continue;
+            }
 #endif
-                transpose_square(to + row * pitch + col, pitch, strip + row, stride);
+            transpose_square(to + row * pitch + col, pitch, strip + row, stride);
         }
     }
 }
