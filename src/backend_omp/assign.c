@@ -78,15 +78,6 @@ static block_grid cut(const gpuspk_context *ctx, const assignment *a, bool tiled
     return cut_into_blocks(shape, tall.rows / 2, tall.cols * 2);
 }
 
-/* Whether writing past the cache a line at a time is known to beat a tile's long runs. */
-static bool scatters_lines_well(void) {
-#ifdef GPUSPK_X86_KERNELS
-    return __builtin_cpu_is("amd");
-#else
-    return false;
-#endif
-}
-
 /* A copy reads its source in long runs if the second-level cache holds a tall tile with room to
  * spare. Otherwise a small tile shares that cache with the source of the next, except that columns
  * which are whole pages apart fall in too few sets to wait there. */
@@ -127,7 +118,7 @@ static gpuspk_status assign(gpuspk_context *ctx, const gpuspk_assign_job *job) {
                  shape[0] * shape[1] * shape[2] * shape[3] * size >= STREAMED_BYTES;
     a.swept = alike && tiled && (job->op != GPUSPK_SET || a.streamed);
     a.direct = a.streamed && tiled && job->dst.strides[GPUSPK_ACROSS] * size % 64 == 0 &&
-               real_kernels(a.kernels, a.src.dtype)->stream_crossed && scatters_lines_well();
+               real_kernels(a.kernels, a.src.dtype)->stream_crossed;
     const bool staged = tiled && !a.direct;
     a.grid = cut(ctx, &a, tiled);
     const int workers = block_workers(ctx, &a.grid);
