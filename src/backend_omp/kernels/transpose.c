@@ -110,8 +110,8 @@ void KERNEL_NAME(gather)(int64_t rows, int64_t cols, void *to, int64_t pitch, gp
 }
 
 #if VECTOR_BYTES == 64
-/* Strips of two lines go from the registers past the cache, so that reads and writes overlap. The
- * columns to either side of them are gathered. */
+/* Strips of two lines go from the registers past the cache, so that reads and writes overlap.
+ * Memory takes a row's two lines faster together. The columns to either side are gathered. */
 void KERNEL_NAME(stream_crossed)(int64_t rows, int64_t cols, gpuspk_patch to, gpuspk_patch from) {
     enum { WIDTH = 2 * LINE };
     real *out = to.data, *in = from.data;
@@ -122,11 +122,13 @@ void KERNEL_NAME(stream_crossed)(int64_t rows, int64_t cols, gpuspk_patch to, gp
         for (int64_t next_row = 0; next_row < rows; next_row += LINE) {
             const int64_t row = min64(next_row, rows - LINE);
             fetch_ahead(WIDTH, rows, row, in + col * stride, stride);
-            for (int64_t at = col; at < col + WIDTH; at += LINE) {
-                real square[LINE][LINE];
-                transpose_lines((real *)square, LINE, in + row + at * stride, stride);
-                UNROLL for (int i = 0; i < LINE; i++)
-                    stream(out + (row + i) * pitch + at, load(square[i]));
+            real held[LINE][WIDTH];
+            UNROLL for (int at = 0; at < WIDTH; at += LINE)
+                transpose_lines((real *)held + at, WIDTH, in + row + (col + at) * stride, stride);
+            UNROLL for (int i = 0; i < LINE; i++) {
+                real *pair = out + (row + i) * pitch + col;
+                stream(pair, load(held[i]));
+                stream(pair + LINE, load(held[i] + LINE));
             }
         }
     finish_streaming();
