@@ -110,10 +110,12 @@ START_TEST(a_large_transposition_stays_within_its_columns) {
 }
 END_TEST
 
+/* One thread gets the largest blocks, which at this size are several tiles high and wide. */
 START_TEST(a_tile_sweeps_a_large_block) {
+    restart_with(1, 0);
     const gpuspk_dtype dtype = _i % 2 ? GPUSPK_F64 : GPUSPK_F32;
-    const fenced_tensor dst = fenced(dtype, 2, (int64_t[]){2053, 2051}, true);
-    gpuspk_tensor *src = transposed(matrix_of(dtype, 2051, 2053, NULL));
+    const fenced_tensor dst = fenced(dtype, 2, (int64_t[]){2053, 4099}, true);
+    gpuspk_tensor *src = transposed(matrix_of(dtype, 4099, 2053, NULL));
     randomize(dst.view, false);
     randomize(src, false);
     check_assignment(_i % 2 ? GPUSPK_MAXIMUM : GPUSPK_SUBTRACT, src, 0, dst.view);

@@ -83,7 +83,7 @@ static block_grid cut(const gpuspk_context *ctx, const assignment *a, bool tiled
  * which are whole pages apart fall in too few sets to wait there. */
 static gpuspk_staging swept_tile(const gpuspk_assign_job *job, int64_t size) {
     if (job->op != GPUSPK_SET)
-        return (gpuspk_staging){.rows = 256, .cols = 1536 / size};
+        return (gpuspk_staging){.rows = 512, .cols = 1024 / size};
     if (sysconf(_SC_LEVEL2_CACHE_SIZE) >= 2 << 20 ||
         job->src.strides[GPUSPK_INNER] * size % 4096 == 0)
         return (gpuspk_staging){.rows = 1024, .cols = 512 / size};
