@@ -100,6 +100,20 @@ static void check_factors(const gpuspk_lu *lu, const long double *a, int64_t n,
     check_fence(upper);
 }
 
+/* With OpenBLAS's pthread build, the matrix is prepared on one thread. */
+START_TEST(lu_keeps_the_thread_count) {
+    restart_with(3, 0);
+    gpuspk_tensor *a = matrix_of(GPUSPK_F32, 1, 1, NULL);
+    gpuspk_lu *lu = NULL;
+    gpuspk_context_report about = GPUSPK_CONTEXT_REPORT_INIT;
+    OK(gpuspk_assign_scalar(GPUSPK_SET, _i ? NAN : 2, a));
+    ck_assert_int_eq(gpuspk_lu_create(a, &lu), _i ? GPUSPK_ERROR_ARGUMENT : GPUSPK_OK);
+    gpuspk_lu_destroy(lu);
+    OK(gpuspk_context_info(ctx, &about));
+    ck_assert_int_eq(about.threads, 3);
+}
+END_TEST
+
 START_TEST(lu_solves_inverts_and_estimates) {
     seed(_i);
     for (int round = 0; round < 12; round++, release_owned()) {
@@ -165,6 +179,7 @@ END_TEST
 void add_dense_tests(TCase *tests) {
     tcase_add_loop_test(tests, products_of_any_layout, 0, 4);
     tcase_add_test(tests, views_go_to_blas_uncopied_and_may_overlap);
+    tcase_add_loop_test(tests, lu_keeps_the_thread_count, 0, 2);
     tcase_add_loop_test(tests, lu_solves_inverts_and_estimates, 0, 2);
     tcase_add_test(tests, determinants_identities_and_refusals);
 }

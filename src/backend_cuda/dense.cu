@@ -154,4 +154,4 @@ static gpuspk_status solve(gpuspk_context *ctx, const gpuspk_lu_job *job, bool t
     return GPUSPK_OK;
 }
 
-const gpuspk_dense_table gpuspk_cuda_dense = {GPUSPK_I64, product, factorise, solve};
+const gpuspk_dense_table gpuspk_cuda_dense = {GPUSPK_I64, product, factorise, solve, nullptr};

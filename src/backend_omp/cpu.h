@@ -21,7 +21,8 @@ typedef struct {
 
 typedef struct {
     const gpuspk_cpu_kernels *kernels;
-    gpuspk_blas blas[2]; /* f32 and f64, filled at first use */
+    int (*blas_threading)(void); /* openblas_get_parallel */
+    gpuspk_blas blas[2];         /* f32 and f64, filled at first use */
 } gpuspk_cpu;
 
 static inline const gpuspk_cpu_kernels *kernels_of(const gpuspk_context *ctx) {

@@ -11,10 +11,15 @@ static gpuspk_status open_blas(gpuspk_context *ctx, gpuspk_dtype dtype, const gp
     *blas = &both[dtype == GPUSPK_F64];
     if (both[1].getrs)
         return GPUSPK_OK;
-    const gpuspk_symbol symbols[] = {{"sgemm_", &both[0].gemm},   {"dgemm_", &both[1].gemm},
-                                     {"sgemv_", &both[0].gemv},   {"dgemv_", &both[1].gemv},
-                                     {"sgetrf_", &both[0].getrf}, {"dgetrf_", &both[1].getrf},
-                                     {"sgetrs_", &both[0].getrs}, {"dgetrs_", &both[1].getrs}};
+    const gpuspk_symbol symbols[] = {{"openblas_get_parallel", &cpu->blas_threading},
+                                     {"sgemm_", &both[0].gemm},
+                                     {"dgemm_", &both[1].gemm},
+                                     {"sgemv_", &both[0].gemv},
+                                     {"dgemv_", &both[1].gemv},
+                                     {"sgetrf_", &both[0].getrf},
+                                     {"dgetrf_", &both[1].getrf},
+                                     {"sgetrs_", &both[0].getrs},
+                                     {"dgetrs_", &both[1].getrs}};
     return gpuspk_library_open(NULL, "libopenblas.so.0", "OpenBLAS (Debian's libopenblas0-openmp)",
                                symbols, GPUSPK_COUNT(symbols));
 }
@@ -69,4 +74,18 @@ static gpuspk_status solve(gpuspk_context *ctx, const gpuspk_lu_job *job, bool t
     return GPUSPK_OK;
 }
 
-const gpuspk_dense_table gpuspk_omp_dense = {GPUSPK_I32, product, factorise, solve};
+/* Idle threads spin for some milliseconds, so ours and those of the pthread build slow each other
+ * down. That costs more than a second thread saves, unless the matrix is large. */
+static gpuspk_status preparing_threads(gpuspk_context *ctx, const gpuspk_lu_job *job,
+                                       int *threads) {
+    enum { PTHREAD_BUILD = 1, LARGEST_FOR_ONE = 3072 };
+    const gpuspk_cpu *cpu = ctx->state;
+    const gpuspk_blas *blas;
+    TRY(open_blas(ctx, job->dtype, &blas));
+    *threads =
+        cpu->blas_threading() == PTHREAD_BUILD && job->n <= LARGEST_FOR_ONE ? 1 : ctx->threads;
+    return GPUSPK_OK;
+}
+
+const gpuspk_dense_table gpuspk_omp_dense = {GPUSPK_I32, product, factorise, solve,
+                                             preparing_threads};

@@ -34,6 +34,8 @@ typedef struct {
     /* Overwrites `columns` consecutive right-hand sides with their solutions. */
     gpuspk_status (*solve)(gpuspk_context *ctx, const gpuspk_lu_job *job, bool transposed,
                            int columns, void *sides);
+    /* Sets *threads to how many should prepare the job's matrix. NULL leaves it to the context. */
+    gpuspk_status (*preparing_threads)(gpuspk_context *ctx, const gpuspk_lu_job *job, int *threads);
 } gpuspk_dense_table;
 
 #endif

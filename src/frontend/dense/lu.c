@@ -21,18 +21,32 @@ static void dispose(void *object) {
     free(object);
 }
 
-static gpuspk_status factorise(gpuspk_lu *lu) {
+/* Copies the source to where its factors will be, and takes its norm. */
+static gpuspk_status prepare(gpuspk_lu *lu, const gpuspk_view *source) {
     gpuspk_context *ctx = lu->object.ctx;
     const gpuspk_view matrix = factors_of(lu);
     gpuspk_view sums, largest;
-    int zero_pivot;
+    TRY(gpuspk_view_assign(ctx, GPUSPK_SET, source, &matrix));
     TRY(gpuspk_view_reduce(ctx, GPUSPK_REDUCE_NORM1, &matrix, 0, &sums));
     TRY(gpuspk_view_reduce(ctx, GPUSPK_REDUCE_MAX, &sums, 0, &largest));
     TRY(gpuspk_copy_out(ctx, GPUSPK_HOST, &lu->norm, largest.data, sizeof lu->norm));
     if (!isfinite(lu->norm))
         return FAIL(GPUSPK_ERROR_ARGUMENT, "the matrix holds %s",
                     isnan(lu->norm) ? "NaN" : "an infinity, or numbers too large to add");
-    TRY(ctx->backend->dense->factorise(ctx, &lu->job, &zero_pivot));
+    return GPUSPK_OK;
+}
+
+static gpuspk_status factorise(gpuspk_lu *lu, const gpuspk_view *source) {
+    gpuspk_context *ctx = lu->object.ctx;
+    const gpuspk_dense_table *dense = ctx->backend->dense;
+    const int threads = ctx->threads;
+    if (dense->preparing_threads)
+        TRY(dense->preparing_threads(ctx, &lu->job, &ctx->threads));
+    const gpuspk_status prepared = prepare(lu, source);
+    ctx->threads = threads;
+    TRY(prepared);
+    int zero_pivot;
+    TRY(dense->factorise(ctx, &lu->job, &zero_pivot));
     if (zero_pivot)
         return FAIL(GPUSPK_ERROR_SINGULAR,
                     "the matrix is singular: pivot %d of %d (from 1) is exactly zero", zero_pivot,
@@ -55,10 +69,8 @@ static gpuspk_status create(const gpuspk_tensor *a, gpuspk_lu **lu) {
     TRY(gpuspk_buffer_keep(ctx, n, gpuspk_dtype_size(ctx->backend->dense->pivot_type),
                            &fresh->pivots));
     fresh->job = (gpuspk_lu_job){dtype, (int)n, fresh->factors->data, fresh->pivots->data};
-    const gpuspk_view copy = factors_of(fresh);
-    TRY(gpuspk_view_assign(ctx, GPUSPK_SET, &a->view, &copy));
     if (n > 0)
-        TRY(factorise(fresh));
+        TRY(factorise(fresh, &a->view));
     *lu = gpuspk_keep(fresh);
     return GPUSPK_OK;
 }
