@@ -4,7 +4,7 @@ set(instruction_sets baseline)
 set(flags_baseline "")
 if(GPUSPK_AVX AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     list(APPEND instruction_sets avx2 avx512)
-    set(flags_avx2 -mavx2 -mfma)
+    set(flags_avx2 -mavx2 -mfma -mf16c)
     set(flags_avx512 ${flags_avx2} -mavx512f -mavx512vl -mavx512bw -mavx512dq
         -mprefer-vector-width=512)
     target_compile_definitions(gpuspk_internal PRIVATE GPUSPK_X86_KERNELS)

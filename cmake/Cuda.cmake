@@ -58,7 +58,8 @@ if(no_cuda_reason STREQUAL "")
 
     # NVRTC gets these headers as text.
     set(nvrtc_headers "")
-    foreach(header backend_cuda/tuning.h backend_cuda/tensor/walk.cuh kernels/tensor/arithmetic.h)
+    foreach(header backend_cuda/tuning.h backend_cuda/tensor/walk.cuh kernels/tensor/arithmetic.h
+            base/half.h)
         set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/${header})
         file(READ src/${header} text)
         string(APPEND nvrtc_headers "R\"header(${text})header\"\n")

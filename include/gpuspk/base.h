@@ -49,7 +49,9 @@ typedef enum gpuspk_dtype {
     GPUSPK_U8 = 3,
     GPUSPK_I16 = 4,
     GPUSPK_I32 = 5,
-    GPUSPK_I64 = 6
+    GPUSPK_I64 = 6,
+    GPUSPK_F16 = 7, /* IEEE 754 half precision */
+    GPUSPK_BF16 = 8 /* bfloat16: the upper 16 bits of an f32 */
 } gpuspk_dtype;
 
 /* Where a pointer points. The OpenMP backend knows only GPUSPK_HOST. */

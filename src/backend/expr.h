@@ -6,7 +6,7 @@
 #include "gpuspk/tensor/expr.h"
 
 /* The type of a term that holds a gpuspk_wide. It ranks above the element types. */
-#define GPUSPK_WIDE ((gpuspk_dtype)(GPUSPK_I64 + 1))
+#define GPUSPK_WIDE ((gpuspk_dtype)GPUSPK_DTYPE_END)
 
 /* An operation is in f32, f64 or wide numbers, and its arguments have its type. Inputs are read as
  * f32, f64 or i64, and TERM_CONVERT leads between those and wide numbers. */

@@ -19,8 +19,8 @@ static const struct stored_type {
     gpuspk_dtype dtype;
 } stored_types[] = {{"f4", 4, GPUSPK_F32},  {"f8", 8, GPUSPK_F64}, {"u1", 1, GPUSPK_U8},
                     {"i2", 2, GPUSPK_I16},  {"i4", 4, GPUSPK_I32}, {"i8", 8, GPUSPK_I64},
-                    {"b1", 1, GPUSPK_U8},   {"i1", 1, GPUSPK_I16}, {"u2", 2, GPUSPK_I32},
-                    {"u4", 4, GPUSPK_I64},  {"u8", 8, GPUSPK_I64}, {"f2", 2, GPUSPK_F32},
+                    {"f2", 2, GPUSPK_F16},  {"b1", 1, GPUSPK_U8},  {"i1", 1, GPUSPK_I16},
+                    {"u2", 2, GPUSPK_I32},  {"u4", 4, GPUSPK_I64}, {"u8", 8, GPUSPK_I64},
                     {"f16", 16, GPUSPK_F64}};
 
 bool gpuspk_is_npy(const char *bytes, int64_t size) {
@@ -173,7 +173,7 @@ gpuspk_status gpuspk_locate_npy(char *bytes, int64_t size, gpuspk_host_array *ar
     bool swapped;
     TRY(parse_header(bytes, size, array, &type, &swapped, data_at));
     const bool ours = strcmp(gpuspk_npy_descr(type->dtype).text + 1, type->code) == 0;
-    array->dtype = ours && !swapped ? type->dtype : GPUSPK_DTYPE_AUTO;
+    array->dtype = ours && !swapped && !is_half(type->dtype) ? type->dtype : GPUSPK_DTYPE_AUTO;
     return GPUSPK_OK;
 }
 
@@ -213,7 +213,7 @@ gpuspk_status gpuspk_parse_npy(char *bytes, int64_t size, gpuspk_host_array *arr
         data_at % type->size ? memmove(bytes, bytes + data_at, (size_t)promised) : bytes + data_at;
     if (swapped)
         swap_bytes(data, count, type->size);
-    array->dtype = type->dtype;
+    array->dtype = computed_as(type->dtype);
     array->data = data;
     return widen(type, count, array);
 }

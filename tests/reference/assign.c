@@ -7,10 +7,21 @@ static long double saturate(long double x, long double lowest, long double highe
     return isnan(x) || truncl(x) == 0 ? 0 : fminl(fmaxl(truncl(x), lowest), highest);
 }
 
+/* Rounds to `digits` bits, of which the last is worth at least 2^least. */
+static long double round_to_digits(long double x, int digits, int least, long double largest) {
+    if (!isfinite(x) || x == 0)
+        return x;
+    const int last = (int)max64(ilogbl(x) - digits + 1, least);
+    const long double rounded = ldexpl(rintl(ldexpl(x, -last)), last);
+    return fabsl(rounded) > largest ? copysignl(INFINITY, x) : rounded;
+}
+
 long double reference_convert(gpuspk_dtype dtype, long double x) {
     switch (dtype) {
     case GPUSPK_F32: return (float)x;
     case GPUSPK_F64: return (double)x;
+    case GPUSPK_F16: return round_to_digits(x, 11, -24, 65504);
+    case GPUSPK_BF16: return round_to_digits(x, 8, -133, 0x1.fep127L);
     case GPUSPK_U8: return saturate(x, 0, UINT8_MAX);
     case GPUSPK_I16: return saturate(x, INT16_MIN, INT16_MAX);
     case GPUSPK_I32: return saturate(x, INT32_MIN, INT32_MAX);

@@ -3,6 +3,7 @@
 #ifndef GPUSPK_TESTS_SUPPORT_SUPPORT_H
 #define GPUSPK_TESTS_SUPPORT_SUPPORT_H
 
+#include "base/dtype.h"
 #include "reference/reference.h"
 #include "suites.h"
 

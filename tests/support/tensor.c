@@ -56,25 +56,23 @@ gpuspk_sparse_report sparse_info_of(const gpuspk_sparse *sparse) {
     return about;
 }
 
-static void exchange(gpuspk_dtype dtype, void *raw, int64_t i, long double *value, bool storing) {
-#define EXCHANGE(tag, type)                                                                        \
-    if (dtype == (tag) && storing)                                                                 \
-        ((type *)raw)[i] = (type)reference_convert(dtype, *value);                                 \
-    else if (dtype == (tag))                                                                       \
-        *value = (long double)((type *)raw)[i];
-    EXCHANGE(GPUSPK_F32, float)
-    EXCHANGE(GPUSPK_F64, double)
-    EXCHANGE(GPUSPK_U8, uint8_t)
-    EXCHANGE(GPUSPK_I16, int16_t)
-    EXCHANGE(GPUSPK_I32, int32_t)
-    EXCHANGE(GPUSPK_I64, int64_t)
+static void store_element(gpuspk_dtype dtype, void *raw, int64_t i, long double value) {
+    if (dtype == GPUSPK_I64)
+        ((int64_t *)raw)[i] = (int64_t)reference_convert(dtype, value);
+    else
+        store_real(raw, dtype, i, (double)reference_convert(dtype, value));
+}
+
+static long double element_at(gpuspk_dtype dtype, const void *raw, int64_t i) {
+    return dtype == GPUSPK_I64 ? (long double)((const int64_t *)raw)[i]
+                               : load_number(raw, dtype, i);
 }
 
 void set_values(gpuspk_tensor *tensor, const long double *values) {
     const gpuspk_tensor_report about = info_of(tensor);
     void *raw = zeroed(about.elements, 8);
     for (int64_t i = 0; i < about.elements; i++)
-        exchange(about.dtype, raw, i, &(long double){values[i]}, true);
+        store_element(about.dtype, raw, i, values[i]);
     OK(gpuspk_tensor_write(tensor, GPUSPK_HOST, raw,
                            about.elements * gpuspk_dtype_size(about.dtype)));
     free(raw);
@@ -87,7 +85,7 @@ long double *values_of(const gpuspk_tensor *tensor) {
     OK(gpuspk_tensor_read(tensor, GPUSPK_HOST, raw,
                           about.elements * gpuspk_dtype_size(about.dtype)));
     for (int64_t i = 0; i < about.elements; i++)
-        exchange(about.dtype, raw, i, &values[i], false);
+        values[i] = element_at(about.dtype, raw, i);
     free(raw);
     return values;
 }
@@ -170,7 +168,7 @@ fenced_tensor fenced(gpuspk_dtype dtype, int ndim, const int64_t *shape, bool pl
                         ? sliced(made.view, axis, margins[axis], margins[axis] + span, steps[axis])
                         : sliced(made.view, axis, span - 1, -1, steps[axis]);
     }
-    if (dtype == GPUSPK_F32 || dtype == GPUSPK_F64)
+    if (is_floating(dtype))
         fill_with(made.view, NAN);
     return made;
 }
@@ -202,7 +200,7 @@ long double *randomize(gpuspk_tensor *tensor, bool special) {
                                            255.9L,  -32769,   0x1p31L,     1e30L,
                                            -1e300L, 0x1p63L,  0x1p53L + 1, 0x1p24L + 1};
     const gpuspk_tensor_report about = info_of(tensor);
-    const double reach = about.dtype == GPUSPK_F32 || about.dtype == GPUSPK_F64 ? 2 : 300;
+    const double reach = is_floating(about.dtype) ? 2 : 300;
     long double *values = test_memory(about.elements, sizeof *values);
     for (int64_t i = 0; i < about.elements; i++) {
         values[i] = random_between(&rng, -reach, reach);

@@ -1,7 +1,8 @@
 #include "support/support.h"
 
 static gpuspk_dtype random_dtype(void) {
-    return (gpuspk_dtype)(GPUSPK_F32 + random_below(&rng, random_below(&rng, 2) ? 2 : 6));
+    return (gpuspk_dtype)(GPUSPK_F32 +
+                          random_below(&rng, random_below(&rng, 2) ? 2 : GPUSPK_DTYPE_END - 1));
 }
 
 /* `src` may be NULL for the scalar. Both are read before the call, so they may overlap. */
@@ -11,9 +12,9 @@ static void check_assignment(gpuspk_assign_op op, const gpuspk_tensor *src, doub
     const long double *old = values_of(dst), *source = src ? values_of(src) : NULL;
     OK(src ? gpuspk_assign(op, src, dst) : gpuspk_assign_scalar(op, scalar, dst));
     const long double *ours = values_of(dst);
-    const bool singles =
-        to.dtype == GPUSPK_F32 && from.dtype != GPUSPK_F64 && from.dtype < GPUSPK_I32;
-    const gpuspk_dtype arithmetic = singles || to.dtype == GPUSPK_I64 ? to.dtype : GPUSPK_F64;
+    const bool singles = computed_as(to.dtype) == GPUSPK_F32 && fits_in_f32(from.dtype);
+    const gpuspk_dtype arithmetic =
+        singles || to.dtype == GPUSPK_I64 ? computed_as(to.dtype) : GPUSPK_F64;
     for (int64_t i = 0; i < to.elements; i++) {
         const long double x = src ? source[broadcast_index(&from, &to, i)] : scalar;
         const long double expected =
@@ -64,8 +65,9 @@ START_TEST(i64_is_exact_under_every_operator) {
 END_TEST
 
 START_TEST(every_pair_of_types_on_every_path) {
-    for (gpuspk_dtype to = GPUSPK_F32; to <= GPUSPK_I64; to++)
-        for (gpuspk_dtype from = GPUSPK_F32; from <= GPUSPK_I64; from++, release_owned()) {
+    for (gpuspk_dtype to = GPUSPK_F32; (int)to < GPUSPK_DTYPE_END; to++)
+        for (gpuspk_dtype from = GPUSPK_F32; (int)from < GPUSPK_DTYPE_END;
+             from++, release_owned()) {
             gpuspk_tensor *src = matrix_of(from, 67, 67, NULL), *dst = matrix_of(to, 67, 67, NULL);
             randomize(src, true);
             check_assignment(GPUSPK_SET, src, 0, dst);

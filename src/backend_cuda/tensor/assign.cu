@@ -1,5 +1,6 @@
-/* Assignment, compiled ahead of time for every pair of types. walk.cuh maps the elements to
- * threads, and memory bandwidth bounds it. */
+/* Assignment, compiled ahead of time for every pair of C's types, and between f32 and the half
+ * types. Their other pairs share one kernel. walk.cuh maps the elements to threads, and memory
+ * bandwidth bounds it. */
 #include "backend_cuda/tensor/walk_plan.cuh"
 
 #include <type_traits>
@@ -14,7 +15,17 @@
         else                                                                                       \
             y = name##_from_integer(x);                                                            \
     }
-GPUSPK_EACH_DTYPE(DEFINE_CONVERSION)
+GPUSPK_EACH_C_DTYPE(DEFINE_CONVERSION)
+
+#define DEFINE_HALF_CONVERSIONS(name)                                                              \
+    static __device__ inline void convert(gpuspk_##name x, float &y) {                             \
+        y = name##_to_f32(x);                                                                      \
+    }                                                                                              \
+    static __device__ inline void convert(float x, gpuspk_##name &y) {                             \
+        y = name##_from_f32(x);                                                                    \
+    }
+DEFINE_HALF_CONVERSIONS(f16)
+DEFINE_HALF_CONVERSIONS(bf16)
 
 /* The Body of walk.cuh. A source with no address is the scalar. The operators on i64 share the
  * kernels of GPUSPK_ADD, and are told apart by `op`. */
@@ -97,6 +108,37 @@ struct assignment {
     }
 };
 
+/* The Body for a pair of types that are known only at run time, of which one is a half type. */
+struct any_conversion {
+    static constexpr int COUNT = 2, SIDE = MEDIUM_SIDE, TILE_THREADS = WALK_THREADS;
+    typedef double Element;
+    struct Tiles {
+        double source[SIDE][WALK_HALO + SIDE + 1];
+    };
+
+    void *to;
+    const void *from;
+    gpuspk_dtype to_type, from_type;
+
+    __device__ void fetch(const offsets<2> &at, Element &e) const {
+        e = from_type == GPUSPK_I64 ? f64_rounded_to_odd(((const int64_t *)from)[at.of[1]])
+                                    : load_number(from, from_type, at.of[1]);
+    }
+    __device__ void load_straight(const offsets<2> &, Element &) const {}
+    __device__ void load(const offsets<2> &at, Element &e) const {
+        fetch(at, e);
+    }
+    __device__ void put(Tiles &tiles, int row, int col, const Element &e) const {
+        tiles.source[row][col] = e;
+    }
+    __device__ void take(const Tiles &tiles, int row, int col, Element &e) const {
+        e = tiles.source[row][col];
+    }
+    __device__ void store(offset_t at, const Element &e) const {
+        store_real(to, to_type, at, e);
+    }
+};
+
 template <walk_kind KIND, typename Body>
 static __global__ void __launch_bounds__(WALK_THREADS) walk(walk_layout<2> layout, Body body) {
     if constexpr (KIND == WALK_BY_PACKS)
@@ -117,8 +159,11 @@ static gpuspk_status run(gpuspk_context *ctx, const gpuspk_assign_job *job) {
     const gpuspk_operand operands[2] = {job->dst, job->src};
     walk_layout<2> layout;
     fill_layout(job->shape, operands, 2, &layout);
-    Body body = {(To *)job->dst.data, (const From *)job->src.data,
-                 !job->src.data || job->src.strides[GPUSPK_INNER] == 0, 0, job->op};
+    Body body = {(To *)job->dst.data,
+                 (const From *)job->src.data,
+                 !job->src.data || job->src.strides[GPUSPK_INNER] == 0,
+                 {},
+                 job->op};
     double scalar = 0;
     store_real(&scalar, job->src.dtype, 0, job->scalar);
     memcpy(&body.scalar, &scalar, sizeof body.scalar);
@@ -135,8 +180,35 @@ static gpuspk_status set(gpuspk_context *ctx, const gpuspk_assign_job *job) {
 #define FROM_CASE(tag, name, type)                                                                 \
     if (job->src.dtype == (tag))                                                                   \
         return run<To, type, GPUSPK_SET>(ctx, job);
-    GPUSPK_EACH_DTYPE(FROM_CASE)
+    GPUSPK_EACH_C_DTYPE(FROM_CASE)
     return GPUSPK_OK;
+}
+
+static gpuspk_status convert_any(gpuspk_context *ctx, const gpuspk_assign_job *job) {
+    const gpuspk_operand operands[2] = {job->dst, job->src};
+    walk_layout<2> layout;
+    fill_layout(job->shape, operands, 2, &layout);
+    const any_conversion body = {job->dst.data, job->src.data, job->dst.dtype, job->src.dtype};
+    const walk_kind kind = job->src.transposed ? WALK_BY_TILES : WALK_BY_ELEMENTS;
+    const auto kernel = kind == WALK_BY_TILES ? walk_transposed<any_conversion>
+                                              : walk<WALK_BY_ELEMENTS, any_conversion>;
+    ctx->path = kind == WALK_BY_TILES ? "tiles" : "elements";
+    return launch(ctx, kernel, walk_blocks(kind, layout, 1, any_conversion::SIDE), WALK_THREADS, 0,
+                  layout, body);
+}
+
+/* A scalar has the destination's type, so it is copied as bits too. */
+static gpuspk_status set_with_halves(gpuspk_context *ctx, const gpuspk_assign_job *job) {
+    const gpuspk_dtype to = job->dst.dtype, from = job->src.dtype;
+    if (to == from)
+        return run<int16_t, int16_t, GPUSPK_SET>(ctx, job);
+    if (to == GPUSPK_F32)
+        return from == GPUSPK_F16 ? run<float, gpuspk_f16, GPUSPK_SET>(ctx, job)
+                                  : run<float, gpuspk_bf16, GPUSPK_SET>(ctx, job);
+    if (from == GPUSPK_F32)
+        return to == GPUSPK_F16 ? run<gpuspk_f16, float, GPUSPK_SET>(ctx, job)
+                                : run<gpuspk_bf16, float, GPUSPK_SET>(ctx, job);
+    return convert_any(ctx, job);
 }
 
 template <typename Real>
@@ -157,10 +229,12 @@ static gpuspk_status assign(gpuspk_context *ctx, const gpuspk_assign_job *job) {
                                             : run<int64_t, double, GPUSPK_ADD>(ctx, job);
     if (job->op != GPUSPK_SET)
         return job->dst.dtype == GPUSPK_F32 ? combine<float>(ctx, job) : combine<double>(ctx, job);
+    if (is_half(job->dst.dtype) || is_half(job->src.dtype))
+        return set_with_halves(ctx, job);
 #define TO_CASE(tag, name, type)                                                                   \
     if (job->dst.dtype == (tag))                                                                   \
         return set<type>(ctx, job);
-    GPUSPK_EACH_DTYPE(TO_CASE)
+    GPUSPK_EACH_C_DTYPE(TO_CASE)
     return GPUSPK_OK;
 }
 

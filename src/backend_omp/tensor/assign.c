@@ -116,7 +116,7 @@ static gpuspk_status assign(gpuspk_context *ctx, const gpuspk_assign_job *job) {
         a.src = (gpuspk_operand){.data = &scalar, .dtype = job->src.dtype};
     }
     const int64_t *shape = job->shape, size = gpuspk_dtype_size(a.src.dtype);
-    const bool tiled = a.src.transposed && is_real(a.src.dtype); /* integers are read in place */
+    const bool tiled = a.src.transposed && is_real(a.src.dtype); /* others are read in place */
     const bool alike = job->dst.dtype == a.src.dtype && is_real(a.src.dtype) &&
                        job->dst.strides[GPUSPK_INNER] == 1 &&
                        a.src.strides[tiled ? GPUSPK_ACROSS : GPUSPK_INNER] == 1;

@@ -22,13 +22,7 @@ static int64_t place_of(const gpuspk_host_array *array, int64_t i) {
 }
 
 static double number_at(const gpuspk_host_array *array, int64_t i) {
-    const int64_t at = place_of(array, i);
-    switch (array->dtype) {
-#define NUMBER_CASE(tag, name, type)                                                               \
-    case tag: return (double)((const type *)array->data)[at];
-        GPUSPK_EACH_DTYPE(NUMBER_CASE)
-    default: return 0;
-    }
+    return load_number(array->data, array->dtype, place_of(array, i));
 }
 
 static int64_t index_at(const gpuspk_host_array *array, int64_t i) {

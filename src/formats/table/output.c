@@ -102,7 +102,7 @@ static const char *shape_remark(scope *sc, gpuspk_tensor_report about,
 void save_dense_table(scope *sc, const gpuspk_tensor *tensor, const char *const *names,
                       const char *path) {
     const gpuspk_tensor_report about = tensor_info(sc, tensor);
-    const gpuspk_dtype dtype = is_real(about.dtype) ? about.dtype : GPUSPK_I64;
+    const gpuspk_dtype dtype = is_integer(about.dtype) ? GPUSPK_I64 : computed_as(about.dtype);
     gpuspk_tensor *wide = NULL;
     if (dtype != about.dtype) {
         wide = new_tensor(sc, dtype, (int)about.ndim, about.shape, NULL);

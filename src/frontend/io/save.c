@@ -28,9 +28,11 @@ static gpuspk_status fetch(gpuspk_context *ctx, const gpuspk_view *view, gpuspk_
 
 static gpuspk_status save_view(gpuspk_context *ctx, gpuspk_view view, const destination *to) {
     if (gpuspk_has_extension(to->path, ".npy")) {
-        gpuspk_host_array array = {.dtype = view.dtype, .ndim = view.ndim};
+        /* NumPy has no bf16, and f32 holds its values exactly. */
+        gpuspk_host_array array = {.dtype = view.dtype == GPUSPK_BF16 ? GPUSPK_F32 : view.dtype,
+                                   .ndim = view.ndim};
         memcpy(array.shape, view.shape, sizeof array.shape);
-        TRY(fetch(ctx, &view, view.dtype, &array.data));
+        TRY(fetch(ctx, &view, array.dtype, &array.data));
         return write_to(to, gpuspk_write_npy, &array);
     }
     if (view.ndim > 2)
@@ -38,11 +40,12 @@ static gpuspk_status save_view(gpuspk_context *ctx, gpuspk_view view, const dest
                     SHAPE_TEXT(&view));
     while (view.ndim < 2)
         view = gpuspk_view_with_axis(view, view.ndim);
-    gpuspk_mtx_content content = {view.shape[0],
-                                  view.shape[1],
-                                  {.count = gpuspk_view_elements(&view),
-                                   .value_type = is_real(view.dtype) ? view.dtype : GPUSPK_I64,
-                                   .threads = ctx->threads}};
+    gpuspk_mtx_content content = {
+        view.shape[0],
+        view.shape[1],
+        {.count = gpuspk_view_elements(&view),
+         .value_type = is_integer(view.dtype) ? GPUSPK_I64 : computed_as(view.dtype),
+         .threads = ctx->threads}};
     view = gpuspk_view_transposed(view, 0, 1);
     TRY(fetch(ctx, &view, content.list.value_type, &content.list.values));
     return write_to(to, gpuspk_write_mtx, &content);

@@ -8,7 +8,7 @@ gpuspk_status gpuspk_sparse_from_view(gpuspk_context *ctx, const gpuspk_view *de
     const int64_t rows = dense->shape[0], cols = dense->shape[1];
     TRY(gpuspk_check_sparse_size(rows, cols));
     gpuspk_view real;
-    TRY(gpuspk_view_as(ctx, dense, is_real(dense->dtype) ? dense->dtype : GPUSPK_F64, &real));
+    TRY(gpuspk_view_as(ctx, dense, gpuspk_arithmetic_type(dense, 1), &real));
     const dense_pieces cut = {
         real.data,       real.dtype,      cols,
         real.strides[0], real.strides[1], max64(ceil_div(cols, GPUSPK_PIECE), 1)};

@@ -21,7 +21,7 @@ gpuspk_status gpuspk_window_check_chunk(gpuspk_context *ctx, const gpuspk_window
     if (chunk->ndim != 2 || chunk->shape[1] != w->channels)
         return FAIL(GPUSPK_ERROR_SHAPE, "%s has shape %s, not [samples, %" PRId64 "]", name,
                     SHAPE_TEXT(chunk), w->channels);
-    if (!is_real(chunk->dtype) || gpuspk_view_elements(chunk) == 0)
+    if (is_integer(chunk->dtype) || gpuspk_view_elements(chunk) == 0)
         return GPUSPK_OK;
     /* Sums are in f64, so that of f32 is finite if its terms are. */
     double sum, place, value;

@@ -62,8 +62,9 @@ static gpuspk_status launch_in(gpuspk_context *ctx, gpuspk_dtype dtype, gpuspk_a
 
 /* The type to compute in. f64 is exact for every result that an integer narrower than i64 holds. */
 static gpuspk_dtype arithmetic_type(gpuspk_dtype dst, gpuspk_dtype src) {
-    const bool singles = src == GPUSPK_F32 || src == GPUSPK_U8 || src == GPUSPK_I16;
-    return dst == GPUSPK_I64 || (dst == GPUSPK_F32 && singles) ? dst : GPUSPK_F64;
+    if (dst == GPUSPK_I64)
+        return dst;
+    return computed_as(dst) == GPUSPK_F32 && fits_in_f32(src) ? GPUSPK_F32 : GPUSPK_F64;
 }
 
 gpuspk_status gpuspk_view_assign(gpuspk_context *ctx, gpuspk_assign_op op, const gpuspk_view *src,
@@ -73,9 +74,10 @@ gpuspk_status gpuspk_view_assign(gpuspk_context *ctx, gpuspk_assign_op op, const
         return FAIL(GPUSPK_ERROR_SHAPE, "a source of shape %s does not broadcast to shape %s",
                     SHAPE_TEXT(src), SHAPE_TEXT(dst));
     const gpuspk_dtype arithmetic = arithmetic_type(dst->dtype, src->dtype);
-    const gpuspk_dtype source_type = op == GPUSPK_SET                                  ? src->dtype
-                                     : arithmetic == GPUSPK_I64 && is_real(src->dtype) ? GPUSPK_F64
-                                                                                       : arithmetic;
+    const gpuspk_dtype source_type = op == GPUSPK_SET ? src->dtype
+                                     : arithmetic == GPUSPK_I64 && is_floating(src->dtype)
+                                         ? GPUSPK_F64
+                                         : arithmetic;
     if (src->dtype != source_type ||
         (gpuspk_views_meet(&source, dst) && !gpuspk_views_coincide(&source, dst))) {
         TRY(gpuspk_view_copy(ctx, src, source_type, &source));

@@ -138,7 +138,7 @@ static gpuspk_status reduce(gpuspk_reduce_op op, const gpuspk_tensor *src, int a
                     axis);
     gpuspk_view target = dst->view, results;
     TRY(fit_destination(&src->view, axis, &target));
-    TRY(reduce_view(ctx, op, &src->view, axis, !is_real(target.dtype), &results));
+    TRY(reduce_view(ctx, op, &src->view, axis, !is_floating(target.dtype), &results));
     return gpuspk_view_assign(ctx, GPUSPK_SET, &results, &target);
 }
 

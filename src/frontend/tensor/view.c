@@ -87,7 +87,7 @@ bool gpuspk_same_shape(const gpuspk_view *a, const gpuspk_view *b) {
 gpuspk_dtype gpuspk_arithmetic_type(const gpuspk_view *views, int count) {
     bool singles = false, doubles = false;
     for (int i = 0; i < count; i++) {
-        singles |= views[i].dtype == GPUSPK_F32;
+        singles |= computed_as(views[i].dtype) == GPUSPK_F32;
         doubles |= views[i].dtype == GPUSPK_F64;
     }
     return singles && !doubles ? GPUSPK_F32 : GPUSPK_F64;

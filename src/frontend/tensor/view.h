@@ -36,7 +36,7 @@ bool gpuspk_view_is_contiguous(const gpuspk_view *view);
 
 bool gpuspk_same_shape(const gpuspk_view *a, const gpuspk_view *b);
 
-/* The widest floating type among the views, or f64 if they have none. */
+/* The widest real type in which the views are computed, or f64 if none is floating. */
 gpuspk_dtype gpuspk_arithmetic_type(const gpuspk_view *views, int count);
 
 gpuspk_view gpuspk_view_transposed(gpuspk_view view, int axis0, int axis1);

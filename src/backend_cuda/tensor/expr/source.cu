@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* The text of tuning.h, walk.cuh and arithmetic.h, which cmake/Cuda.cmake quotes. */
+/* The text of tuning.h, walk.cuh, arithmetic.h and half.h, which cmake/Cuda.cmake quotes. */
 static const char headers[] =
 #include "nvrtc_headers.inc"
     ;
@@ -16,6 +16,13 @@ template <typename T> __device__ inline T max_of(T a, T b) { return a > b || a !
 template <typename T> __device__ inline T where_of(T c, T a, T b) { return c != 0 ? a : b; }
 template <typename T> __device__ inline void convert(T x, float &y) { y = (float)x; }
 template <typename T> __device__ inline void convert(T x, double &y) { y = (double)x; }
+__device__ inline void convert(float x, gpuspk_f16 &y) { y = f16_from_f32(x); }
+__device__ inline void convert(double x, gpuspk_f16 &y) { y = f16_from_real(x); }
+__device__ inline void convert(float x, gpuspk_bf16 &y) { y = bf16_from_f32(x); }
+__device__ inline void convert(double x, gpuspk_bf16 &y) { y = bf16_from_real(x); }
+template <typename T> __device__ inline T number_of(T x) { return x; }
+__device__ inline float number_of(gpuspk_f16 x) { return f16_to_f32(x); }
+__device__ inline float number_of(gpuspk_bf16 x) { return bf16_to_f32(x); }
 template <typename T, typename Integer> __device__ inline void convert(T x, Integer &y) {
     const long long high = sizeof y == 1 ? 255 : (long long)(~0ULL >> (65 - 8 * sizeof y));
     const long long low = sizeof y == 1 ? 0 : -high - 1;
@@ -29,8 +36,10 @@ __device__ inline gpuspk_wide noted(gpuspk_wide x, int least, long long *sticky_
 )";
 
 static const char *type_name(int dtype) {
-    static const char *const names[] = {"",      "float", "double",    "unsigned char",
-                                        "short", "int",   "long long", "gpuspk_wide"};
+    static const char *const names[] = {
+        "",    "float",     "double",     "unsigned char", "short",
+        "int", "long long", "gpuspk_f16", "gpuspk_bf16",   "gpuspk_wide"};
+    static_assert(GPUSPK_COUNT(names) == GPUSPK_WIDE + 1, "every type needs its name here");
     return names[dtype];
 }
 
@@ -97,7 +106,7 @@ static void write_terms(FILE *out, const gpuspk_program *program) {
         const int *a = term->arguments;
         fprintf(out, "const %s t%d = ", type_name(term->dtype), t);
         if (term->operation == TERM_INPUT)
-            fprintf(out, "e.v%d", 1 + a[0]);
+            fprintf(out, "number_of(e.v%d)", 1 + a[0]);
         else if (term->arity == 0)
             write_number(out, term, &scalars);
         else if (term->operation == TERM_CONVERT)

@@ -89,7 +89,7 @@ static gpuspk_status find_target(const gpuspk_expr *expr, gpuspk_name_list list,
 static void recognise_integers(gpuspk_operands *operands) {
     bool integers = false;
     for (int i = 0; i < operands->count; i++)
-        integers |= operands->views[i].dtype >= GPUSPK_U8;
+        integers |= is_integer(operands->views[i].dtype);
     for (int i = 1; integers && i < operands->count; i++)
         operands->numbers[i] = wide_of_real(wide_to_real(operands->numbers[i]));
 }

@@ -8,7 +8,7 @@ typedef struct {
     const gpuspk_fact *facts;
     gpuspk_program *program;
     /* For each input and type: 1 + the term that loads it, or 0 if none does yet. */
-    int16_t loaded[GPUSPK_EXPR_MAX_NAMES][GPUSPK_I64 + 2];
+    int16_t loaded[GPUSPK_EXPR_MAX_NAMES][GPUSPK_DTYPE_END + 1];
 } lowering;
 
 static int append(lowering *l, gpuspk_term term) {
@@ -95,10 +95,10 @@ void gpuspk_expr_lower(gpuspk_expr *expr, const gpuspk_typing *typing, gpuspk_dt
     l.program->inputs = expr->inputs;
     const int last = expr->count - 1;
     const gpuspk_dtype dtype = l.facts[last].dtype;
-    if (!is_real(target) && is_wide_quotient(&expr->terms[last], l.facts))
+    if (is_integer(target) && is_wide_quotient(&expr->terms[last], l.facts))
         convert(&l, emit_operation(&l, &expr->terms[last], GPUSPK_WIDE, true), GPUSPK_I64);
     else if (dtype == GPUSPK_WIDE)
-        emit(&l, last, is_real(target) ? GPUSPK_F64 : GPUSPK_I64, false);
+        emit(&l, last, is_floating(target) ? GPUSPK_F64 : GPUSPK_I64, false);
     else
-        emit(&l, last, dtype, is_real(target));
+        emit(&l, last, dtype, is_floating(target));
 }

@@ -39,7 +39,8 @@ static const struct {
     double low, high;
 } ranges[] = {[GPUSPK_F32] = {-0x1p24, 0x1p24},      [GPUSPK_F64] = {1 - 0x1p53, 0x1p53 - 1},
               [GPUSPK_U8] = {0, UINT8_MAX},          [GPUSPK_I16] = {INT16_MIN, INT16_MAX},
-              [GPUSPK_I32] = {INT32_MIN, INT32_MAX}, [GPUSPK_I64] = {-0x1p63, 0x1p63}};
+              [GPUSPK_I32] = {INT32_MIN, INT32_MAX}, [GPUSPK_I64] = {-0x1p63, 0x1p63},
+              [GPUSPK_F16] = {-0x1p11, 0x1p11},      [GPUSPK_BF16] = {-0x1p8, 0x1p8}};
 
 bool gpuspk_type_holds(gpuspk_dtype dtype, const gpuspk_fact *fact) {
     if (!fact->integer)
@@ -79,7 +80,7 @@ static gpuspk_fact of_input(const gpuspk_operands *operands, int operand, gpuspk
     const gpuspk_wide number = operands->numbers[operand];
     if (dtype == GPUSPK_DTYPE_AUTO)
         return of_constant(number, number.state == WIDE_EXACT, false, real);
-    if (is_real(dtype))
+    if (is_floating(dtype))
         return (gpuspk_fact){.dtype = real};
     gpuspk_fact fact = {
         .integer = true, .low = ranges[dtype].low, .high = ranges[dtype].high, .source = dtype};
