@@ -28,7 +28,8 @@ void gpuspk_solution_report_init(gpuspk_solution_report *report, size_t size);
  * column on the right, and c lacks that axis. With three or four axes an operand is a stack of
  * matrices in its last two, and the other axes broadcast, as in NumPy's matmul. With beta 0 the old
  * c is not read, and with alpha 0 neither are a and b. A matrix with unit stride on one axis goes
- * to BLAS without a copy. */
+ * to BLAS without a copy. Factors of f16 or bf16 are summed in f32, or in f64 beside an operand of
+ * that type, and the result is rounded to c's type once. */
 gpuspk_status gpuspk_matmul(double alpha, const gpuspk_tensor *a, const gpuspk_tensor *b,
                             double beta, gpuspk_tensor *c);
 

@@ -19,6 +19,9 @@ typedef struct {
     int m, n, k, batch;
     double alpha, beta;
     gpuspk_blas_operand a, b, c;
+    /* If set, the type of a and b. The sums are then in f32, and dtype is that or the same half
+     * type. */
+    gpuspk_dtype half;
 } gpuspk_product_job;
 
 /* residual -= matrix x, for an f32 matrix with unit stride on one axis. */
@@ -72,6 +75,8 @@ typedef struct {
     gpuspk_status (*decompose)(gpuspk_context *ctx, const gpuspk_svd_job *job, int *unconverged);
     /* Updates a residual in f64. If this slot is NULL, the matrix is converted for `product`. */
     void (*subtract_product)(gpuspk_context *ctx, const gpuspk_residual_job *job);
+    /* Whether `product` takes factors of a half type. If this slot is NULL, they are widened. */
+    bool (*multiplies_half)(gpuspk_context *ctx, gpuspk_dtype half);
 } gpuspk_dense_table;
 
 #endif

@@ -115,12 +115,17 @@ GPUSPK_INLINE void store_real(void *data, gpuspk_dtype dtype, int64_t at, double
     }
 }
 
-/* What x becomes in a floating type. */
-GPUSPK_INLINE double rounded_to(gpuspk_dtype dtype, double x) {
-    return dtype == GPUSPK_F16    ? f16_to_real(f16_from_real(x))
-           : dtype == GPUSPK_BF16 ? bf16_to_real(bf16_from_real(x))
-           : dtype == GPUSPK_F32  ? (float)x
-                                  : x;
+/* The least magnitude that rounds to infinity in f32 or a half type, and else the largest f64. */
+GPUSPK_INLINE double overflow_threshold(gpuspk_dtype dtype) {
+    return dtype == GPUSPK_F16    ? 65520
+           : dtype == GPUSPK_BF16 ? 0x1.ffp127
+           : dtype == GPUSPK_F32  ? 0x1.ffffffp127
+                                  : 0x1.fffffffffffffp1023;
+}
+
+/* Whether x is finite, and would become infinite in f32 or a half type. */
+GPUSPK_INLINE bool overflows(gpuspk_dtype dtype, double x) {
+    return (x < 0 ? -x : x) >= overflow_threshold(dtype) && x - x == 0;
 }
 
 /* An array of indices of either width. */

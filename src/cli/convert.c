@@ -7,6 +7,7 @@ void command_convert(cli *c) {
         {"dense", NULL, "save every element, also those of a sparse matrix", .flag = &dense},
         {"sparse", NULL, "save only the nonzeros of a dense matrix", .flag = &sparse},
         {0}};
+    c->saves_halves = true;
     cli_parse(c,
               &(cli_syntax){
                   "IN OUT", 2, 2,

@@ -64,6 +64,7 @@ static void check_output_for(cli *c, const char *output, const gpuspk_tensor *in
 void command_eval(cli *c) {
     const char *output = NULL;
     const cli_option options[] = {{"output", "FILE", "save the target here", .text = &output}, {0}};
+    c->saves_halves = true;
     cli_parse(
         c,
         &(cli_syntax){

@@ -1,3 +1,4 @@
+#include "base/dtype.h"
 #include "cli/commands.h"
 #include "cli/shell/matrices.h"
 
@@ -68,7 +69,7 @@ static gpuspk_system_options parse_arguments(cli *c, files *named) {
 /* X has a row for each column of A, and is otherwise like B. */
 static void check_solution_fits(cli *c, cli_matrix a, const gpuspk_tensor *b, const char *output) {
     gpuspk_tensor_report x = cli_tensor_info(c, b);
-    x.dtype = x.dtype == GPUSPK_F32 ? GPUSPK_F32 : GPUSPK_F64;
+    x.dtype = common_type(x.dtype, x.dtype);
     x.shape[0] = a.dense ? cli_tensor_info(c, a.dense).shape[1] : cli_sparse_info(c, a.sparse).cols;
     if (x.ndim == 1 || x.ndim == 2)
         cli_check_holds(c, output, x, false);

@@ -48,11 +48,6 @@ static inline bool gpuspk_fits_f64(int64_t integer) {
     return (double)integer < 0x1p63 && (int64_t)(double)integer == integer;
 }
 
-/* From half a step above the largest f32, a finite value rounds to infinity. */
-static inline bool gpuspk_overflows_f32(double value) {
-    return __builtin_fabs(value) >= 0x1.ffffffp127 && __builtin_isfinite(value);
-}
-
 /* Converts in place, and says whether all stayed exact. */
 bool gpuspk_integers_to_reals(double *values, int64_t count);
 

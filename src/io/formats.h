@@ -40,14 +40,16 @@ gpuspk_status gpuspk_parse_mtx(const char *bytes, int64_t size, int threads,
 gpuspk_status gpuspk_locate_npy(char *bytes, int64_t size, gpuspk_host_array *array,
                                 int64_t *data_at);
 
-/* The value of an IEEE half. */
-double gpuspk_from_half(uint16_t bits);
-
 /* A type as NumPy names it, such as "<f4". */
 typedef struct {
     char text[8];
 } gpuspk_npy_type;
 gpuspk_npy_type gpuspk_npy_descr(gpuspk_dtype dtype);
+
+/* The type in which a tensor is saved. No format has bf16, and f32 holds its values exactly. */
+static inline gpuspk_dtype gpuspk_saved_type(gpuspk_dtype dtype) {
+    return dtype == GPUSPK_BF16 ? GPUSPK_F32 : dtype;
+}
 
 /* Writes what comes before an array in C order, and returns its length. */
 enum { GPUSPK_NPY_HEADER_BYTES = 256 };

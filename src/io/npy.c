@@ -102,20 +102,10 @@ static void swap_bytes(char *data, int64_t count, int size) {
         }
 }
 
-double gpuspk_from_half(uint16_t bits) {
-    const int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    const double size = exponent == 31  ? (fraction ? NAN : INFINITY)
-                        : exponent == 0 ? ldexp(fraction, -24)
-                                        : ldexp(1024 + fraction, exponent - 25);
-    return bits >> 15 ? -size : size;
-}
-
 static double foreign_element(const struct stored_type *type, const void *data, int64_t i) {
-    const bool real = type->code[0] == 'f';
     switch (type->size) {
     case 1: return ((const int8_t *)data)[i];
-    case 2:
-        return real ? gpuspk_from_half(((const uint16_t *)data)[i]) : ((const uint16_t *)data)[i];
+    case 2: return ((const uint16_t *)data)[i];
     case 4: return ((const uint32_t *)data)[i];
     case 8: return (double)((const uint64_t *)data)[i];
     default: return (double)((const long double *)data)[i];
@@ -173,7 +163,7 @@ gpuspk_status gpuspk_locate_npy(char *bytes, int64_t size, gpuspk_host_array *ar
     bool swapped;
     TRY(parse_header(bytes, size, array, &type, &swapped, data_at));
     const bool ours = strcmp(gpuspk_npy_descr(type->dtype).text + 1, type->code) == 0;
-    array->dtype = ours && !swapped && !is_half(type->dtype) ? type->dtype : GPUSPK_DTYPE_AUTO;
+    array->dtype = ours && !swapped ? type->dtype : GPUSPK_DTYPE_AUTO;
     return GPUSPK_OK;
 }
 
@@ -213,7 +203,7 @@ gpuspk_status gpuspk_parse_npy(char *bytes, int64_t size, gpuspk_host_array *arr
         data_at % type->size ? memmove(bytes, bytes + data_at, (size_t)promised) : bytes + data_at;
     if (swapped)
         swap_bytes(data, count, type->size);
-    array->dtype = computed_as(type->dtype);
+    array->dtype = type->dtype;
     array->data = data;
     return widen(type, count, array);
 }

@@ -104,17 +104,19 @@ static bool sums_are_at_risk(const gpuspk_host_array *array, gpuspk_dtype dtype)
                                                    : entries->values[i]);
         total += size <= DBL_MAX ? size : 0;
     }
-    return total >= (entries->integers ? 0x1p53 : dtype == GPUSPK_F32 ? FLT_MAX / 2 : DBL_MAX / 2);
+    return total >= fmin(entries->integers ? 0x1p53 : DBL_MAX, overflow_threshold(dtype) / 2);
 }
 
-/* Refuses a finite value that f32 would make infinite. */
-static gpuspk_status check_fits_f32(const gpuspk_host_array *array) {
-    const double *values = array->data;
-    const int64_t count = array->dtype == GPUSPK_F64 ? stored_values(array) : 0;
-    for (int64_t i = 0; i < count; i++)
-        if (gpuspk_overflows_f32(values[i]))
-            return FAIL(GPUSPK_ERROR_LIMIT, "it holds %.9g, which is beyond the range of f32",
-                        values[i]);
+/* Refuses a finite value that f32 or a half type would make infinite. */
+static gpuspk_status check_range(const gpuspk_host_array *array, gpuspk_dtype dtype) {
+    const bool safe = array->dtype == dtype || (dtype == GPUSPK_F32 && array->dtype != GPUSPK_F64);
+    for (int64_t i = 0, count = safe ? 0 : stored_values(array); i < count; i++) {
+        const double value = array->dtype == GPUSPK_I64 ? (double)gpuspk_integer_at(array->data, i)
+                                                        : load_number(array->data, array->dtype, i);
+        if (overflows(dtype, value))
+            return FAIL(GPUSPK_ERROR_LIMIT, "it holds %.9g, which is beyond the range of %s", value,
+                        gpuspk_dtype_name(dtype));
+    }
     return GPUSPK_OK;
 }
 
@@ -153,15 +155,15 @@ static gpuspk_status fill_out(gpuspk_host_array *array) {
     return GPUSPK_OK;
 }
 
-/* Only a caller who names a real type has asked for rounding, and nobody for an overflow. */
+/* Only a caller who names a floating type has asked for rounding, and nobody for an overflow. */
 static gpuspk_status check_values(gpuspk_host_array *array, gpuspk_dtype dtype) {
-    if (array->entries.rounded && !is_real(dtype))
+    if (array->entries.rounded && !is_floating(dtype))
         return FAIL(GPUSPK_ERROR_LIMIT,
                     "it has integers that f64 would round, and values that i64 cannot hold; ask "
                     "for dtype f64 to round them");
     if (array->sparse && sums_are_at_risk(array, dtype))
         TRY(gpuspk_sum_duplicates(array));
-    return dtype == GPUSPK_F32 ? check_fits_f32(array) : GPUSPK_OK;
+    return computed_as(dtype) == GPUSPK_F32 ? check_range(array, dtype) : GPUSPK_OK;
 }
 
 gpuspk_status gpuspk_prepare_upload(gpuspk_host_array *array, gpuspk_form form, bool prefers_f64,
@@ -172,7 +174,7 @@ gpuspk_status gpuspk_prepare_upload(gpuspk_host_array *array, gpuspk_form form, 
                     gpuspk_dtype_name(*dtype));
     TRY(check_values(array, *dtype));
     int64_t integer;
-    const bool wide = !is_real(*dtype) && (sparse || array->sparse || prefers_f64) &&
+    const bool wide = !is_floating(*dtype) && (sparse || array->sparse || prefers_f64) &&
                       find_wide_integer(array, &integer);
     if (wide && sparse &&
         (form == GPUSPK_AS_SPARSE || gpuspk_host_elements(array) > MOST_FILLED_OUT))
@@ -181,7 +183,9 @@ gpuspk_status gpuspk_prepare_upload(gpuspk_host_array *array, gpuspk_form form, 
                     "; ask for dtype f64 to allow that",
                     integer);
     if (*dtype == GPUSPK_DTYPE_AUTO)
-        *dtype = prefers_f64 && !wide ? GPUSPK_F64 : array->dtype;
+        *dtype = prefers_f64 && !wide ? GPUSPK_F64
+                 : sparse             ? computed_as(array->dtype)
+                                      : array->dtype;
     if (wide && array->sparse)
         TRY(fill_out(array));
     gpuspk_entries *entries = &array->entries;

@@ -26,6 +26,31 @@ START_TEST(the_saved_type_holds_the_result) {
 }
 END_TEST
 
+START_TEST(half_files_keep_their_type_where_it_holds_the_result) {
+    save_pair("h.npy", GPUSPK_F16, -0.5, 300);
+    EXPECT_RUN(0, "f16", "gpuspk eval 'A = max(A, 0)' A=h.npy -o c.npy");
+    expect_pair(0, 300);
+    EXPECT_RUN(0, "f32", "gpuspk eval 'A *= A' A=h.npy -o c.npy");
+    expect_pair(0.25, 90000);
+    EXPECT_RUN(1, "beyond the range of f16", "gpuspk convert c.npy d.npy --dtype f16");
+    EXPECT_RUN(0, "f32", "gpuspk convert c.npy d.npz --dtype bf16 && gpuspk convert d.npz c.npy");
+    expect_pair(0.25, 90112);
+    EXPECT_RUN(0, "f32",
+               "gpuspk convert h.npy h.npz --quiet && gpuspk matmul h.npz h.npy -o c.npy");
+    EXPECT_RUN(2, "--dtype", "gpuspk matmul h.npy h.npy --dtype f16 -o c.npy");
+    EXPECT_RUN(0, "f32", "gpuspk convert h.npy s.npz --sparse");
+    EXPECT_RUN(2, "holds f32 or f64", "gpuspk convert s.npz t.npz --dtype f16");
+    EXPECT_RUN(0, "f16", "gpuspk convert s.npz c.npy --dtype f16");
+    expect_pair(-0.5, 300);
+    write_text("twice.mtx", COORDINATE "1 1 2\n1 1 4e4\n1 1 4e4\n");
+    EXPECT_RUN(1, "80000", "gpuspk convert twice.mtx c.npy --dtype f16");
+    OK(gpuspk_tensor_save(matrix_of(GPUSPK_F16, 2, 2, (double[]){0.25, 0, 0, 0x1p-10}), "a.npy",
+                          NULL));
+    EXPECT_RUN(0, "f32", "gpuspk solve a.npy h.npy -o c.npy");
+    expect_pair(-2, 307200);
+}
+END_TEST
+
 START_TEST(large_integers_are_exact_or_refused) {
     save_pair("t.npy", GPUSPK_I64, 1700000000000000003, 1700000000000000000);
     EXPECT_RUN(1, "range of i64", "gpuspk eval 'T *= 6' T=t.npy -o c.npy");
@@ -68,6 +93,7 @@ END_TEST
 void add_cli_eval_tests(TCase *tests) {
     tcase_add_test(tests, sparse_integers_are_not_rounded);
     tcase_add_test(tests, the_saved_type_holds_the_result);
+    tcase_add_test(tests, half_files_keep_their_type_where_it_holds_the_result);
     tcase_add_test(tests, large_integers_are_exact_or_refused);
     tcase_add_test(tests, sparse_files_stay_sparse);
 }

@@ -77,7 +77,7 @@ static const char *const names[] = {"a.npy", "a.NPY.gz", "a.mtx", "a.mtx.gz"};
 
 START_TEST(tensors_read_back_exactly) {
     restart_with(3, 0);
-    for (gpuspk_dtype dtype = GPUSPK_F32; dtype <= GPUSPK_I64; dtype++, release_owned()) {
+    for (gpuspk_dtype dtype = GPUSPK_F32; (int)dtype < GPUSPK_DTYPE_END; dtype++, release_owned()) {
         const bool text = _i >= 2;
         int64_t shape[GPUSPK_MAX_AXES] = {dtype == GPUSPK_F64 ? 401 : 7, 131};
         const int ndim = text ? 2 : random_shape(3000, shape);
@@ -87,7 +87,9 @@ START_TEST(tensors_read_back_exactly) {
         OK(gpuspk_tensor_load(ctx, names[_i], NULL, &loaded));
         const gpuspk_tensor_report about = info_of(own_tensor(loaded));
         ck_assert(about.ndim == ndim);
-        ck_assert(about.dtype == (text && dtype != GPUSPK_I64 ? GPUSPK_F64 : dtype));
+        ck_assert(about.dtype == (text && dtype != GPUSPK_I64 ? GPUSPK_F64
+                                  : dtype == GPUSPK_BF16      ? GPUSPK_F32
+                                                              : dtype));
         ck_assert_mem_eq(about.shape, info_of(tensor).shape, sizeof about.shape);
         const long double *values = values_of(loaded);
         for (int64_t i = 0; i < about.elements; i++)
@@ -142,7 +144,7 @@ START_TEST(foreign_types_are_widened) {
                  {"<u4", "\xFE\xFF\xFF\xFF", GPUSPK_I64, 4294967294},
                  {">u8", "\x7F\xFF\xFF\xFF\xFF\xFF\xFF\xFF", GPUSPK_I64, INT64_MAX},
                  {">u8", "\xFF\xFF\xFF\xFF\xFF\xFF\xF8", GPUSPK_F64, 0x1p64L - 2048},
-                 {"<f2", "\x01\x80", GPUSPK_F32, -0x1p-24L}};
+                 {">f2", "\x80\x01", GPUSPK_F16, -0x1p-24L}};
     for (int i = 0; i < GPUSPK_COUNT(cases); i++) {
         char header[100];
         gpuspk_tensor *tensor;

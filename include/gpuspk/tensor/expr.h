@@ -80,8 +80,9 @@ gpuspk_status gpuspk_expr_info(const gpuspk_expr *expr, gpuspk_expr_report *repo
 gpuspk_status gpuspk_expr_run(gpuspk_expr *expr, const gpuspk_binding *bindings, int64_t count);
 
 /* Creates a tensor of zeros to bind to the target. It has the broadcast shape of the right-hand
- * side and the floating type of its arithmetic, or i64 for integers that f64 may not hold. The call
- * is refused if the expression reads the target's old value, other than by += or -=. */
+ * side and the floating type of its arithmetic, or i64 for integers that f64 may not hold. If all
+ * tensors but those of u8 have one half type, a real result has that type. The call is refused if
+ * the expression reads the target's old value, other than by += or -=. */
 gpuspk_status gpuspk_expr_create_target(const gpuspk_expr *expr, const gpuspk_binding *bindings,
                                         int64_t count, gpuspk_tensor **target);
 
@@ -89,8 +90,9 @@ gpuspk_status gpuspk_expr_create_target(const gpuspk_expr *expr, const gpuspk_bi
  * handle to NULL. No operand changes. The target need not be bound, unless its old value matters.
  *
  * With GPUSPK_DTYPE_AUTO the result has a type that holds it: the bound target's if that does, and
- * else a wider one. An integer outside i64 is refused with GPUSPK_ERROR_LIMIT. `dtype` may instead
- * be f32 or f64; a finite result that f32 would make infinite is refused likewise.
+ * else a wider one. So arithmetic on f16 or bf16 gives f32. An integer outside i64 is refused with
+ * GPUSPK_ERROR_LIMIT. `dtype` may instead be a floating type; a finite result that it would make
+ * infinite is refused likewise.
  *
  * If there are sparse operands, and the expression is zero where they have no entries, the result
  * is sparse, without stored zeros, and memory and time follow the entries. Waits. */

@@ -12,6 +12,7 @@
 struct gpuspk_cublas {
     cublasHandle_t handle;
     cudaStream_t stream;
+    cublasMath_t mode;
     FUNCTION(cublasCreate_v2);
     FUNCTION(cublasDestroy_v2);
     FUNCTION(cublasSetStream_v2);
@@ -25,6 +26,17 @@ struct gpuspk_cublas {
     FUNCTION(cublasSgemvStridedBatched);
     FUNCTION(cublasDgemvStridedBatched);
     FUNCTION(cublasDtrsm_v2);
+    /* C++ overloads these two names, so their types are spelled out. */
+    cublasStatus_t (*cublasGemmEx)(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int,
+                                   int, const void *, const void *, cudaDataType, int, const void *,
+                                   cudaDataType, int, const void *, void *, cudaDataType, int,
+                                   cublasComputeType_t, cublasGemmAlgo_t);
+    cublasStatus_t (*cublasGemmStridedBatchedEx)(cublasHandle_t, cublasOperation_t,
+                                                 cublasOperation_t, int, int, int, const void *,
+                                                 const void *, cudaDataType, int, long long,
+                                                 const void *, cudaDataType, int, long long,
+                                                 const void *, void *, cudaDataType, int, long long,
+                                                 int, cublasComputeType_t, cublasGemmAlgo_t);
 };
 
 struct gpuspk_cusolver {
@@ -65,7 +77,9 @@ static gpuspk_status open_blas(gpuspk_context *ctx, gpuspk_dtype dtype) {
                                          SYMBOL(blas, cublasDgemmStridedBatched),
                                          SYMBOL(blas, cublasSgemvStridedBatched),
                                          SYMBOL(blas, cublasDgemvStridedBatched),
-                                         SYMBOL(blas, cublasDtrsm_v2)};
+                                         SYMBOL(blas, cublasDtrsm_v2),
+                                         SYMBOL(blas, cublasGemmEx),
+                                         SYMBOL(blas, cublasGemmStridedBatchedEx)};
         TRY(gpuspk_library_open(GPUSPK_CUDA_LIBRARIES,
                                 "libcublas.so." NUMBER_TEXT(CUBLAS_VER_MAJOR),
                                 "the CUDA toolkit's cuBLAS", symbols, GPUSPK_COUNT(symbols)));
@@ -76,9 +90,14 @@ static gpuspk_status open_blas(gpuspk_context *ctx, gpuspk_dtype dtype) {
     if (blas->stream != stream_of(ctx))
         BLAS_TRY(cublasSetStream_v2(blas->handle, stream_of(ctx)));
     blas->stream = stream_of(ctx);
-    if (gpu_of(ctx)->tf32_forced)
-        BLAS_TRY(cublasSetMathMode(blas->handle, dtype == GPUSPK_F32 ? CUBLAS_PEDANTIC_MATH
-                                                                     : CUBLAS_DEFAULT_MATH));
+    /* cuBLAS would otherwise add the parts of a split sum in the result's half type. */
+    const cublasMath_t mode = is_half(dtype) ? CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION
+                              : dtype == GPUSPK_F32 && gpu_of(ctx)->tf32_forced
+                                  ? CUBLAS_PEDANTIC_MATH
+                                  : CUBLAS_DEFAULT_MATH;
+    if (blas->mode != mode)
+        BLAS_TRY(cublasSetMathMode(blas->handle, mode));
+    blas->mode = mode;
     return GPUSPK_OK;
 }
 
@@ -162,9 +181,52 @@ static gpuspk_status multiply_batch(const gpuspk_cublas *blas, const gpuspk_prod
         CUBLAS_STATUS_ALLOC_FAILED, "cuBLAS");
 }
 
+static bool multiplies_half(gpuspk_context *ctx, gpuspk_dtype half) {
+    return half == GPUSPK_F16 || gpu_of(ctx)->capability >= 80;
+}
+
+/* There is no gemv for the half types. Vectors become columns, or if their elements are apart, the
+ * rows of c' = b' a'. */
+static gpuspk_product_job with_matrices_for_vectors(gpuspk_product_job job) {
+    if (job.b.stride == 1 && job.c.stride == 1) {
+        job.b.stride = job.k;
+        job.c.stride = job.m;
+        return job;
+    }
+    const gpuspk_blas_operand matrix = job.a;
+    job.a = job.b;
+    job.b = matrix;
+    job.b.transposed = !matrix.transposed;
+    job.n = job.m;
+    job.m = 1;
+    return job;
+}
+
+static gpuspk_status multiply_halves(const gpuspk_cublas *blas, gpuspk_product_job job) {
+    if (job.n == 1)
+        job = with_matrices_for_vectors(job);
+    const float alpha = (float)job.alpha, beta = (float)job.beta;
+    const gpuspk_blas_operand &a = job.a, &b = job.b, &c = job.c;
+    const cudaDataType factors = job.half == GPUSPK_F16 ? CUDA_R_16F : CUDA_R_16BF;
+    const cudaDataType result = job.dtype == GPUSPK_F32 ? CUDA_R_32F : factors;
+    if (job.batch == 1)
+        BLAS_TRY(cublasGemmEx(blas->handle, operation(a.transposed), operation(b.transposed), job.m,
+                              job.n, job.k, &alpha, a.data, factors, a.stride, b.data, factors,
+                              b.stride, &beta, c.data, result, c.stride, CUBLAS_COMPUTE_32F,
+                              CUBLAS_GEMM_DEFAULT));
+    else
+        BLAS_TRY(cublasGemmStridedBatchedEx(
+            blas->handle, operation(a.transposed), operation(b.transposed), job.m, job.n, job.k,
+            &alpha, a.data, factors, a.stride, a.step, b.data, factors, b.stride, b.step, &beta,
+            c.data, result, c.stride, c.step, job.batch, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
+    return GPUSPK_OK;
+}
+
 static gpuspk_status product(gpuspk_context *ctx, const gpuspk_product_job *job) {
-    TRY(open_blas(ctx, job->dtype));
+    TRY(open_blas(ctx, job->half ? job->half : job->dtype));
     const gpuspk_cublas *blas = gpu_of(ctx)->blas;
+    if (job->half)
+        return multiply_halves(blas, *job);
     if (job->batch > 1)
         return multiply_batch(blas, job);
     return gpuspk_vendor_status(
@@ -307,4 +369,4 @@ const gpuspk_dense_table gpuspk_cuda_dense = {GPUSPK_I64,     tuning::dense::PAN
                                               solve,          nullptr,
                                               factorise_qr,   reflect,
                                               solve_triangle, decompose,
-                                              nullptr};
+                                              nullptr,        multiplies_half};

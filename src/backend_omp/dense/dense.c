@@ -174,9 +174,15 @@ static void subtract_product(gpuspk_context *ctx, const gpuspk_residual_job *job
                            subtract_rows, &(subtraction){cpu->kernels, job});
 }
 
-const gpuspk_dense_table gpuspk_omp_dense = {GPUSPK_I32,      CONVERTED_PANEL_ELEMENTS,
-                                             product,         factorise,
-                                             solve,           preparing_threads,
-                                             factorise_qr,    reflect,
-                                             solve_triangle,  decompose,
-                                             subtract_product};
+const gpuspk_dense_table gpuspk_omp_dense = {GPUSPK_I32,
+                                             CONVERTED_PANEL_ELEMENTS,
+                                             product,
+                                             factorise,
+                                             solve,
+                                             preparing_threads,
+                                             factorise_qr,
+                                             reflect,
+                                             solve_triangle,
+                                             decompose,
+                                             subtract_product,
+                                             NULL};

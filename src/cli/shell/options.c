@@ -106,10 +106,10 @@ static void apply_common(cli *c, const common_values *given) {
         c->context_options.backend =
             GPUSPK_BACKEND_AUTO +
             (unsigned)cli_choice(c, "--backend", given->backend, given->backends);
+    static const gpuspk_dtype dtypes[] = {GPUSPK_F32, GPUSPK_F64, GPUSPK_F16, GPUSPK_BF16};
+    const char *const names[] = {"f32", "f64", c->saves_halves ? "f16" : NULL, "bf16", NULL};
     if (given->dtype)
-        c->dtype = cli_choice(c, "--dtype", given->dtype, (const char *[]){"f32", "f64", NULL})
-                       ? GPUSPK_F64
-                       : GPUSPK_F32;
+        c->dtype = dtypes[cli_choice(c, "--dtype", given->dtype, names)];
     if (given->memory_limit)
         c->context_options.memory_limit = parse_bytes(c, given->memory_limit);
     c->context_options.device = (int32_t)min64(given->device, INT32_MAX);
@@ -130,7 +130,9 @@ void cli_parse(cli *c, const cli_syntax *syntax) {
          .count = &c->context_options.threads},
         {"memory-limit", "SIZE", "most backend memory to hold, such as 4G",
          .text = &given.memory_limit},
-        {"dtype", "TYPE", "f32 or f64, where both exist", .text = &given.dtype},
+        {"dtype", "TYPE",
+         c->saves_halves ? "f32, f64, f16 or bf16" : "f32 or f64, where both exist",
+         .text = &given.dtype},
         {"json", NULL, "print one JSON object", .flag = &c->json},
         {"quiet", NULL, "print only warnings and errors", .flag = &c->quiet},
         {"help", NULL, "show this text", .flag = &given.help},

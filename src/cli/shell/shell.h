@@ -49,6 +49,7 @@ typedef struct {
     int operand_count;
     gpuspk_context_options context_options;
     gpuspk_dtype dtype;
+    bool saves_halves; /* set before cli_parse(), if --dtype may be f16 or bf16 */
     bool json, quiet;
 
     gpuspk_context *ctx; /* set by cli_start() */

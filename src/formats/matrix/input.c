@@ -138,7 +138,7 @@ matrix load_matrix(scope *sc, const char *path, gpuspk_dtype dtype) {
 }
 
 gpuspk_tensor *load_dense(scope *sc, const char *path, gpuspk_dtype dtype) {
-    return load(sc, path, (matrix_request){dtype, .keeps_integers = !is_real(dtype)},
+    return load(sc, path, (matrix_request){dtype, .keeps_integers = !is_floating(dtype)},
                 GPUSPK_AS_DENSE)
         .dense;
 }
@@ -151,9 +151,12 @@ gpuspk_sparse *load_sparse(scope *sc, const char *path, gpuspk_dtype dtype, int6
 
 gpuspk_matrix_report describe_matrix(scope *sc, matrix m) {
     const gpuspk_tensor_report about = matrix_info(sc, m);
-    gpuspk_matrix_report report = {
-        sizeof report,        about.dtype, m.sparse != NULL, about.ndim, .entries = about.elements,
-        !is_real(about.dtype)};
+    gpuspk_matrix_report report = {sizeof report,
+                                   about.dtype,
+                                   m.sparse != NULL,
+                                   about.ndim,
+                                   .entries = about.elements,
+                                   is_integer(about.dtype)};
     memcpy(report.shape, about.shape, sizeof report.shape);
     return report;
 }
@@ -169,7 +172,7 @@ stored_matrix read_as_asked(scope *sc, const char *path, const gpuspk_matrix_opt
     stored_matrix stored =
         read_matrix(sc, path,
                     (matrix_request){options->dtype,
-                                     keeps_integers && !is_real(options->dtype),
+                                     keeps_integers && !is_floating(options->dtype),
                                      {options->expects_triplets, options->cols, false}});
     if (options->may_round && stored.dtype == GPUSPK_DTYPE_AUTO && gpuspk_must_round(stored.array))
         stored.dtype = GPUSPK_F64;
@@ -183,7 +186,7 @@ static void load_file(scope *sc, const char *path, const gpuspk_matrix_options *
     if ((chosen.form != GPUSPK_AS_SPARSE && !dense) || (chosen.form != GPUSPK_AS_DENSE && !sparse))
         scope_fail(sc, GPUSPK_ERROR_ARGUMENT, "the pointer for the result is NULL");
     stored_matrix stored = read_as_asked(sc, path, &chosen, chosen.form == GPUSPK_AS_DENSE);
-    const bool integers = stored.built_of_integers || !is_real(stored.array->dtype);
+    const bool integers = stored.built_of_integers || is_integer(stored.array->dtype);
     const matrix m = upload_matrix(sc, &stored, chosen.form);
     gpuspk_matrix_report about = describe_matrix(sc, m);
     about.integers = integers;

@@ -53,7 +53,7 @@ void check_output_holds(scope *sc, const char *path, gpuspk_tensor_report result
     double elements = 1;
     for (int axis = 0; axis < result.ndim; axis++)
         elements *= (double)result.shape[axis];
-    const double bytes = elements * (double)gpuspk_dtype_size(result.dtype);
+    const double bytes = elements * (double)gpuspk_dtype_size(gpuspk_saved_type(result.dtype));
     const double installed = (double)gpuspk_host_memory();
     const double limit = (double)backend_info(sc).memory_limit;
     const double memory = sparse && limit > 0 && limit < installed ? limit : installed;
@@ -73,8 +73,15 @@ void check_output_holds(scope *sc, const char *path, gpuspk_tensor_report result
 
 /* Under the name that numpy.savez gives to an array without one. */
 static void save_in_archive(scope *sc, const gpuspk_tensor *tensor, const char *path) {
-    const gpuspk_tensor_report about = tensor_info(sc, tensor);
-    void *elements = elements_of(sc, tensor);
+    gpuspk_tensor_report about = tensor_info(sc, tensor);
+    gpuspk_tensor *wider = NULL;
+    if (about.dtype != gpuspk_saved_type(about.dtype)) {
+        about.dtype = gpuspk_saved_type(about.dtype);
+        wider = new_tensor(sc, about.dtype, (int)about.ndim, about.shape, NULL);
+        scope_check(sc, gpuspk_assign(GPUSPK_SET, tensor, wider));
+    }
+    void *elements = elements_of(sc, wider ? wider : tensor);
+    scope_free(sc, wider);
     npz_output array = {"arr_0", gpuspk_npy_descr(about.dtype), (int)about.ndim, .data = elements,
                         .bytes = about.elements * gpuspk_dtype_size(about.dtype)};
     memcpy(array.shape, about.shape, sizeof array.shape);
@@ -142,6 +149,12 @@ void save_matrix(scope *sc, matrix m, const char *path) {
     }
 }
 
+static gpuspk_matrix_report describe_saved(scope *sc, matrix m) {
+    gpuspk_matrix_report report = describe_matrix(sc, m);
+    report.dtype = gpuspk_saved_type(report.dtype);
+    return report;
+}
+
 /* A sparse matrix on the backend holds reals, so integers go straight to the file. */
 static gpuspk_matrix_report save_sparse_integers(scope *sc, stored_matrix *stored,
                                                  const char *path) {
@@ -172,7 +185,7 @@ gpuspk_matrix_report save_stored(scope *sc, stored_matrix *stored, gpuspk_form f
     if (sparse && array->sparse && about.dtype == GPUSPK_I64)
         return save_sparse_integers(sc, stored, path);
     const matrix m = upload_matrix(sc, stored, sparse ? GPUSPK_AS_SPARSE : GPUSPK_AS_DENSE);
-    const gpuspk_matrix_report report = describe_matrix(sc, m);
+    const gpuspk_matrix_report report = describe_saved(sc, m);
     save_matrix(sc, m, path);
     free_matrix(sc, m);
     return report;
@@ -201,7 +214,7 @@ static void save_given(scope *sc, matrix m, const char *path, const gpuspk_save_
                        gpuspk_matrix_report *report) {
     SCOPE_REQUIRE(sc, sc->ctx);
     take_save_options(sc, options);
-    const gpuspk_matrix_report about = describe_matrix(sc, m);
+    const gpuspk_matrix_report about = describe_saved(sc, m);
     check_matrix_output(sc, path);
     SCOPE_EXPORT(sc, about, report);
     save_matrix(sc, m, path);

@@ -55,7 +55,7 @@ static gpuspk_matrix_report save_product(scope *sc, product_job *job) {
     const gpuspk_integer_factor a = {job->factors[0].array, o->transpose_a},
                                 b = {job->factors[1].array, o->transpose_b};
     bool may_round = false;
-    if (!is_real(o->dtype) && !is_real(a.array->dtype) && !is_real(b.array->dtype))
+    if (!is_real(o->dtype) && is_integer(a.array->dtype) && is_integer(b.array->dtype))
         scope_check_on(sc, job->subject, gpuspk_product_may_round(a, b, &may_round));
     if (!may_round)
         return save_real_product(sc, job);
@@ -74,6 +74,9 @@ static void multiply(scope *sc, const char *const paths[2], const char *to,
     SCOPE_IMPORT(sc, job.options, options);
     if (job.options.reserved != 0)
         scope_fail(sc, GPUSPK_ERROR_ARGUMENT, "reserved is %d, not 0", job.options.reserved);
+    if (is_half(job.options.dtype))
+        scope_fail(sc, GPUSPK_ERROR_ARGUMENT, "options.dtype is %s, not auto, f32 or f64",
+                   gpuspk_dtype_name(job.options.dtype));
     take_save_options(sc, saving);
     check_matrix_output(sc, to);
     for (int i = 0; i < 2; i++) {

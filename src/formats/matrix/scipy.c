@@ -49,7 +49,7 @@ static void copy_values(const reader *r) {
 /* An array of integers, with `length` of them unless that is negative. */
 static gpuspk_host_array integers(const reader *r, const char *name, int64_t length) {
     const gpuspk_host_array array = parse_member(r->sc, r->archive, name);
-    if (is_real(array.dtype) && gpuspk_host_elements(&array) > 0)
+    if (!is_integer(array.dtype) && gpuspk_host_elements(&array) > 0)
         scope_refuse(r->sc, "%s: %s holds no integers", r->archive.path, name);
     if (length >= 0 && gpuspk_host_elements(&array) != length)
         scope_refuse(r->sc, "%s: %s has %" PRId64 " elements, not %" PRId64, r->archive.path, name,
@@ -173,9 +173,8 @@ static bool needs_care(const reader *r, gpuspk_dtype dtype) {
         const double size = fabs(number_at(&r->data, i));
         total += size <= DBL_MAX ? size : 0;
     }
-    return r->data.entries.rounded || total >= (!is_real(r->data.dtype) ? 0x1p53
-                                                : dtype == GPUSPK_F32   ? FLT_MAX / 2
-                                                                        : DBL_MAX / 2);
+    return r->data.entries.rounded ||
+           total >= (is_integer(r->data.dtype) ? 0x1p53 : overflow_threshold(dtype) / 2);
 }
 
 /* One index for each entry, whether the axis has those or offsets. */
@@ -216,10 +215,11 @@ void read_scipy(scope *sc, stored_matrix *stored, bool keeps_integers) {
         scope_refuse(sc, "%s: its size, %" PRId64 " x %" PRId64 ", is outside 0 to 2^31",
                      stored->path, r.arrays.rows, r.arrays.cols);
     r.arrays.entries = gpuspk_host_elements(&r.data);
-    if (stored->dtype == GPUSPK_DTYPE_AUTO && r.data.dtype == GPUSPK_F32)
+    if (stored->dtype == GPUSPK_DTYPE_AUTO && computed_as(r.data.dtype) == GPUSPK_F32)
         stored->dtype = GPUSPK_F32;
-    const bool whole = !is_real(r.data.dtype);
-    const bool listed = (whole && keeps_integers) || needs_care(&r, stored->dtype);
+    const bool whole = is_integer(r.data.dtype);
+    const bool listed =
+        (whole && keeps_integers) || is_half(stored->dtype) || needs_care(&r, stored->dtype);
     r.arrays.value_type = listed && whole                          ? GPUSPK_I64
                           : !listed && stored->dtype == GPUSPK_F32 ? GPUSPK_F32
                                                                    : GPUSPK_F64;

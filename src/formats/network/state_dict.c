@@ -34,7 +34,7 @@ static double decoded(stored_type type, const char *bytes) {
     switch (type) {
     case F32:
     case BF16: return narrow.number;
-    case F16: return gpuspk_from_half((uint16_t)wide.bits);
+    case F16: return f16_to_f32((gpuspk_f16){(uint16_t)wide.bits});
     case F64: return wide.number;
     case I32: return (int32_t)narrow.bits;
     default: return (double)(int64_t)wide.bits;

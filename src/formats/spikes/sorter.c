@@ -8,7 +8,7 @@ enum { MOST_INDICES = 1 << 24 };
 /* Templates are large, so elements that need no conversion are used where the file's bytes lie. */
 void *read_elements(scope *sc, const char *path, gpuspk_dtype dtype, gpuspk_tensor_report *about) {
     stored_matrix stored =
-        read_matrix(sc, path, (matrix_request){dtype, .keeps_integers = !is_real(dtype)});
+        read_matrix(sc, path, (matrix_request){dtype, .keeps_integers = !is_floating(dtype)});
     const gpuspk_host_array *array = stored.array;
     if (!stored.built && !array->sparse && array->dtype == dtype && !array->fortran_order) {
         *about =

@@ -43,6 +43,7 @@ static sheet *sheet_of_array(scope *sc, const char *path) {
     s->path = path;
     const gpuspk_tensor *tensor = load_array(sc, path, GPUSPK_DTYPE_AUTO);
     s->array = array_of_tensor(sc, tensor);
+    s->array.about.dtype = computed_as(s->array.about.dtype); /* results may be saved in it */
     scope_free(sc, tensor);
     s->rows = s->array.about.ndim > 0 ? s->array.about.shape[0] : 1;
     s->cols = s->array.about.elements / max64(s->rows, 1);

@@ -57,16 +57,20 @@ static gpuspk_status call_blas(gpuspk_context *ctx, double alpha, double beta, g
     gpuspk_product_job job = {
         c->dtype, (int)c->shape[ROWS], (int)c->shape[COLS], (int)views[0].shape[COLS], 0,
         alpha,    .beta = beta};
+    const gpuspk_dtype factors = gpuspk_types_of_product(ctx, views).factors;
+    job.half = is_half(factors) ? factors : GPUSPK_DTYPE_AUTO;
     gpuspk_blas_operand *operands[] = {&job.a, &job.b, &job.c};
-    for (int i = 0; i < 3; i++)
-        if (!describe_stack(&views[i], job.dtype, i > 0 && job.n == 1, operands[i])) {
+    for (int i = 0; i < 3; i++) {
+        const gpuspk_dtype dtype = i < 2 ? factors : job.dtype;
+        if (!describe_stack(&views[i], dtype, i > 0 && job.n == 1, operands[i])) {
             const gpuspk_view unfit = views[i];
-            TRY(gpuspk_view_copy(ctx, &unfit, job.dtype, &views[i]));
-            describe_stack(&views[i], job.dtype, i > 0 && job.n == 1, operands[i]);
+            TRY(gpuspk_view_copy(ctx, &unfit, dtype, &views[i]));
+            describe_stack(&views[i], dtype, i > 0 && job.n == 1, operands[i]);
         }
+    }
     if (job.m == 1 && !job.a.transposed && job.a.stride == 1) /* dot products, as vector code */
         job.a = (gpuspk_blas_operand){job.a.data, job.k, true, job.a.step};
-    if (job.n == 1 && beta == 0) /* some versions of gemv multiply by it */
+    if (job.n == 1 && beta == 0 && !job.half) /* some versions of gemv multiply by it */
         TRY(gpuspk_view_fill(ctx, c, 0));
     for (int64_t outer = 0; outer < c->shape[0]; outer++)
         for (int64_t inner = 0; inner < c->shape[1]; inner += job.batch) {
@@ -75,7 +79,7 @@ static gpuspk_status call_blas(gpuspk_context *ctx, double alpha, double beta, g
                 operands[i]->data = matrix_at(&views[i], outer, inner).data;
             TRY(ctx->backend->dense->product(ctx, &job));
         }
-    ctx->path = "batched";
+    ctx->path = job.half ? "half batched" : "batched";
     return GPUSPK_OK;
 }
 
@@ -95,13 +99,37 @@ static gpuspk_status multiply_each(gpuspk_context *ctx, double alpha, double bet
 }
 
 static gpuspk_status multiply_stacks(gpuspk_context *ctx, double alpha, double beta,
+                                     gpuspk_view *views);
+
+/* Halves the batch, down to single matrices. */
+static gpuspk_status multiply_in_two(gpuspk_context *ctx, double alpha, double beta,
+                                     const gpuspk_view *views) {
+    const int axis = views[2].shape[0] > 1 ? 0 : 1;
+    const int64_t length = views[2].shape[axis];
+    if (length == 1)
+        return multiply_each(ctx, alpha, beta, views);
+    for (int64_t start = 0, half = ceil_div(length, 2); start < length; start += half) {
+        const gpuspk_object *mark = ctx->temporaries;
+        gpuspk_view parts[3] = {views[0], views[1], views[2]};
+        for (int i = 0; i < 3; i++)
+            if (views[i].shape[axis] > 1)
+                parts[i] = gpuspk_view_sliced(views[i], axis, start, min64(half, length - start));
+        TRY(multiply_stacks(ctx, alpha, beta, parts));
+        gpuspk_drop_temporaries(ctx, mark);
+    }
+    return GPUSPK_OK;
+}
+
+static gpuspk_status multiply_stacks(gpuspk_context *ctx, double alpha, double beta,
                                      gpuspk_view *views) {
     const gpuspk_view *c = &views[2];
-    const gpuspk_dtype dtype = gpuspk_arithmetic_type(views, 3);
+    const gpuspk_dtype dtype = gpuspk_types_of_product(ctx, views).result;
     const int64_t m = c->shape[ROWS], n = c->shape[COLS], k = views[0].shape[COLS];
     const bool apart = !gpuspk_views_meet(&views[0], c) && !gpuspk_views_meet(&views[1], c);
     if (apart && gpuspk_is_cut_into_pieces(dtype, m, n, k))
         return multiply_each(ctx, alpha, beta, views);
+    if (apart && gpuspk_is_widened_in_pieces(ctx, views))
+        return multiply_in_two(ctx, alpha, beta, views);
     gpuspk_blas_operand target;
     if (!apart || !describe_stack(c, dtype, n == 1, &target)) {
         gpuspk_view with_copy[3] = {views[0], views[1]};

@@ -12,6 +12,17 @@ gpuspk_status gpuspk_view_matmul(gpuspk_context *ctx, double alpha, const gpuspk
 /* Whether that product is too long for one call of BLAS, or for one sum in f32. */
 bool gpuspk_is_cut_into_pieces(gpuspk_dtype dtype, int64_t m, int64_t n, int64_t k);
 
+/* The types in which the backend is given the factors and the result of a product. */
+typedef struct {
+    gpuspk_dtype factors, result;
+} gpuspk_product_types;
+
+/* `views` holds a, b and c, which are matrices or stacks of them. */
+gpuspk_product_types gpuspk_types_of_product(gpuspk_context *ctx, const gpuspk_view *views);
+
+/* Whether a factor of a half type must be widened, and is too large for that to be done at once. */
+bool gpuspk_is_widened_in_pieces(gpuspk_context *ctx, const gpuspk_view *views);
+
 /* Describes a matrix, or a column as a vector, if BLAS can take it where it lies. */
 bool gpuspk_describe_operand(const gpuspk_view *view, gpuspk_dtype dtype, bool as_vector,
                              gpuspk_blas_operand *operand);

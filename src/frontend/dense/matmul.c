@@ -15,6 +15,30 @@ bool gpuspk_is_cut_into_pieces(gpuspk_dtype dtype, int64_t m, int64_t n, int64_t
     return max64(max64(m, n), k) > LONGEST || (dtype == GPUSPK_F32 && k > LONGEST_SUM);
 }
 
+gpuspk_product_types gpuspk_types_of_product(gpuspk_context *ctx, const gpuspk_view *views) {
+    const gpuspk_dense_table *dense = ctx->backend->dense;
+    const gpuspk_dtype real = gpuspk_arithmetic_type(views, 3), half = views[0].dtype;
+    if (is_half(half) && views[1].dtype == half && real == GPUSPK_F32 &&
+        views[0].shape[views[0].ndim - 1] <= LONGEST_SUM && dense->multiplies_half &&
+        dense->multiplies_half(ctx, half))
+        return (gpuspk_product_types){half, views[2].dtype == half ? half : real};
+    return (gpuspk_product_types){real, real};
+}
+
+/* A thin product reads each piece once, so the piece should stay in the cache. Others need large
+ * pieces to run at full speed. */
+enum { THIN_PRODUCT = 16, LARGE_PIECE = 1 << 22 };
+
+bool gpuspk_is_widened_in_pieces(gpuspk_context *ctx, const gpuspk_view *views) {
+    const int64_t *sides = views[2].shape + views[2].ndim - 2;
+    const int64_t piece = max64(ctx->backend->dense->panel_elements,
+                                min64(sides[0], sides[1]) > THIN_PRODUCT ? LARGE_PIECE : 0);
+    bool large = false;
+    for (int i = 0; i < 2; i++)
+        large |= is_half(views[i].dtype) && gpuspk_view_elements(&views[i]) > piece;
+    return large && !is_half(gpuspk_types_of_product(ctx, views).factors);
+}
+
 static bool is_by_columns(const gpuspk_view *matrix, int *stride) {
     const int64_t rows = matrix->shape[0],
                   pitch = matrix->shape[1] == 1 ? rows : matrix->strides[1];
@@ -42,8 +66,11 @@ static gpuspk_status present(gpuspk_context *ctx, const gpuspk_view *view, gpusp
                              bool as_vector, gpuspk_blas_operand *operand, bool *copied) {
     if (gpuspk_describe_operand(view, dtype, as_vector, operand))
         return GPUSPK_OK;
-    gpuspk_view copy;
-    TRY(gpuspk_view_copy(ctx, view, dtype, &copy));
+    /* Widening keeps a half type's order in memory, as a transposition would cost more. */
+    const int turn = is_half(view->dtype) && view->strides[0] == 1;
+    gpuspk_view copy = gpuspk_view_transposed(*view, 0, turn);
+    TRY(gpuspk_view_copy(ctx, &copy, dtype, &copy));
+    copy = gpuspk_view_transposed(copy, 0, turn);
     gpuspk_describe_operand(&copy, dtype, as_vector, operand);
     *copied = true;
     return GPUSPK_OK;
@@ -117,7 +144,7 @@ static gpuspk_status sum_in_pieces(gpuspk_context *ctx, const gpuspk_product_job
     return GPUSPK_OK;
 }
 
-/* views holds a, b and c, where c has the arithmetic's type, and is a column or stored by columns.
+/* views holds a, b and c, where c has the result's type, and is a column or stored by columns.
  */
 static gpuspk_status call_blas(gpuspk_context *ctx, double alpha, double beta,
                                const gpuspk_view *views) {
@@ -125,17 +152,19 @@ static gpuspk_status call_blas(gpuspk_context *ctx, double alpha, double beta,
     gpuspk_product_job job = {
         c->dtype, (int)c->shape[0], (int)c->shape[1], (int)views[0].shape[1], 1,
         alpha,    .beta = beta};
+    const gpuspk_dtype factors = gpuspk_types_of_product(ctx, views).factors;
+    job.half = is_half(factors) ? factors : GPUSPK_DTYPE_AUTO;
     bool copied = false;
-    TRY(present(ctx, &views[0], job.dtype, false, &job.a, &copied));
-    TRY(present(ctx, &views[1], job.dtype, job.n == 1, &job.b, &copied));
+    TRY(present(ctx, &views[0], factors, false, &job.a, &copied));
+    TRY(present(ctx, &views[1], factors, job.n == 1, &job.b, &copied));
     gpuspk_describe_operand(c, job.dtype, job.n == 1, &job.c);
     if (job.m == 1 && !job.a.transposed && job.a.stride == 1) /* a dot product, as vector code */
         job.a = (gpuspk_blas_operand){job.a.data, job.k, true, 0};
     if (job.dtype == GPUSPK_F32 && job.k > LONGEST_SUM)
         return sum_in_pieces(ctx, &job, c);
-    if (job.n == 1 && beta == 0) /* some versions of gemv multiply by it */
+    if (job.n == 1 && beta == 0 && !job.half) /* some versions of gemv multiply by it */
         TRY(gpuspk_view_fill(ctx, c, 0));
-    ctx->path = copied ? "copied" : job.n == 1 ? "gemv" : "gemm";
+    ctx->path = copied ? "copied" : job.half ? "half gemm" : job.n == 1 ? "gemv" : "gemm";
     return ctx->backend->dense->product(ctx, &job);
 }
 
@@ -143,7 +172,7 @@ static gpuspk_status multiply(gpuspk_context *ctx, double alpha, double beta,
                               const gpuspk_view *views);
 
 /* Halves the longest of the three dimensions. */
-static gpuspk_status multiply_halves(gpuspk_context *ctx, double alpha, double beta,
+static gpuspk_status multiply_in_two(gpuspk_context *ctx, double alpha, double beta,
                                      const gpuspk_view *views) {
     const int64_t m = views[2].shape[0], n = views[2].shape[1], k = views[0].shape[1];
     const int64_t length = max64(max64(m, n), k);
@@ -166,7 +195,8 @@ static gpuspk_status multiply_into_copy(gpuspk_context *ctx, double alpha, doubl
                                         const gpuspk_view *views) {
     const gpuspk_view *c = &views[2];
     gpuspk_view apart[3] = {views[0], views[1]};
-    TRY(gpuspk_view_scratch(ctx, gpuspk_arithmetic_type(views, 3), 2, c->shape, &apart[2]));
+    TRY(gpuspk_view_scratch(ctx, gpuspk_types_of_product(ctx, views).result, 2, c->shape,
+                            &apart[2]));
     if (beta != 0)
         TRY(gpuspk_view_assign(ctx, GPUSPK_SET, c, &apart[2]));
     TRY(multiply(ctx, alpha, beta, apart));
@@ -177,10 +207,11 @@ static gpuspk_status multiply(gpuspk_context *ctx, double alpha, double beta,
                               const gpuspk_view *views) {
     const gpuspk_view *c = &views[2];
     if (gpuspk_views_meet(&views[0], c) || gpuspk_views_meet(&views[1], c) ||
-        c->dtype != gpuspk_arithmetic_type(views, 3))
+        c->dtype != gpuspk_types_of_product(ctx, views).result)
         return multiply_into_copy(ctx, alpha, beta, views);
-    if (max64(max64(c->shape[0], c->shape[1]), views[0].shape[1]) > LONGEST)
-        return multiply_halves(ctx, alpha, beta, views);
+    if (max64(max64(c->shape[0], c->shape[1]), views[0].shape[1]) > LONGEST ||
+        gpuspk_is_widened_in_pieces(ctx, views))
+        return multiply_in_two(ctx, alpha, beta, views);
     gpuspk_blas_operand target;
     const bool fits = gpuspk_describe_operand(c, c->dtype, c->shape[1] == 1, &target);
     if ((fits && target.transposed) || (c->shape[0] == 1 && c->shape[1] > 1)) /* c' = b' a' */

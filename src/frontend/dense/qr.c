@@ -164,7 +164,7 @@ gpuspk_status gpuspk_qr_factorise(gpuspk_context *ctx, const gpuspk_view *a, boo
     TRY(gpuspk_view_assign(ctx, GPUSPK_MULTIPLY, &qr->scales, &scaled));
     TRY(factorise_in_place(ctx, &scaled, &qr->job));
     TRY(estimate_inverse_norm(qr));
-    const gpuspk_dtype precision = tall.dtype == GPUSPK_F32 ? GPUSPK_F32 : GPUSPK_F64;
+    const gpuspk_dtype precision = gpuspk_arithmetic_type(&tall, 1);
     if (2 * qr->inverse_norm * cutoff_for(qr, precision) * sqrt((double)n) < 1)
         return GPUSPK_OK;
     return find_rank(qr, &tall, precision);

@@ -137,7 +137,8 @@ gpuspk_status gpuspk_check_range(gpuspk_context *ctx, const gpuspk_view *solutio
                                  gpuspk_dtype dtype) {
     gpuspk_view narrow;
     double norm;
-    TRY(gpuspk_view_as(ctx, solution, dtype == GPUSPK_F32 ? dtype : solution->dtype, &narrow));
+    TRY(gpuspk_view_as(ctx, solution, computed_as(dtype) == GPUSPK_F32 ? dtype : solution->dtype,
+                       &narrow));
     TRY(gpuspk_view_reduce_to_host(ctx, GPUSPK_REDUCE_NORM2, &narrow, &norm));
     if (!isfinite(norm))
         return FAIL(GPUSPK_ERROR_NO_SOLUTION, "the solution overflows %s",

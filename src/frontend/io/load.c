@@ -71,6 +71,10 @@ static gpuspk_status from_sparse(gpuspk_context *ctx, const gpuspk_array *array,
 
 static gpuspk_status upload(gpuspk_context *ctx, const gpuspk_array *array, gpuspk_form form,
                             gpuspk_dtype dtype, loaded_matrix *out) {
+    if (is_half(dtype) && form != GPUSPK_AS_DENSE &&
+        (form == GPUSPK_AS_SPARSE || array->entries >= 0))
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "a sparse matrix holds f32 or f64, but dtype is %s",
+                    gpuspk_dtype_name(dtype));
     dtype = dtype == GPUSPK_DTYPE_AUTO ? array->dtype : dtype;
     TRY(array->entries >= 0 ? from_sparse(ctx, array, form, dtype, out)
                             : from_dense(ctx, array, form, dtype, out));

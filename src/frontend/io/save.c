@@ -28,9 +28,7 @@ static gpuspk_status fetch(gpuspk_context *ctx, const gpuspk_view *view, gpuspk_
 
 static gpuspk_status save_view(gpuspk_context *ctx, gpuspk_view view, const destination *to) {
     if (gpuspk_has_extension(to->path, ".npy")) {
-        /* NumPy has no bf16, and f32 holds its values exactly. */
-        gpuspk_host_array array = {.dtype = view.dtype == GPUSPK_BF16 ? GPUSPK_F32 : view.dtype,
-                                   .ndim = view.ndim};
+        gpuspk_host_array array = {.dtype = gpuspk_saved_type(view.dtype), .ndim = view.ndim};
         memcpy(array.shape, view.shape, sizeof array.shape);
         TRY(fetch(ctx, &view, array.dtype, &array.data));
         return write_to(to, gpuspk_write_npy, &array);

@@ -272,6 +272,10 @@ static gpuspk_status run_solver(gpuspk_solver *solver, const gpuspk_tensor *b, g
     TRY(gpuspk_check_operand(solver->op, b, true, "b"));
     TRY(gpuspk_check_operand(solver->op, x, false, "x"));
     TRY(gpuspk_check_writable(&x->view, "x"));
+    if (is_half(x->view.dtype))
+        return FAIL(GPUSPK_ERROR_ARGUMENT,
+                    "x is %s, which is too coarse for an iteration's result; make it f32 or f64",
+                    gpuspk_dtype_name(x->view.dtype));
     if (solver->options.tolerance > 0)
         TRY(gpuspk_refuse_capture(solver->object.ctx,
                                   "it waits to test for convergence; set options.tolerance to 0"));

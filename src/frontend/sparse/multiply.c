@@ -90,7 +90,7 @@ static gpuspk_status find_special_values(gpuspk_context *ctx, const gpuspk_facto
     TRY(HOST_SCRATCH(ctx, gpuspk_view_bytes(&values), host));
     TRY(gpuspk_view_read(ctx, &values, GPUSPK_HOST, host));
     for (int64_t i = 0, count = gpuspk_view_elements(&values); i < count; i++) {
-        const double value = load_real(host, values.dtype, i);
+        const double value = load_number(host, values.dtype, i);
         *found |= isnan(value) ? HAS_NAN : isinf(value) ? HAS_INFINITY : 0;
     }
     return GPUSPK_OK;
@@ -132,7 +132,8 @@ static gpuspk_status multiply(gpuspk_context *ctx, const gpuspk_factor *a, const
     REQUIRE(dense);
     REQUIRE(sparse);
     if (dtype != GPUSPK_DTYPE_AUTO && !is_real(dtype))
-        return FAIL(GPUSPK_ERROR_ARGUMENT, "dtype is %d, not auto, f32 or f64", dtype);
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "dtype is %s, not auto, f32 or f64",
+                    gpuspk_dtype_name(dtype));
     gpuspk_factor f[2] = {*a, *b};
     for (int i = 0; i < 2; i++)
         TRY(settle(&f[i], a->dense || b->dense));

@@ -204,7 +204,7 @@ static gpuspk_status invert(const gpuspk_rays *rays, const gpuspk_tensor *times,
                     image->size);
     TRY(check_options(&job.options));
     if (job.options.dtype == GPUSPK_DTYPE_AUTO)
-        job.options.dtype = times->view.dtype == GPUSPK_F32 ? GPUSPK_F32 : GPUSPK_F64;
+        job.options.dtype = gpuspk_arithmetic_type(&times->view, 1);
     TRY(without_inner_names(run(&job, &our_rays, times, &about)));
     TRY(without_inner_names(gpuspk_make_image(&job, &made)));
     if (report)

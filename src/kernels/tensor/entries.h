@@ -67,10 +67,11 @@ GPUSPK_INLINE void list_lines(const step_list_lines *s, int64_t begin, int64_t e
     }
 }
 
-/* Per element: finds an i64 that f64 would round, or a finite f64 that f32 would make infinite. */
+/* Per element: finds an i64 that f64 would round, or a finite real that `narrow` would make
+ * infinite. */
 typedef struct {
     const void *values;
-    gpuspk_dtype dtype;
+    gpuspk_dtype dtype, narrow;
     int64_t *first;
 } step_find_changed;
 
@@ -81,8 +82,7 @@ GPUSPK_INLINE void find_changed(const step_find_changed *s, int64_t begin, int64
             const int64_t x = ((const int64_t *)s->values)[i];
             changed = (double)x == 0x1p63 || (int64_t)(double)x != x;
         } else {
-            const double x = fabs(((const double *)s->values)[i]);
-            changed = x < INFINITY && (float)x == INFINITY;
+            changed = overflows(s->narrow, load_real(s->values, s->dtype, i));
         }
         if (changed) {
             min_atomically(s->first, i);

@@ -60,7 +60,7 @@ static gpuspk_dtype type_that_holds(const gpuspk_evaluation *e) {
     if (e->operands.has_target && gpuspk_type_holds(bound, result))
         return bound;
     if (!result->integer)
-        return result->dtype;
+        return result->half ? result->half : result->dtype;
     if (!result->source && gpuspk_type_holds(e->typing.real, result))
         return e->typing.real;
     gpuspk_dtype dtype = result->source ? result->source : GPUSPK_U8;
@@ -108,23 +108,29 @@ static gpuspk_status compute_checked(gpuspk_evaluation *e, bool any_sparse) {
     return GPUSPK_OK;
 }
 
-static gpuspk_status round_to_f32(gpuspk_evaluation *e) {
+/* Rounds a result of f32 or f64 to a narrower floating type. */
+static gpuspk_status round_result(gpuspk_evaluation *e, gpuspk_dtype dtype) {
     gpuspk_context *ctx = e->expr->object.ctx;
-    const double *values = e->dense ? e->dense->view.data : e->sparse->values->data;
+    if (e->sparse && is_half(dtype))
+        return FAIL(GPUSPK_ERROR_ARGUMENT,
+                    "the result is a sparse matrix, which holds f32 or f64, but dtype is %s",
+                    gpuspk_dtype_name(dtype));
+    const char *values = e->dense ? e->dense->view.data : e->sparse->values->data;
     const int64_t count = e->dense ? gpuspk_view_elements(&e->dense->view) : e->sparse->entries;
     int64_t first;
-    TRY(gpuspk_find_changed(ctx, values, GPUSPK_F64, count, &first));
+    TRY(gpuspk_find_changed(ctx, values, e->dtype, dtype, count, &first));
     if (first < count) {
-        double value;
-        TRY(gpuspk_copy_out(ctx, GPUSPK_HOST, &value, values + first, sizeof value));
-        return FAIL(GPUSPK_ERROR_LIMIT, "the result has the value %g, which f32 cannot hold",
-                    value);
+        const int64_t size = gpuspk_dtype_size(e->dtype);
+        const void *value;
+        TRY(gpuspk_on_host(ctx, values + first * size, size, &value));
+        return FAIL(GPUSPK_ERROR_LIMIT, "the result has the value %g, which %s cannot hold",
+                    load_real(value, e->dtype, 0), gpuspk_dtype_name(dtype));
     }
     if (e->sparse)
-        return gpuspk_sparse_as(e->sparse, GPUSPK_F32, &e->sparse);
-    const gpuspk_view doubles = e->dense->view;
-    TRY(gpuspk_tensor_new(ctx, GPUSPK_F32, doubles.ndim, doubles.shape, &e->dense));
-    return gpuspk_view_assign(ctx, GPUSPK_SET, &doubles, &e->dense->view);
+        return gpuspk_sparse_as(e->sparse, dtype, &e->sparse);
+    const gpuspk_view wide = e->dense->view;
+    TRY(gpuspk_tensor_new(ctx, dtype, wide.ndim, wide.shape, &e->dense));
+    return gpuspk_view_assign(ctx, GPUSPK_SET, &wide, &e->dense->view);
 }
 
 static gpuspk_status evaluate(gpuspk_expr *expr, gpuspk_name_list list, gpuspk_dtype dtype,
@@ -132,20 +138,22 @@ static gpuspk_status evaluate(gpuspk_expr *expr, gpuspk_name_list list, gpuspk_d
     REQUIRE(expr);
     REQUIRE(dense);
     REQUIRE(sparse);
-    if (dtype != GPUSPK_DTYPE_AUTO && !is_real(dtype))
-        return FAIL(GPUSPK_ERROR_ARGUMENT, "dtype %d is not GPUSPK_DTYPE_AUTO, f32 or f64", dtype);
+    if (dtype != GPUSPK_DTYPE_AUTO && !is_floating(dtype))
+        return FAIL(GPUSPK_ERROR_ARGUMENT,
+                    "dtype %d is not GPUSPK_DTYPE_AUTO, f32, f64, f16 or bf16", dtype);
     gpuspk_evaluation e = {.expr = expr};
     bool any_sparse;
     TRY(gpuspk_expr_bind(expr, list, TARGET_OPTIONAL, &e.operands));
     TRY(gpuspk_expr_shape(expr, &e.operands, &e.shape));
     TRY(densify_broadcasts(&e, &any_sparse));
     choose_arithmetic(&e, dtype);
-    e.dtype = dtype == GPUSPK_DTYPE_AUTO ? type_that_holds(&e) : dtype;
-    if (dtype == GPUSPK_F32 && e.typing.facts[expr->count - 1].dtype != GPUSPK_F32)
-        e.dtype = GPUSPK_F64;
+    if (dtype != GPUSPK_DTYPE_AUTO)
+        e.dtype = e.typing.facts[expr->count - 1].dtype == GPUSPK_F32 ? GPUSPK_F32 : GPUSPK_F64;
+    else
+        e.dtype = any_sparse ? computed_as(type_that_holds(&e)) : type_that_holds(&e);
     TRY(compute_checked(&e, any_sparse));
-    if (dtype == GPUSPK_F32 && e.dtype != GPUSPK_F32)
-        TRY(round_to_f32(&e));
+    if (dtype != GPUSPK_DTYPE_AUTO && e.dtype != dtype)
+        TRY(round_result(&e, dtype));
     TRY(expr->object.ctx->memory->synchronize(expr->object.ctx));
     *dense = gpuspk_keep(e.dense);
     *sparse = gpuspk_keep(e.sparse);

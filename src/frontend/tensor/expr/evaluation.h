@@ -24,9 +24,9 @@ gpuspk_status gpuspk_evaluate_sparse(gpuspk_evaluation *e);
  * ones are. It reads the dense inputs on the host. */
 gpuspk_status gpuspk_prove_zero(const gpuspk_evaluation *e, bool *proved);
 
-/* Finds the index of the first i64 that f64 would round, or of the first f64 that would overflow
- * f32. With none, *first is at least `count`. Waits. */
+/* Finds the index of the first i64 that f64 would round, or of the first real that would overflow
+ * `narrow`. With none, *first is at least `count`. Waits. */
 gpuspk_status gpuspk_find_changed(gpuspk_context *ctx, const void *values, gpuspk_dtype dtype,
-                                  int64_t count, int64_t *first);
+                                  gpuspk_dtype narrow, int64_t count, int64_t *first);
 
 #endif

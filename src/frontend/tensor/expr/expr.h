@@ -69,6 +69,7 @@ typedef struct {
     bool integer;
     bool constant, literal; /* a constant depends on no tensor, and a literal on no name */
     gpuspk_wide value;      /* of a constant */
+    gpuspk_dtype half;      /* a half type that holds all values of a real, if any does */
     /* The rest is for integers. */
     double low, high;    /* bounds, cut off at 2^64 */
     gpuspk_dtype source; /* the widest integer tensor that it comes from, if any */

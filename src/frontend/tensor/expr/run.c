@@ -117,9 +117,25 @@ gpuspk_status gpuspk_expr_new_target(const gpuspk_expr *expr, gpuspk_dtype dtype
     return GPUSPK_OK;
 }
 
+/* The half type of the tensors, if all have the same one or are u8, as in NumPy's promotion. */
+static gpuspk_dtype shared_half(const gpuspk_operands *operands) {
+    gpuspk_dtype half = GPUSPK_DTYPE_AUTO;
+    for (int i = 0; i < operands->count; i++) {
+        const gpuspk_dtype dtype = operands->views[i].dtype;
+        if (dtype == GPUSPK_DTYPE_AUTO || dtype == GPUSPK_U8)
+            continue;
+        if (!is_half(dtype) || (half && dtype != half))
+            return GPUSPK_DTYPE_AUTO;
+        half = dtype;
+    }
+    return half;
+}
+
 /* The type for a new target. It is floating where possible, as later runs may bind other
  * numbers. */
-static gpuspk_dtype reusable_type(const gpuspk_fact *result, gpuspk_dtype real) {
+static gpuspk_dtype reusable_type(const gpuspk_fact *result, gpuspk_dtype real, gpuspk_dtype half) {
+    if (half && (!result->integer || gpuspk_type_holds(half, result)))
+        return half;
     if (gpuspk_type_holds(real, result))
         return real;
     if (gpuspk_type_holds(GPUSPK_F64, result) || result->fractional)
@@ -140,8 +156,9 @@ static gpuspk_status create_target(const gpuspk_expr *expr, gpuspk_name_list lis
     gpuspk_expr_type(expr, &operands, gpuspk_arithmetic_type(operands.views, operands.count),
                      &typing);
     gpuspk_tensor *fresh;
-    TRY(gpuspk_expr_new_target(expr, reusable_type(&typing.facts[expr->count - 1], typing.real),
-                               shape, &fresh, &shape));
+    TRY(gpuspk_expr_new_target(
+        expr, reusable_type(&typing.facts[expr->count - 1], typing.real, shared_half(&operands)),
+        shape, &fresh, &shape));
     TRY(gpuspk_view_fill(expr->object.ctx, &fresh->view, 0));
     *target = gpuspk_keep(fresh);
     return GPUSPK_OK;

@@ -18,10 +18,10 @@ enum { LINES_PER_FULL_LINE = 8 };
 enum { MOST_FILLED_ELEMENTS = 1 << 27 };
 
 gpuspk_status gpuspk_find_changed(gpuspk_context *ctx, const void *values, gpuspk_dtype dtype,
-                                  int64_t count, int64_t *first) {
+                                  gpuspk_dtype narrow, int64_t count, int64_t *first) {
     int64_t *findings, found[GPUSPK_FINDINGS];
     TRY(gpuspk_findings_new(ctx, &findings));
-    TRY(RUN_STEP(ctx, find_changed, count, values, dtype, findings));
+    TRY(RUN_STEP(ctx, find_changed, count, values, dtype, narrow, findings));
     TRY(gpuspk_findings_read(ctx, findings, found));
     *first = found[0];
     return GPUSPK_OK;
@@ -250,7 +250,8 @@ static gpuspk_status keep_nonzeros(const sparse_run *r, gpuspk_view values) {
 /* A sparse matrix holds no i64, so integers that f64 would round need a tensor. */
 static gpuspk_status keep_large_integers(sparse_run *r, const gpuspk_view *values) {
     int64_t first;
-    TRY(gpuspk_find_changed(r->ctx, values->data, GPUSPK_I64, r->pattern.entries, &first));
+    TRY(gpuspk_find_changed(r->ctx, values->data, GPUSPK_I64, GPUSPK_F64, r->pattern.entries,
+                            &first));
     r->dense = first < r->pattern.entries;
     if (!r->dense || r->e->dense)
         return GPUSPK_OK;

@@ -42,9 +42,16 @@ static const struct {
               [GPUSPK_I32] = {INT32_MIN, INT32_MAX}, [GPUSPK_I64] = {-0x1p63, 0x1p63},
               [GPUSPK_F16] = {-0x1p11, 0x1p11},      [GPUSPK_BF16] = {-0x1p8, 0x1p8}};
 
+static bool half_holds(gpuspk_dtype half, double x) {
+    return x ==
+           (half == GPUSPK_F16 ? f16_to_real(f16_from_real(x)) : bf16_to_real(bf16_from_real(x)));
+}
+
 bool gpuspk_type_holds(gpuspk_dtype dtype, const gpuspk_fact *fact) {
+    if (!fact->integer && fact->constant && is_half(dtype))
+        return half_holds(dtype, fact->value.rough);
     if (!fact->integer)
-        return dtype == GPUSPK_F64 || dtype == fact->dtype;
+        return dtype == GPUSPK_F64 || dtype == fact->dtype || dtype == fact->half;
     return dtype == GPUSPK_I64 ||
            (fact->low >= ranges[dtype].low && fact->high <= ranges[dtype].high);
 }
@@ -81,7 +88,7 @@ static gpuspk_fact of_input(const gpuspk_operands *operands, int operand, gpuspk
     if (dtype == GPUSPK_DTYPE_AUTO)
         return of_constant(number, number.state == WIDE_EXACT, false, real);
     if (is_floating(dtype))
-        return (gpuspk_fact){.dtype = real};
+        return (gpuspk_fact){.dtype = real, .half = is_half(dtype) ? dtype : GPUSPK_DTYPE_AUTO};
     gpuspk_fact fact = {
         .integer = true, .low = ranges[dtype].low, .high = ranges[dtype].high, .source = dtype};
     fact.dtype = wider(real, type_for_bounds(&fact));
@@ -139,9 +146,29 @@ static gpuspk_fact fold(const application *a) {
                        a->of[0].literal && a->of[1].literal && a->of[2].literal, a->real);
 }
 
+/* The half type of an operation's arguments, if the operation never needs more digits than they
+ * have. */
+static gpuspk_dtype half_kept_by(const application *a) {
+    const gpuspk_fact *x = &a->of[a->first_value], *y = &a->of[2];
+    const gpuspk_dtype half = x->half ? x->half : y->half;
+    switch (a->operation) {
+    case TERM_NEGATE:
+    case TERM_ABS:
+    case TERM_FLOOR:
+    case TERM_CEIL:
+    case TERM_ROUND:
+    case TERM_MIN:
+    case TERM_MAX:
+    case TERM_WHERE:
+        return half && gpuspk_type_holds(half, x) && gpuspk_type_holds(half, y) ? half
+                                                                                : GPUSPK_DTYPE_AUTO;
+    default: return GPUSPK_DTYPE_AUTO;
+    }
+}
+
 /* A constant takes the other argument's type. An integer that f32 would round forces f64. */
 static gpuspk_fact of_real_operation(const application *a) {
-    gpuspk_fact fact = {.dtype = a->real};
+    gpuspk_fact fact = {.dtype = a->real, .half = half_kept_by(a)};
     for (int i = 0; i < 3; i++) {
         const gpuspk_fact *x = &a->of[i];
         if (!x->integer)
