@@ -3,6 +3,7 @@
 #define GPUSPK_BACKEND_NETWORK_H
 
 #include "kernels/network/activation.h"
+#include "kernels/network/tiles.h"
 
 /* A group is this many outputs that have the same inputs, so that one load serves them all. */
 enum { GPUSPK_GROUP = 16 };
@@ -99,6 +100,41 @@ GPUSPK_INLINE double packed_density(const gpuspk_packed_layer *layer, int weight
 enum { GPUSPK_THIN_ROWS = 8 };
 
 typedef struct {
+    const char *name;
+    int number; /* the backend's own */
+    bool beats_dense;
+    bool wants_expansion; /* it would gain much if the weights were kept expanded */
+} gpuspk_tile_method;
+
+/* A layer on at least one row. The rows have unit stride, and their type is f32 or the tiles'. */
+typedef struct {
+    const gpuspk_packed_layer *layer; /* for its activation */
+    const gpuspk_tiles *tiles;
+    int method;
+    const void *expansion; /* NULL, or what `expand` gives in the tiles' type */
+    gpuspk_dtype dtype;
+    int64_t rows;
+    const void *in;
+    void *out;
+    int64_t in_pitch, out_pitch;
+} gpuspk_tile_job;
+
+/* The kernels for weights in half precision. They treat infinities and NaN as a dense product. */
+typedef struct {
+    double least_density; /* a sparser layer is better off in the sparse format */
+    /* `tiles` has only its sizes. `two_of_four` says that no four aligned inputs have more than two
+     * weights to one output. */
+    gpuspk_tile_layout (*layout)(const gpuspk_context *ctx, const gpuspk_tiles *tiles,
+                                 bool two_of_four, bool may_run_dense);
+    gpuspk_tile_method (*method)(const gpuspk_context *ctx, const gpuspk_tiles *tiles,
+                                 gpuspk_dtype dtype, int64_t rows, bool may_run_dense);
+    gpuspk_status (*run)(gpuspk_context *ctx, const gpuspk_tile_job *job);
+    /* Writes the weights as [output][input], with both filled out to whole tiles. */
+    gpuspk_status (*expand)(gpuspk_context *ctx, const gpuspk_tiles *tiles, gpuspk_dtype dtype,
+                            void *to);
+} gpuspk_tile_table;
+
+typedef struct {
     /* `grouped` says whether nearly all outputs fall into groups. */
     gpuspk_layer_format (*format)(const gpuspk_context *ctx, int64_t inputs, int64_t outputs,
                                   bool grouped);
@@ -109,7 +145,8 @@ typedef struct {
     gpuspk_status (*run)(gpuspk_context *ctx, const gpuspk_packed_network *network,
                          const gpuspk_network_batch *batch);
     /* Whether a dense product is faster. If so for any `rows`, then also for the largest batch. */
-    bool (*runs_dense)(const gpuspk_context *ctx, const gpuspk_packed_layer *layer, int64_t rows);
+    bool (*runs_dense)(const gpuspk_context *ctx, const gpuspk_packed_layer *layer, int64_t rows,
+                       bool tf32);
     /* Names the kernel that splits a layer's outputs among threads, for a batch with too few rows
      * to fill the hardware. Returns NULL if the layer's usual kernel is better. */
     const char *(*splitter)(const gpuspk_context *ctx, const gpuspk_packed_network *network,
@@ -130,6 +167,7 @@ typedef struct {
                                  const gpuspk_network_batch *batch);
     /* Whether the kernels flush subnormal numbers to 0. Only then are any layers prescaled. */
     bool flushes_subnormals;
+    const gpuspk_tile_table *tiles; /* if NULL, all layers are held in the sparse format */
 } gpuspk_network_table;
 
 #endif

@@ -9,6 +9,7 @@
 #include "kernels/dense/factors.h"
 #include "kernels/dense/refinement.h"
 #include "kernels/network/dense_layer.h"
+#include "kernels/network/tiles.h"
 #include "kernels/solver/aggregation.h"
 #include "kernels/solver/arnoldi.h"
 #include "kernels/solver/incomplete.h"
@@ -79,6 +80,9 @@
     X(factorise_rows)                                                                              \
     X(substitute_rows)                                                                             \
     X(activate_rows)                                                                               \
+    X(survey_tiles)                                                                                \
+    X(size_tiles)                                                                                  \
+    X(write_tiles)                                                                                 \
     X(find_partitions)                                                                             \
     X(mark_row_ends)                                                                               \
     X(examine_partitions)                                                                          \

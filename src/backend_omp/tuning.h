@@ -126,6 +126,21 @@ enum {
 #define DENSE_FROM_SCATTERED 0.3
 #define DENSE_FROM_ONE_ROW 0.45
 
+/* Layers of compressed tiles. A task has up to so many rows, and with BLAS so many tiles along the
+ * outputs. All are estimates. */
+enum { TILE_TASK_ROWS = 16, TILE_BLAS_ROWS = 1024, TILE_BLAS_DOWN = 8 };
+
+/* Below this share of nonzero weights, the sparse format takes less memory than tiles. */
+#define LEAST_TILE_DENSITY (1.0 / 32)
+
+/* The time of a row by each method, where the kernel for rows takes 1. The expansion is paid once
+ * for all rows. Fitted on the Zen 5 with AVX-512. */
+#define TILE_PANEL_COST 0.08
+#define TILE_PANEL_COST_PER_WEIGHT 0.7
+#define TILE_BLAS_COST 0.55
+#define TILE_EXPANSION_COST 12.0
+#define TILE_ROWS_WIN_UP_TO 0.65
+
 /* Rays and spikes. All are estimates. */
 enum {
     TRACED_SLABS = 32,        /* of a ray, that are traced before their cells are visited */

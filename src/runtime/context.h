@@ -77,6 +77,7 @@ struct gpuspk_context {
     uint64_t capture;    /* names the graph capture that the stream is in; else 0 */
     gpuspk_object *held; /* for graphs, the latest first */
     int64_t memory_total, shared_memory;
+    int64_t expansion_bytes; /* of the expanded weights that networks keep */
     bool gpu_unused;
     const char *path; /* the kernel that the last operation chose; tests check it */
     char device_name[256], instruction_set[16];

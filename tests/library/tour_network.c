@@ -10,6 +10,9 @@ gpuspk_status tour_networks(tour *t) {
     for (int i = 0; i < 2; i++)
         TRY(gpuspk_network_add_layer(H(network), H(matrices[0]),
                                      spoils(t, SPOIL_TENSOR) ? t->misfit : t->tensors[X], NULL));
+    gpuspk_method_report method = GPUSPK_METHOD_REPORT_INIT;
+    TRY(gpuspk_network_add_dense_layer(H(network), T(A), t->tensors[X], NULL));
+    TRY(gpuspk_network_layer_method(P(t->network), N(1), GPUSPK_BF16, 1, P(&method)));
     TRY(gpuspk_network_info(P(t->network), P(&about)));
     TRY(gpuspk_network_layer_info(P(t->network), N(1), P(&layer)));
     TRY(gpuspk_network_layer_kernel(P(t->network), N(1), 1, P(&kernel)));

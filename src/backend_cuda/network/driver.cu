@@ -172,9 +172,10 @@ static gpuspk_status run_batch(gpuspk_context *ctx, const gpuspk_packed_network 
  * few rows both are bound by the bytes of their weights, which raises that ratio. A small layer is
  * bound by launches, of which cuBLAS and the bias need two. The thin kernel needs one, and pays
  * once the inputs keep its threads busy. */
-static bool runs_dense(const gpuspk_context *ctx, const gpuspk_packed_layer *layer, int64_t rows) {
+static bool runs_dense(const gpuspk_context *ctx, const gpuspk_packed_layer *layer, int64_t rows,
+                       bool tf32) {
     using namespace tuning::dense_layers;
-    (void)ctx;
+    (void)ctx, (void)tf32;
     const bool grouped = is_grouped(layer);
     const double terms = (double)layer->inputs * layer->outputs;
     const double rate =
@@ -201,4 +202,5 @@ const gpuspk_network_table gpuspk_cuda_network = {gpuspk_cuda_layer_format,
                                                   gpuspk_cuda_run_thin,
                                                   NULL,
                                                   gpuspk_cuda_run_entries,
-                                                  false};
+                                                  false,
+                                                  NULL};

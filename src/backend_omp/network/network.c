@@ -235,8 +235,9 @@ static gpuspk_status run(gpuspk_context *ctx, const gpuspk_packed_network *netwo
 }
 
 /* With few rows the dense product is bound by memory, so a layer must be denser for it to win. */
-static bool runs_dense(const gpuspk_context *ctx, const gpuspk_packed_layer *layer, int64_t rows) {
-    (void)ctx;
+static bool runs_dense(const gpuspk_context *ctx, const gpuspk_packed_layer *layer, int64_t rows,
+                       bool tf32) {
+    (void)ctx, (void)tf32;
     const bool grouped = layer->kernel == GPUSPK_CPU_GROUPS;
     const double terms = (double)layer->inputs * layer->outputs,
                  many = grouped ? DENSE_FROM_GROUPED : DENSE_FROM_SCATTERED,
@@ -255,4 +256,5 @@ const gpuspk_network_table gpuspk_omp_network = {.format = format,
                                                  .run_split = gpuspk_omp_run_split,
                                                  .run_dense = gpuspk_omp_run_dense,
                                                  .run_entries = gpuspk_omp_run_entries,
-                                                 .flushes_subnormals = true};
+                                                 .flushes_subnormals = true,
+                                                 .tiles = &gpuspk_omp_tiles};

@@ -11,4 +11,6 @@ gpuspk_status gpuspk_omp_run_entries(gpuspk_context *ctx, const gpuspk_packed_ne
                                      const gpuspk_layer_by_input *layer,
                                      const gpuspk_network_batch *batch);
 
+extern const gpuspk_tile_table gpuspk_omp_tiles;
+
 #endif

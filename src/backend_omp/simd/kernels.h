@@ -129,6 +129,9 @@ typedef struct {
 enum { GPUSPK_CPU_GROUPS, GPUSPK_CPU_SCATTERED, GPUSPK_CPU_SCATTERED_WIDE };
 enum { GPUSPK_CPU_LANES = 4, GPUSPK_MOST_PANEL_ROWS = 32 };
 
+/* The rows that share one expansion of a tile in registers, and the vectors of a panel's rows. */
+enum { GPUSPK_TILE_ROWS = 4, GPUSPK_TILE_PANEL_VECTORS = 4 };
+
 /* The distance between the spatially filtered signals in a thread's workspace. */
 static inline int64_t mixed_pitch(const gpuspk_bank *bank) {
     return (ceil_div(GPUSPK_SCORE_TILE + bank->taps, 64) * 4 + 1) * 16;
@@ -158,6 +161,14 @@ typedef struct {
     /* to[n][lane] = from[n][sources[lane]] for the lanes from `kept` on. */
     void (*move_lanes)(int64_t neurons, const float *from, const int32_t *sources, int kept,
                        float *to);
+    /* These take the 64 outputs of the tiles in row `down`. Their inputs are filled out to whole
+     * tiles. The first multiplies rows. The second multiplies a panel, [input][row], into sums of
+     * [output][row]. The third writes the weights as [output][input]. */
+    void (*tile_rows)(const gpuspk_tiles *tiles, int64_t down, int64_t rows, const float *in,
+                      float *sums, int64_t pitch);
+    void (*tile_panel)(const gpuspk_tiles *tiles, int64_t down, const float *in, float *sums);
+    void (*expand_tiles)(const gpuspk_tiles *tiles, int64_t down, float *to);
+    int lanes; /* of a vector of f32 */
 
     /* Scores a bundle on the tile of positions from `begin` on, and finds the peaks if wanted. */
     void (*score)(const gpuspk_search *search, int32_t bundle, int32_t begin, float *workspace);

@@ -198,6 +198,10 @@ void ISA_NAME(add_entries)(const gpuspk_layer_by_input *layer, int64_t count,
                            const int32_t *columns, const float *values, float *sums);
 void ISA_NAME(move_lanes)(int64_t neurons, const float *from, const int32_t *sources, int kept,
                           float *to);
+void ISA_NAME(tile_rows)(const gpuspk_tiles *tiles, int64_t down, int64_t rows, const float *in,
+                         float *sums, int64_t pitch);
+void ISA_NAME(tile_panel)(const gpuspk_tiles *tiles, int64_t down, const float *in, float *sums);
+void ISA_NAME(expand_tiles)(const gpuspk_tiles *tiles, int64_t down, float *to);
 void ISA_NAME(score)(const gpuspk_search *search, int32_t bundle, int32_t begin, float *workspace);
 void ISA_NAME(find_peaks)(const gpuspk_search *search, int32_t place, int32_t first_cell,
                           uint64_t cells);

@@ -1,24 +1,27 @@
 /* Building a network layer by layer. */
-#include "frontend/network/network.h"
-#include "frontend/network/packing.h"
-#include "frontend/tensor/assign.h"
+#include "frontend/network/forms.h"
+#include "frontend/network/tiles.h"
 #include "frontend/tensor/tensor.h"
 
 #include <stdlib.h>
 
-PUBLIC_STRUCT(gpuspk_network_options, GPUSPK_NETWORK_OPTIONS_INIT, reserved);
+PUBLIC_STRUCT(gpuspk_network_options, GPUSPK_NETWORK_OPTIONS_INIT, precision);
 PUBLIC_STRUCT(gpuspk_layer_options, GPUSPK_LAYER_OPTIONS_INIT, output_shift);
 PUBLIC_STRUCT(gpuspk_network_report, GPUSPK_NETWORK_REPORT_INIT, packed_bytes);
 PUBLIC_STRUCT(gpuspk_layer_report, GPUSPK_LAYER_REPORT_INIT, cap);
-
-/* Up to this weight, a subnormal number that is flushed changes a sum by less than 2^-94. */
-#define LARGEST_FLUSHING_WEIGHT 0x1p32F
 
 static void dispose(void *object) {
     gpuspk_network *network = object;
     for (int64_t i = 0; i < network->packed.count; i++) {
         gpuspk_drop(network->records[i].buffer);
         gpuspk_drop(network->records[i].dense);
+        for (int type = 0; type < 2; type++) {
+            const gpuspk_tiled_form *form = &network->records[i].tiled[type];
+            if (form->expansion)
+                network->object.ctx->expansion_bytes -= form->expansion->bytes;
+            gpuspk_drop(form->expansion);
+            gpuspk_drop(form->buffer);
+        }
     }
     gpuspk_drop(network->by_input);
     gpuspk_drop(network->first_biases);
@@ -36,8 +39,9 @@ gpuspk_status gpuspk_network_new(gpuspk_context *ctx, const gpuspk_network_optio
     if ((unsigned)chosen.kernels > GPUSPK_KERNELS_FIXED)
         return FAIL(GPUSPK_ERROR_ARGUMENT, "kernels %d is not a gpuspk_kernel_choice",
                     chosen.kernels);
-    if (chosen.reserved != 0)
-        return FAIL(GPUSPK_ERROR_ARGUMENT, "reserved is %d, not 0", chosen.reserved);
+    if ((unsigned)chosen.precision > GPUSPK_PRECISION_BF16)
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "precision %d is not a gpuspk_precision",
+                    chosen.precision);
     TRY(gpuspk_object_new(ctx, sizeof **network, dispose, network));
     (*network)->options = chosen;
     return GPUSPK_OK;
@@ -75,7 +79,7 @@ gpuspk_status gpuspk_network_set_progress(gpuspk_network *network, gpuspk_progre
     PUBLIC_CALL(NULL, set_progress(network, progress, progress_user));
 }
 
-static gpuspk_status check_layer(const gpuspk_network *network, const gpuspk_sparse *weights,
+static gpuspk_status check_layer(const gpuspk_network *network, int64_t inputs, int64_t outputs,
                                  const gpuspk_layer_options *options) {
     if ((unsigned)options->activation > GPUSPK_ACTIVATION_SIGMOID)
         return FAIL(GPUSPK_ERROR_ARGUMENT, "activation %d is not a gpuspk_activation",
@@ -85,11 +89,11 @@ static gpuspk_status check_layer(const gpuspk_network *network, const gpuspk_spa
     if (options->activation == GPUSPK_ACTIVATION_CHALLENGE && !(options->cap > 0))
         return FAIL(GPUSPK_ERROR_ARGUMENT, "cap is %g, but it must be positive", options->cap);
     const int64_t count = network->packed.count;
-    if (count > 0 && weights->rows != network->layers[count - 1].outputs)
+    if (count > 0 && inputs != network->layers[count - 1].outputs)
         return FAIL(GPUSPK_ERROR_SHAPE,
                     "the weights are %" PRId64 " x %" PRId64 " (inputs x outputs), but the layer "
                     "before has %d outputs",
-                    weights->rows, weights->cols, network->layers[count - 1].outputs);
+                    inputs, outputs, network->layers[count - 1].outputs);
     return GPUSPK_OK;
 }
 
@@ -118,21 +122,6 @@ static bool keeps_zero(const gpuspk_host_layer *layer, const gpuspk_packed_layer
     return true;
 }
 
-static gpuspk_status make_dense_copy(gpuspk_context *ctx, const gpuspk_host_layer *layer,
-                                     gpuspk_buffer **buffer) {
-    const int64_t weights = (int64_t)layer->outputs * layer->inputs;
-    float *values;
-    TRY(gpuspk_buffer_new(ctx, weights + layer->outputs, sizeof *values, buffer));
-    TRY(HOST_SCRATCH(ctx, weights + layer->outputs, values));
-    for (int64_t output = 0; output < layer->outputs; output++) {
-        for (int64_t i = layer->offsets[output]; i < layer->offsets[output + 1]; i++)
-            values[output * layer->inputs + layer->sources[i]] = layer->weights[i];
-        values[weights + output] = layer->biases[output];
-    }
-    return gpuspk_copy_in(ctx, (*buffer)->data, GPUSPK_HOST, values,
-                          4 * (weights + layer->outputs));
-}
-
 static gpuspk_status make_room(gpuspk_network *network) {
     if (network->packed.count < network->capacity)
         return GPUSPK_OK;
@@ -144,39 +133,106 @@ static gpuspk_status make_room(gpuspk_network *network) {
     return GPUSPK_OK;
 }
 
+/* Starts the record of the next layer, which counts only once it has a form and is committed. */
+static gpuspk_status begin_layer(gpuspk_network *network, const gpuspk_host_layer *layer,
+                                 gpuspk_dtype dtype, const gpuspk_layer_options *options) {
+    const gpuspk_dtype activations = activation_type(network, GPUSPK_F32);
+    for (int32_t output = 0; output < layer->outputs; output++)
+        if (!isfinite(rounded_to(activations, layer->biases[output])))
+            return FAIL(GPUSPK_ERROR_ARGUMENT, "the bias of output %d (from 0) is %g, beyond %s",
+                        output, (double)layer->biases[output], gpuspk_dtype_name(activations));
+    TRY(make_room(network));
+    network->layers[network->packed.count] =
+        (gpuspk_packed_layer){.inputs = layer->inputs,
+                              .outputs = layer->outputs,
+                              .rule = simplest_rule(layer, options->activation),
+                              .cap = (float)options->cap};
+    network->records[network->packed.count] =
+        (gpuspk_layer_record){.dtype = dtype, .activation = options->activation};
+    return GPUSPK_OK;
+}
+
+static void commit_layer(gpuspk_network *network, const gpuspk_host_layer *layer) {
+    gpuspk_packed_network *all = &network->packed;
+    gpuspk_layer_record *record = &network->records[all->count];
+    const gpuspk_tiled_form *tiled = running_form(record, GPUSPK_F32);
+    record->weights = tiled ? tiled->tiles.weights : layer->offsets[layer->outputs];
+    all->widest = max64(all->widest, max64(layer->inputs, layer->outputs));
+    all->weights += record->weights;
+    if (!keeps_zero(layer, &network->layers[all->count++]))
+        all->zero_stays_from = all->count;
+}
+
+static gpuspk_status append_sparse(gpuspk_network *network, const gpuspk_sparse *weights,
+                                   const gpuspk_tensor *bias, const gpuspk_layer_options *options,
+                                   gpuspk_dtype dtype) {
+    const int64_t number = network->packed.count;
+    gpuspk_host_layer layer;
+    TRY(gpuspk_fetch_layer(weights, bias, options, dtype, &layer));
+    TRY(begin_layer(network, &layer, dtype, options));
+    if (is_half(dtype) && gpuspk_suits_tiles(network->object.ctx, network->options.kernels,
+                                             layer.inputs, layer.outputs, weights->entries))
+        TRY(gpuspk_hold_tiles(network, number, &layer, dtype));
+    if (!running_form(&network->records[number], GPUSPK_F32))
+        TRY(gpuspk_hold_sparse(network, number, &layer));
+    commit_layer(network, &layer);
+    return GPUSPK_OK;
+}
+
 gpuspk_status gpuspk_append_layer(gpuspk_network *network, const gpuspk_sparse *weights,
                                   const gpuspk_tensor *bias, const gpuspk_layer_options *options) {
     REQUIRE(network);
-    gpuspk_context *ctx = network->object.ctx;
-    REQUIRE_HANDLE(ctx, weights);
+    REQUIRE_HANDLE(network->object.ctx, weights);
     gpuspk_layer_options chosen = GPUSPK_LAYER_OPTIONS_INIT;
     IMPORT(chosen, options);
-    TRY(check_layer(network, weights, &chosen));
-    gpuspk_host_layer layer;
-    TRY(gpuspk_fetch_layer(weights, bias, &chosen, &layer));
-    TRY(make_room(network));
+    TRY(check_layer(network, weights->rows, weights->cols, &chosen));
+    return append_sparse(network, weights, bias, &chosen, weight_type(network, GPUSPK_F32));
+}
 
-    gpuspk_packed_network *all = &network->packed;
-    gpuspk_packed_layer *packed = &network->layers[all->count];
-    gpuspk_layer_record *record = &network->records[all->count];
-    TRY(gpuspk_pack_layer(ctx, &layer, packed, &record->buffer, &record->format));
-    record->dense = NULL;
-    if (network->options.kernels == GPUSPK_KERNELS_FASTEST &&
-        ctx->backend->network->runs_dense(ctx, packed, GPUSPK_MOST_BATCH_ROWS))
-        TRY(make_dense_copy(ctx, &layer, &record->dense));
-    gpuspk_keep(record->dense);
-    gpuspk_keep(record->buffer);
-    record->weights = weights->entries;
-    record->activation = chosen.activation;
-    packed->rule = simplest_rule(&layer, chosen.activation);
-    packed->cap = (float)chosen.cap;
-    all->count++;
-    all->widest = max64(all->widest, max64(layer.inputs, layer.outputs));
-    all->weights += weights->entries;
-    all->keeps_subnormals |= layer.largest > LARGEST_FLUSHING_WEIGHT;
-    if (!keeps_zero(&layer, packed))
-        all->zero_stays_from = all->count;
-    return GPUSPK_OK;
+/* Weights that are scaled no longer fit the half type in which they were given. */
+gpuspk_status gpuspk_append_dense_layer(gpuspk_network *network, const gpuspk_view *weights,
+                                        const gpuspk_tensor *bias,
+                                        const gpuspk_layer_options *options) {
+    gpuspk_context *ctx = network->object.ctx;
+    gpuspk_layer_options chosen = GPUSPK_LAYER_OPTIONS_INIT;
+    IMPORT(chosen, options);
+    if (weights->ndim != 2)
+        return FAIL(GPUSPK_ERROR_SHAPE, "the weights have shape %s, but a matrix has two axes",
+                    SHAPE_TEXT(weights));
+    TRY(gpuspk_check_sparse_size(weights->shape[0], weights->shape[1]));
+    TRY(check_layer(network, weights->shape[0], weights->shape[1], &chosen));
+    const bool folds =
+        chosen.input_scale || chosen.input_shift || chosen.output_scale || chosen.output_shift;
+    const gpuspk_dtype dtype = weight_type(network, folds ? GPUSPK_F32 : weights->dtype);
+    if (is_half(dtype) && !folds) {
+        const int64_t number = network->packed.count;
+        gpuspk_host_layer layer = {.inputs = (int32_t)weights->shape[0],
+                                   .outputs = (int32_t)weights->shape[1]};
+        TRY(gpuspk_fetch_biases(ctx, bias, chosen.bias, &layer));
+        TRY(begin_layer(network, &layer, dtype, &chosen));
+        TRY(gpuspk_hold_tiles_of_view(network, number, weights, layer.biases, dtype));
+        if (running_form(&network->records[number], GPUSPK_F32)) {
+            commit_layer(network, &layer);
+            return GPUSPK_OK;
+        }
+    }
+    gpuspk_sparse *matrix;
+    TRY(gpuspk_sparse_from_view(ctx, weights, &matrix));
+    return append_sparse(network, matrix, bias, &chosen, dtype);
+}
+
+static gpuspk_status add_dense_layer(gpuspk_network *network, const gpuspk_tensor *weights,
+                                     const gpuspk_tensor *bias,
+                                     const gpuspk_layer_options *options) {
+    REQUIRE(network);
+    REQUIRE_HANDLE(network->object.ctx, weights);
+    return gpuspk_append_dense_layer(network, &weights->view, bias, options);
+}
+
+gpuspk_status gpuspk_network_add_dense_layer(gpuspk_network *network, const gpuspk_tensor *weights,
+                                             const gpuspk_tensor *bias,
+                                             const gpuspk_layer_options *options) {
+    PUBLIC_CALL(CONTEXT_OF(network), add_dense_layer(network, weights, bias, options));
 }
 
 gpuspk_status gpuspk_network_add_layer(gpuspk_network *network, const gpuspk_sparse *weights,
@@ -185,13 +241,19 @@ gpuspk_status gpuspk_network_add_layer(gpuspk_network *network, const gpuspk_spa
     PUBLIC_CALL(CONTEXT_OF(network), gpuspk_append_layer(network, weights, bias, options));
 }
 
+static int64_t bytes_of(const gpuspk_buffer *buffer) {
+    return buffer ? buffer->bytes : 0;
+}
+
 static int64_t layer_bytes(const gpuspk_network *network, int64_t layer) {
-    const gpuspk_buffer *dense = network->records[layer].dense;
+    const gpuspk_layer_record *record = &network->records[layer];
     const gpuspk_sparse *by_input = layer == 0 ? network->by_input : NULL;
-    return network->layers[layer].bytes + (dense ? dense->bytes : 0) +
-           (by_input ? by_input->offsets->bytes + by_input->columns->bytes +
-                           by_input->values->bytes + network->first_biases->bytes
-                     : 0);
+    int64_t bytes = network->layers[layer].bytes + bytes_of(record->dense);
+    for (int type = 0; type < 2; type++)
+        bytes += bytes_of(record->tiled[type].buffer) + bytes_of(record->tiled[type].expansion);
+    return bytes + (by_input ? by_input->offsets->bytes + by_input->columns->bytes +
+                                   by_input->values->bytes + network->first_biases->bytes
+                             : 0);
 }
 
 static gpuspk_status describe(const gpuspk_network *network, gpuspk_network_report *report) {
@@ -222,13 +284,16 @@ gpuspk_status gpuspk_check_layer_number(const gpuspk_network *network, int64_t l
 static gpuspk_status describe_layer(const gpuspk_network *network, int64_t layer,
                                     gpuspk_layer_report *report) {
     TRY(gpuspk_check_layer_number(network, layer));
-    const gpuspk_layer_report ours = {.inputs = network->layers[layer].inputs,
-                                      .outputs = network->layers[layer].outputs,
-                                      .weights = network->records[layer].weights,
-                                      .packed_bytes = layer_bytes(network, layer),
-                                      .kernel = network->records[layer].format.kernel_name,
-                                      .activation = network->records[layer].activation,
-                                      .cap = network->layers[layer].cap};
+    gpuspk_layer_record *record = &network->records[layer];
+    const gpuspk_layer_report ours = {
+        .inputs = network->layers[layer].inputs,
+        .outputs = network->layers[layer].outputs,
+        .weights = record->weights,
+        .packed_bytes = layer_bytes(network, layer),
+        .kernel = running_form(record, GPUSPK_F32) ? "tiles" : record->format.kernel_name,
+        .activation = record->activation,
+        .dtype = record->dtype,
+        .cap = network->layers[layer].cap};
     return gpuspk_export_struct(&ours, sizeof ours, report);
 }
 
@@ -242,20 +307,9 @@ static gpuspk_status read_layer(const gpuspk_network *network, int64_t layer,
     TRY(gpuspk_check_layer_number(network, layer));
     REQUIRE(weights);
     REQUIRE(bias);
-    gpuspk_context *ctx = network->object.ctx;
-    const gpuspk_packed_layer *packed = &network->layers[layer];
-    const gpuspk_layer_record *record = &network->records[layer];
     gpuspk_sparse *matrix;
-    gpuspk_buffer *biases;
     gpuspk_tensor *vector;
-    TRY(gpuspk_unpack_layer(ctx, packed, &record->format, record->weights, &matrix, &biases));
-    if (packed->prescaled) {
-        const gpuspk_view values =
-            gpuspk_vector_view(matrix->values->data, GPUSPK_F32, matrix->entries);
-        TRY(gpuspk_view_assign_scalar(ctx, GPUSPK_DIVIDE, GPUSPK_WEIGHT_PRESCALE, &values));
-    }
-    const gpuspk_view view = gpuspk_vector_view(biases->data, GPUSPK_F32, packed->outputs);
-    TRY(gpuspk_tensor_around(biases, &view, &vector));
+    TRY(gpuspk_copy_layer(network, layer, &matrix, &vector));
     *weights = gpuspk_keep(matrix);
     *bias = gpuspk_keep(vector);
     return GPUSPK_OK;

@@ -12,10 +12,9 @@ static method method_of(const gpuspk_network *network, int64_t layer, int64_t ro
     const gpuspk_context *ctx = network->object.ctx;
     const gpuspk_network_table *table = ctx->backend->network;
     const gpuspk_packed_layer *packed = &network->layers[layer];
-    rows = min64(max64(rows, 1), network->options.batch_rows ? network->options.batch_rows
-                                                             : GPUSPK_MOST_BATCH_ROWS);
+    rows = rows_at_once(network, rows);
     *name = "dense";
-    if (network->records[layer].dense && table->runs_dense(ctx, packed, rows))
+    if (network->records[layer].dense && table->runs_dense(ctx, packed, rows, uses_tf32(network)))
         return table->run_thin && rows <= GPUSPK_THIN_ROWS ? THIN : DENSE;
     if (network->options.kernels != GPUSPK_KERNELS_FIXED &&
         (*name = table->splitter(ctx, &network->packed, packed, rows)))
@@ -24,23 +23,31 @@ static method method_of(const gpuspk_network *network, int64_t layer, int64_t ro
     return OWN;
 }
 
-static gpuspk_status name_kernel(const gpuspk_network *network, int64_t layer, int64_t rows,
-                                 const char **name) {
-    TRY(gpuspk_check_layer_number(network, layer));
-    REQUIRE(name);
-    if (rows < 0)
-        return FAIL(GPUSPK_ERROR_ARGUMENT, "rows is %" PRId64 ", below 0", rows);
-    method_of(network, layer, rows, name);
-    return GPUSPK_OK;
+const char *gpuspk_sparse_form_kernel(const gpuspk_network *network, int64_t layer, int64_t rows) {
+    const char *name;
+    method_of(network, layer, rows, &name);
+    return name;
 }
 
-gpuspk_status gpuspk_network_layer_kernel(const gpuspk_network *network, int64_t layer,
-                                          int64_t rows, const char **name) {
-    PUBLIC_CALL(NULL, name_kernel(network, layer, rows, name));
+gpuspk_network gpuspk_some_layers(const gpuspk_network *network, int64_t first, int64_t end) {
+    gpuspk_network part = *network;
+    gpuspk_packed_network *packed = &part.packed;
+    packed->layers = part.layers += first;
+    part.records += first;
+    packed->count = end - first;
+    packed->zero_stays_from = min64(max64(packed->zero_stays_from, first), end) - first;
+    packed->widest = network->layers[max64(first - 1, 0)].outputs;
+    packed->weights = 0;
+    for (int64_t i = 0; i < packed->count; i++) {
+        packed->widest =
+            max64(packed->widest, max64(part.layers[i].inputs, part.layers[i].outputs));
+        packed->weights += part.records[i].weights;
+    }
+    return part;
 }
 
 /* Two buffers alternate between runs of layers, and a split run needs two more. */
-int64_t gpuspk_forward_row_bytes(const gpuspk_network *network, int64_t call_rows) {
+int64_t gpuspk_sparse_form_row_bytes(const gpuspk_network *network, int64_t call_rows) {
     const char *name;
     for (int64_t layer = 0; layer < network->packed.count; layer++)
         if (method_of(network, layer, call_rows, &name) != OWN)

@@ -73,7 +73,7 @@ static gpuspk_status as_tensor(const gpuspk_sparse *sparse, const gpuspk_tensor 
     return gpuspk_sparse_to_view(sparse, &filled->view);
 }
 
-/* Replaces a tensor by its product with the mask, if there is one. */
+/* Replaces a tensor by its product with the mask, if there is one. A half type is kept. */
 static gpuspk_status apply_mask(const gpuspk_tensor *mask, const gpuspk_tensor **tensor) {
     if (!mask)
         return GPUSPK_OK;
@@ -82,7 +82,8 @@ static gpuspk_status apply_mask(const gpuspk_tensor *mask, const gpuspk_tensor *
                     SHAPE_TEXT(&mask->view));
     gpuspk_context *ctx = mask->object.ctx;
     gpuspk_tensor *product;
-    TRY(gpuspk_tensor_new(ctx, GPUSPK_F32, mask->view.ndim, mask->view.shape, &product));
+    TRY(gpuspk_tensor_new(ctx, is_half((*tensor)->view.dtype) ? (*tensor)->view.dtype : GPUSPK_F32,
+                          mask->view.ndim, mask->view.shape, &product));
     TRY(gpuspk_view_assign(ctx, GPUSPK_SET, &(*tensor)->view, &product->view));
     *tensor = product;
     return gpuspk_view_assign(ctx, GPUSPK_MULTIPLY, &mask->view, &product->view);
@@ -170,9 +171,16 @@ static gpuspk_status make_identity(const module_queue *queue, gpuspk_sparse **we
     return GPUSPK_OK;
 }
 
-/* Gives the caller a reference to the masked weights as inputs x outputs. Any dense copy is gone
- * by the time the layer is packed. */
-static gpuspk_status make_weights(const module_queue *queue, gpuspk_sparse **weights) {
+/* References to a layer's masked weights, in one of two forms. */
+typedef struct {
+    gpuspk_sparse *sparse; /* inputs x outputs */
+    gpuspk_tensor *dense;  /* with the module's axes */
+} layer_weights;
+
+/* Weights stay dense only if the network will hold them in half precision. Any other dense copy is
+ * gone by the time the layer is packed. */
+static gpuspk_status make_weights(const module_queue *queue, const gpuspk_network *network,
+                                  layer_weights *weights) {
     gpuspk_context *ctx = queue->ctx;
     const gpuspk_module *linear = queue->next;
     if (inputs_of(linear) != queue->width)
@@ -185,21 +193,26 @@ static gpuspk_status make_weights(const module_queue *queue, gpuspk_sparse **wei
         TRY(as_tensor(linear->sparse_weight, &dense));
         TRY(as_tensor(linear->sparse_weight_mask, &mask));
         TRY(apply_mask(mask, &dense));
+        if (is_half(weight_type(network, dense->view.dtype))) {
+            weights->dense = gpuspk_keep(dense);
+            gpuspk_drop_temporaries(ctx, mark);
+            return GPUSPK_OK;
+        }
         const gpuspk_view by_input = gpuspk_view_transposed(dense->view, 0, !linear->in_out);
         TRY(gpuspk_sparse_from_view(ctx, &by_input, &made));
     } else if (!linear->in_out) {
         TRY(gpuspk_sparse_transposed(linear->sparse_weight, &made));
         gpuspk_sparse_forget_map(made);
     }
-    *weights = gpuspk_keep(made ? made : linear->sparse_weight);
+    weights->sparse = gpuspk_keep(made ? made : linear->sparse_weight);
     gpuspk_drop_temporaries(ctx, mark);
     return GPUSPK_OK;
 }
 
 /* Takes from the queue batch norms, a linear module, more batch norms and an activation. Any of
- * the four may be missing. The caller drops *weights, also after a failure. */
+ * the four may be missing. The caller drops the weights, also after a failure. */
 static gpuspk_status add_next_layer(module_queue *queue, gpuspk_network *network,
-                                    gpuspk_sparse **weights) {
+                                    layer_weights *weights) {
     gpuspk_layer_options options = GPUSPK_LAYER_OPTIONS_INIT;
     const gpuspk_module *subject = queue->next;
     const gpuspk_tensor *bias = NULL;
@@ -207,17 +220,21 @@ static gpuspk_status add_next_layer(module_queue *queue, gpuspk_network *network
     if (next_is(queue, GPUSPK_MODULE_LINEAR)) {
         subject = queue->next;
         bias = subject->bias;
-        TRY(blame(subject, make_weights(queue, weights)));
+        TRY(blame(subject, make_weights(queue, network, weights)));
         TRY(blame(subject, apply_mask(subject->bias_mask, &bias)));
-        queue->width = (*weights)->cols;
+        queue->width = weights->dense ? weights->dense->view.shape[subject->in_out != 0]
+                                      : weights->sparse->cols;
         queue->next++;
     } else {
-        TRY(make_identity(queue, weights));
+        TRY(make_identity(queue, &weights->sparse));
     }
     TRY(take_norms(queue, &options.output_scale, &options.output_shift));
     options.activation = next_is(queue, GPUSPK_MODULE_ACTIVATION) ? queue->next++->activation
                                                                   : GPUSPK_ACTIVATION_NONE;
-    return blame(subject, gpuspk_append_layer(network, *weights, bias, &options));
+    if (!weights->dense)
+        return blame(subject, gpuspk_append_layer(network, weights->sparse, bias, &options));
+    const gpuspk_view by_input = gpuspk_view_transposed(weights->dense->view, 0, !subject->in_out);
+    return blame(subject, gpuspk_append_dense_layer(network, &by_input, bias, &options));
 }
 
 /* The caller's array may be of an older, shorter struct. Every copy gets a name. */
@@ -256,9 +273,10 @@ static gpuspk_status from_modules(gpuspk_context *ctx, const gpuspk_module *modu
     TRY(gpuspk_network_new(ctx, options, &fresh));
     while (queue.next < queue.end) {
         const gpuspk_object *mark = ctx->temporaries;
-        gpuspk_sparse *weights = NULL;
+        layer_weights weights = {NULL, NULL};
         const gpuspk_status status = add_next_layer(&queue, fresh, &weights);
-        gpuspk_drop(weights);
+        gpuspk_drop(weights.sparse);
+        gpuspk_drop(weights.dense);
         TRY(status);
         gpuspk_drop_temporaries(ctx, mark);
     }

@@ -4,10 +4,20 @@
 
 #include "frontend/sparse/sparse.h"
 
+/* A layer as tiles of one half type. */
+typedef struct {
+    bool tried;            /* to pack it so */
+    gpuspk_buffer *buffer; /* NULL if it is not held in this form */
+    gpuspk_tiles tiles;
+    gpuspk_buffer *expansion; /* NULL, or the weights expanded in their own type */
+} gpuspk_tiled_form;
+
 /* What the frontend holds beside each packed layer. */
 typedef struct {
-    gpuspk_buffer *buffer;
-    gpuspk_buffer *dense; /* NULL, or [outputs][inputs] and then the biases */
+    gpuspk_buffer *buffer; /* if NULL, the packed layer has only its sizes and its activation */
+    gpuspk_buffer *dense;  /* NULL, or [outputs][inputs] and then the biases */
+    gpuspk_tiled_form tiled[2]; /* in f16 and bf16 */
+    gpuspk_dtype dtype;         /* of the weights as they were added */
     int64_t weights;
     gpuspk_activation activation;
     gpuspk_layer_format format;
@@ -38,12 +48,53 @@ static inline int64_t output_width(const gpuspk_network *network) {
     return network->layers[network->packed.count - 1].outputs;
 }
 
+static inline gpuspk_tiled_form *tiled_form(gpuspk_layer_record *record, gpuspk_dtype dtype) {
+    return &record->tiled[dtype == GPUSPK_BF16];
+}
+
+/* The tiles with which a layer runs on activations of a type, or NULL for its sparse form. */
+static inline gpuspk_tiled_form *running_form(gpuspk_layer_record *record, gpuspk_dtype dtype) {
+    const gpuspk_dtype held = is_half(dtype) ? dtype : record->dtype;
+    return is_half(held) && tiled_form(record, held)->buffer ? tiled_form(record, held) : NULL;
+}
+
+/* The type of the activations for inputs of a type: f32, f16 or bf16. */
+static inline gpuspk_dtype activation_type(const gpuspk_network *network, gpuspk_dtype inputs) {
+    const gpuspk_precision precision = network->options.precision;
+    return precision == GPUSPK_PRECISION_F16                       ? GPUSPK_F16
+           : precision == GPUSPK_PRECISION_BF16                    ? GPUSPK_BF16
+           : precision == GPUSPK_PRECISION_AUTO && is_half(inputs) ? inputs
+                                                                   : GPUSPK_F32;
+}
+
+/* The type in which the network holds weights that are given in a type. */
+static inline gpuspk_dtype weight_type(const gpuspk_network *network, gpuspk_dtype given) {
+    const gpuspk_dtype dtype = activation_type(network, given);
+    return !is_half(dtype) && is_half(given) ? given : dtype;
+}
+
+static inline bool uses_tf32(const gpuspk_network *network) {
+    return network->options.precision == GPUSPK_PRECISION_TF32;
+}
+
+/* The rows by which the kernels of a call are chosen. */
+static inline int64_t rows_at_once(const gpuspk_network *network, int64_t call_rows) {
+    const int64_t most = network->options.batch_rows;
+    return min64(max64(call_rows, 1), most ? most : GPUSPK_MOST_BATCH_ROWS);
+}
+
 /* The work of gpuspk_network_create(), whose result is a temporary here, and that of
- * gpuspk_network_add_layer(). */
+ * the two calls that add a layer. */
 gpuspk_status gpuspk_network_new(gpuspk_context *ctx, const gpuspk_network_options *options,
                                  gpuspk_network **network);
 gpuspk_status gpuspk_append_layer(gpuspk_network *network, const gpuspk_sparse *weights,
                                   const gpuspk_tensor *bias, const gpuspk_layer_options *options);
+gpuspk_status gpuspk_append_dense_layer(gpuspk_network *network, const gpuspk_view *weights,
+                                        const gpuspk_tensor *bias,
+                                        const gpuspk_layer_options *options);
+
+/* The layers [first, end) as a network, which borrows them. */
+gpuspk_network gpuspk_some_layers(const gpuspk_network *network, int64_t first, int64_t end);
 
 /* Refuses a network with no layers. */
 gpuspk_status gpuspk_check_network(const gpuspk_network *network);
@@ -55,18 +106,24 @@ int64_t gpuspk_batch_rows(const gpuspk_network *network, int64_t rows, int64_t r
 /* Reports progress, if the network's options ask for that. */
 gpuspk_status gpuspk_finish_batch(const gpuspk_network *network, int64_t done, int64_t rows);
 
-/* As gpuspk_forward_layers(), from and to any type. */
-gpuspk_status gpuspk_forward_batch(const gpuspk_network *network, int64_t call_rows,
-                                   const gpuspk_view *x, const gpuspk_view *y);
+/* Runs a batch from and to any type, with activations of type `dtype` and the kernels for a call of
+ * `call_rows` rows. The layers must have their forms for that type. */
+gpuspk_status gpuspk_forward_batch(const gpuspk_network *network, gpuspk_dtype dtype,
+                                   int64_t call_rows, const gpuspk_view *x, const gpuspk_view *y);
+
+/* The bytes that this takes for each row, beside the backend's scratch and f32 copies of x and y.
+ */
+int64_t gpuspk_forward_row_bytes(const gpuspk_network *network, gpuspk_dtype dtype,
+                                 int64_t call_rows);
 
 /* Refuses a number that is not a layer's. */
 gpuspk_status gpuspk_check_layer_number(const gpuspk_network *network, int64_t layer);
 
-/* Runs a batch from f32 to f32, with the kernels for a call of `call_rows` rows. */
+/* The same two for layers in their sparse form, from f32 to f32, and the name of a layer's kernel.
+ */
 gpuspk_status gpuspk_forward_layers(const gpuspk_network *network, int64_t call_rows,
                                     gpuspk_view in, const gpuspk_view *out);
-
-/* The bytes that gpuspk_forward_layers() takes for each row, beside the backend's scratch. */
-int64_t gpuspk_forward_row_bytes(const gpuspk_network *network, int64_t call_rows);
+int64_t gpuspk_sparse_form_row_bytes(const gpuspk_network *network, int64_t call_rows);
+const char *gpuspk_sparse_form_kernel(const gpuspk_network *network, int64_t layer, int64_t rows);
 
 #endif

@@ -15,9 +15,15 @@ typedef struct {
     bool prescaled; /* as in gpuspk_packed_layer */
 } gpuspk_host_layer;
 
-/* Checks the weights and the bias, and folds the options' scales and shifts into them. */
+/* Checks the weights and the bias, folds the options' scales and shifts into them, and rounds the
+ * weights to `dtype`. */
 gpuspk_status gpuspk_fetch_layer(const gpuspk_sparse *weights, const gpuspk_tensor *bias,
-                                 const gpuspk_layer_options *options, gpuspk_host_layer *layer);
+                                 const gpuspk_layer_options *options, gpuspk_dtype dtype,
+                                 gpuspk_host_layer *layer);
+
+/* The same for the biases alone, of a layer that has its sizes and no scales or shifts. */
+gpuspk_status gpuspk_fetch_biases(gpuspk_context *ctx, const gpuspk_tensor *bias, double common,
+                                  gpuspk_host_layer *layer);
 
 /* Outputs in units of `size`, in the order in which they are packed. The outputs of a unit have the
  * same inputs. A unit's first place is always filled; the others may hold -1. */

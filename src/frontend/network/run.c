@@ -1,5 +1,5 @@
 /* Running rows through a network, in batches that fit memory. */
-#include "frontend/network/network.h"
+#include "frontend/network/forms.h"
 #include "frontend/sparse/sparse.h"
 #include "frontend/tensor/assign.h"
 #include "frontend/tensor/tensor.h"
@@ -48,20 +48,6 @@ gpuspk_status gpuspk_finish_batch(const gpuspk_network *network, int64_t done, i
                                   rows);
 }
 
-gpuspk_status gpuspk_forward_batch(const gpuspk_network *network, int64_t call_rows,
-                                   const gpuspk_view *x, const gpuspk_view *y) {
-    gpuspk_context *ctx = network->object.ctx;
-    gpuspk_view in, out = *y;
-    if (x->shape[1] == 0) /* its address may be NULL, which would mean sparse rows */
-        TRY(gpuspk_view_copy(ctx, x, GPUSPK_F32, &in));
-    else
-        TRY(gpuspk_view_as(ctx, x, GPUSPK_F32, &in));
-    if (y->dtype != GPUSPK_F32)
-        TRY(gpuspk_view_scratch(ctx, GPUSPK_F32, 2, y->shape, &out));
-    TRY(gpuspk_forward_layers(network, call_rows, in, &out));
-    return y->dtype == GPUSPK_F32 ? GPUSPK_OK : gpuspk_view_assign(ctx, GPUSPK_SET, &out, y);
-}
-
 static gpuspk_status forward(gpuspk_network *network, const gpuspk_tensor *x, gpuspk_tensor *y) {
     TRY(gpuspk_check_network(network));
     gpuspk_context *ctx = network->object.ctx;
@@ -79,20 +65,22 @@ static gpuspk_status forward(gpuspk_network *network, const gpuspk_tensor *x, gp
     TRY(gpuspk_check_writable(&out, "y"));
     if (gpuspk_view_elements(&out) == 0)
         return GPUSPK_OK;
+    const gpuspk_dtype dtype = activation_type(network, in.dtype);
+    TRY(gpuspk_need_forms_for(network, dtype));
     if (gpuspk_views_meet(&in, &out))
-        TRY(gpuspk_view_copy(ctx, &in, GPUSPK_F32, &in));
+        TRY(gpuspk_view_copy(ctx, &in, dtype, &in));
     const int64_t rows = in.shape[0];
     const int64_t converted =
         (in.dtype == GPUSPK_F32 ? 0 : in.shape[1]) + (out.dtype == GPUSPK_F32 ? 0 : out.shape[1]);
     const int64_t size = gpuspk_batch_rows(network, rows,
                                            converted * (int64_t)sizeof(float) +
-                                               gpuspk_forward_row_bytes(network, rows));
+                                               gpuspk_forward_row_bytes(network, dtype, rows));
     for (int64_t first = 0; first < rows; first += size) {
         const gpuspk_object *mark = ctx->temporaries;
         const int64_t count = min64(size, rows - first);
         const gpuspk_view some_in = gpuspk_view_sliced(in, 0, first, count);
         const gpuspk_view some_out = gpuspk_view_sliced(out, 0, first, count);
-        TRY(gpuspk_forward_batch(network, rows, &some_in, &some_out));
+        TRY(gpuspk_forward_batch(network, dtype, rows, &some_in, &some_out));
         gpuspk_drop_temporaries(ctx, mark);
         TRY(gpuspk_finish_batch(network, first + count, rows));
     }
@@ -197,6 +185,7 @@ static gpuspk_status infer(gpuspk_network *network, const gpuspk_sparse *inputs,
                     "begin is %" PRId64 " and end is %" PRId64 ", but the inputs have %" PRId64
                     " rows",
                     begin, end, inputs->rows);
+    TRY(gpuspk_need_sparse_forms(network, network->packed.count));
     gpuspk_csr single;
     gpuspk_sparse *stacked = NULL;
     gpuspk_tensor *list;

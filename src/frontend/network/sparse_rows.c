@@ -3,8 +3,7 @@
  * A layer's own kernel visits every weight for every row. With very sparse rows, such as a bag of
  * words, the first layer instead visits only the weights of the inputs that a row has (Gustavson,
  * "Two fast algorithms for sparse matrices", 1978). The other layers get dense rows. */
-#include "frontend/network/network.h"
-#include "frontend/network/packing.h"
+#include "frontend/network/forms.h"
 #include "frontend/tensor/assign.h"
 #include "frontend/tensor/tensor.h"
 
@@ -31,28 +30,11 @@ static gpuspk_status plan_entries(gpuspk_network *network) {
     return GPUSPK_OK;
 }
 
-/* The layers [first, end) as a network, which borrows them. */
-static gpuspk_network some_layers(const gpuspk_network *network, int64_t first, int64_t end) {
-    gpuspk_network part = *network;
-    gpuspk_packed_network *packed = &part.packed;
-    packed->layers = part.layers += first;
-    part.records += first;
-    packed->count = end - first;
-    packed->zero_stays_from = min64(max64(packed->zero_stays_from, first), end) - first;
-    packed->widest = network->layers[max64(first - 1, 0)].outputs;
-    packed->weights = 0;
-    for (int64_t i = 0; i < packed->count; i++) {
-        packed->widest =
-            max64(packed->widest, max64(part.layers[i].inputs, part.layers[i].outputs));
-        packed->weights += part.records[i].weights;
-    }
-    return part;
-}
-
 typedef struct {
     gpuspk_network head, tail; /* the first layer, and the others */
     gpuspk_csr x;
     bool by_entries;
+    gpuspk_dtype dtype; /* of the other layers' activations */
 } sparse_run;
 
 static gpuspk_status run_head(const sparse_run *run, int64_t first, const gpuspk_view *out) {
@@ -79,8 +61,9 @@ static gpuspk_status run_piece(const sparse_run *run, int64_t first, const gpusp
     const gpuspk_object *mark = ctx->temporaries;
     TRY(run_head(run, first, &hidden));
     gpuspk_drop_temporaries(ctx, mark);
-    return run->tail.packed.count ? gpuspk_forward_batch(&run->tail, run->x.rows, &hidden, y)
-                                  : gpuspk_view_assign(ctx, GPUSPK_SET, &hidden, y);
+    return run->tail.packed.count
+               ? gpuspk_forward_batch(&run->tail, run->dtype, run->x.rows, &hidden, y)
+               : gpuspk_view_assign(ctx, GPUSPK_SET, &hidden, y);
 }
 
 static int64_t piece_rows(const sparse_run *run) {
@@ -89,7 +72,7 @@ static int64_t piece_rows(const sparse_run *run) {
                   most = min64(rows, max64(PIECE_FLOATS / widest, FEWEST_PIECE_ROWS));
     /* The first layer's outputs, and the last one's before they are converted. */
     const int64_t row_bytes =
-        2 * widest * (int64_t)sizeof(float) + gpuspk_forward_row_bytes(tail, rows);
+        2 * widest * (int64_t)sizeof(float) + gpuspk_forward_row_bytes(tail, run->dtype, rows);
     const int64_t size = gpuspk_batch_rows(tail, most, row_bytes);
     return run->by_entries ? size : gpuspk_batch_rows(&run->head, size, row_bytes);
 }
@@ -112,10 +95,13 @@ static gpuspk_status forward_sparse(gpuspk_network *network, const gpuspk_sparse
         return GPUSPK_OK;
     const bool by_entries = network->options.kernels != GPUSPK_KERNELS_FIXED &&
                             x->entries <= x->rows * x->cols / ENTRY_COST;
+    const gpuspk_dtype dtype = activation_type(network, GPUSPK_F32);
+    TRY(gpuspk_need_sparse_forms(network, 1));
     if (by_entries)
         TRY(plan_entries(network));
-    sparse_run run = {some_layers(network, 0, 1), some_layers(network, 1, network->packed.count),
-                      .by_entries = by_entries};
+    sparse_run run = {gpuspk_some_layers(network, 0, 1),
+                      gpuspk_some_layers(network, 1, network->packed.count),
+                      .by_entries = by_entries, .dtype = dtype};
     TRY(gpuspk_sparse_csr_as(x, GPUSPK_F32, &run.x));
     for (int64_t first = 0, size = piece_rows(&run); first < x->rows; first += size) {
         const gpuspk_object *mark = ctx->temporaries;

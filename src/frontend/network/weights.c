@@ -56,25 +56,44 @@ static gpuspk_status fetch_vectors(const gpuspk_sparse *weights, const gpuspk_te
                         &v->output_shift);
 }
 
-/* Weights must be finite, because kernels multiply them by the zeros of sparse inputs. */
-static gpuspk_status fold_output(const gpuspk_host_csr *given, const layer_vectors *v,
-                                 int32_t output, double common, float *weights, float *biases) {
-    const double scale = value_at(v->output_scale, output);
-    double bias = common + value_at(v->bias, output);
-    for (int64_t i = given->offsets[output]; i < given->offsets[output + 1]; i++) {
-        const double weight = ((const float *)given->values)[i];
-        weights[i] = (float)(weight * value_at(v->input_scale, given->columns[i]) * scale);
-        bias += weight * value_at(v->input_shift, given->columns[i]);
-        if (!isfinite(weights[i]))
-            return FAIL(GPUSPK_ERROR_ARGUMENT,
-                        "the weight from input %d to output %d (from 0) is %g in f32",
-                        given->columns[i], output, (double)weights[i]);
-    }
-    biases[output] = (float)(bias * scale + value_at(v->output_shift, output));
+static gpuspk_status store_bias(double bias, int32_t output, float *biases) {
+    biases[output] = (float)bias;
     if (!isfinite(biases[output]))
         return FAIL(GPUSPK_ERROR_ARGUMENT, "the bias of output %d (from 0) is %g in f32", output,
                     (double)biases[output]);
     return GPUSPK_OK;
+}
+
+gpuspk_status gpuspk_fetch_biases(gpuspk_context *ctx, const gpuspk_tensor *bias, double common,
+                                  gpuspk_host_layer *layer) {
+    static const double zero = 0;
+    per_neuron given = {&zero, 0};
+    float *biases;
+    TRY(fetch_vector(ctx, bias, "bias", layer->outputs, "outputs", &given));
+    TRY(HOST_SCRATCH(ctx, layer->outputs, biases));
+    for (int32_t output = 0; output < layer->outputs; output++)
+        TRY(store_bias(common + value_at(given, output), output, biases));
+    layer->biases = biases;
+    return GPUSPK_OK;
+}
+
+/* Weights must be finite, because kernels multiply them by the zeros of sparse inputs. */
+static gpuspk_status fold_output(const gpuspk_host_csr *given, const layer_vectors *v,
+                                 int32_t output, double common, gpuspk_dtype dtype, float *weights,
+                                 float *biases) {
+    const double scale = value_at(v->output_scale, output);
+    double bias = common + value_at(v->bias, output);
+    for (int64_t i = given->offsets[output]; i < given->offsets[output + 1]; i++) {
+        const double weight = ((const float *)given->values)[i];
+        weights[i] =
+            (float)rounded_to(dtype, weight * value_at(v->input_scale, given->columns[i]) * scale);
+        bias += weight * value_at(v->input_shift, given->columns[i]);
+        if (!isfinite(weights[i]))
+            return FAIL(GPUSPK_ERROR_ARGUMENT,
+                        "the weight from input %d to output %d (from 0) is %g in %s",
+                        given->columns[i], output, (double)weights[i], gpuspk_dtype_name(dtype));
+    }
+    return store_bias(bias * scale + value_at(v->output_shift, output), output, biases);
 }
 
 /* Subnormal weights become zeros here, because some threads, such as BLAS's, cannot be made to
@@ -91,7 +110,8 @@ static void flush_weights(float *weights, int64_t count, gpuspk_host_layer *laye
 }
 
 gpuspk_status gpuspk_fetch_layer(const gpuspk_sparse *weights, const gpuspk_tensor *bias,
-                                 const gpuspk_layer_options *options, gpuspk_host_layer *layer) {
+                                 const gpuspk_layer_options *options, gpuspk_dtype dtype,
+                                 gpuspk_host_layer *layer) {
     gpuspk_context *ctx = weights->object.ctx;
     layer_vectors vectors;
     gpuspk_sparse *single, *by_output;
@@ -104,7 +124,7 @@ gpuspk_status gpuspk_fetch_layer(const gpuspk_sparse *weights, const gpuspk_tens
     TRY(HOST_SCRATCH(ctx, weights->cols, biases));
     float *folded = (float *)csr.values; /* the transpose is a temporary, so it may change */
     for (int32_t output = 0; output < weights->cols; output++)
-        TRY(fold_output(&csr, &vectors, output, options->bias, folded, biases));
+        TRY(fold_output(&csr, &vectors, output, options->bias, dtype, folded, biases));
     *layer = (gpuspk_host_layer){.inputs = (int32_t)weights->rows,
                                  .outputs = (int32_t)weights->cols,
                                  .offsets = csr.offsets,
