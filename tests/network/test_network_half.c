@@ -9,6 +9,12 @@ typedef struct {
     gpuspk_activation activation;
 } dense_layer;
 
+static double rounded_to(gpuspk_dtype dtype, double x) {
+    return dtype == GPUSPK_F16    ? f16_to_real(f16_from_real(x))
+           : dtype == GPUSPK_BF16 ? bf16_to_real(bf16_from_real(x))
+                                  : (float)x;
+}
+
 static const double TWO_OF_FOUR = -1;
 
 /* The rows of a batch repeat this many, which keeps the reference quick. */

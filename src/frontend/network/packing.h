@@ -15,6 +15,13 @@ typedef struct {
     bool prescaled; /* as in gpuspk_packed_layer */
 } gpuspk_host_layer;
 
+/* What x becomes in f32 or in a half type. */
+static inline double rounded_to(gpuspk_dtype dtype, double x) {
+    return dtype == GPUSPK_F16    ? f16_to_real(f16_from_real(x))
+           : dtype == GPUSPK_BF16 ? bf16_to_real(bf16_from_real(x))
+                                  : (float)x;
+}
+
 /* Checks the weights and the bias, folds the options' scales and shifts into them, and rounds the
  * weights to `dtype`. */
 gpuspk_status gpuspk_fetch_layer(const gpuspk_sparse *weights, const gpuspk_tensor *bias,
