@@ -9,7 +9,9 @@ import numpy as np
 from . import _core
 from ._context import HOST, Context, context_on, name_of
 from ._libraries import (
+    BFLOAT16,
     NUMPY,
+    SUPPORTED,
     Array,
     DType,
     Library,
@@ -19,7 +21,7 @@ from ._libraries import (
     is_supported,
     library_of,
     may_overflow,
-    supported,
+    stored,
     to_host,
 )
 from ._progress import Bar, Listener, Progress, someone_is_watching
@@ -136,7 +138,7 @@ class Call:
     ) -> _core.Tensor:
         """Hand over an array to be read. It is copied only if the library cannot use it as it is."""
         library = library_of(x)
-        holding = supported(x.dtype)
+        holding = stored(x.dtype)
         dtype = holding if dtype is None else dtype
         if library.place_of(x) != HOST:
             if may_overflow(x.dtype):  # its values are checked on the host
@@ -145,10 +147,17 @@ class Call:
             if self._waits:  # for a conversion
                 library.wait_for(x)
             return _core.Tensor.wrap(self.core, capsule)
-        if self.context.place == HOST:
-            return _core.Tensor.wrap(self.core, converted(library.to_numpy(x), dtype, contiguous))
+        on_host = self.context.place == HOST
+        array = library.view(x, dtype)
+        if dtype == BFLOAT16:
+            array = converted(array.view(np.uint16), np.dtype(np.uint16), contiguous or not on_host)
+        else:
+            array = converted(array, dtype, contiguous or not on_host)
+        if on_host:
+            wrap = _core.Tensor.wrap_bfloat16 if dtype == BFLOAT16 else _core.Tensor.wrap
+            return wrap(self.core, array)
         tensor = _core.Tensor.zeros(self.core, tuple(x.shape), _core.DTYPE_CODES[dtype])
-        tensor.write(converted(library.to_numpy(x), dtype, True))
+        tensor.write(array)
         return tensor
 
     def optional(self, x: Array | None) -> _core.Tensor | None:
@@ -158,13 +167,14 @@ class Call:
         """Hand over an array to be written. If that takes a copy, it goes back when the call ends."""
         library = library_of(x)
         if not is_supported(x.dtype):
-            names = ", ".join(dtype.name for dtype in _core.DTYPE_CODES)
+            names = ", ".join(SUPPORTED)
             raise TypeError(f"{name} is of {x.dtype}, but gpuspk writes only {names}")
         library.begin_writing(x, name)
         tensor = self.tensor(x)
         if library.place_of(x) == HOST:
-            view = library.to_numpy(x)
-            if self.context.place != HOST or not (view.flags.aligned and view.dtype.isnative):
+            view = library.view(x, stored(x.dtype))
+            flags = (view.view(np.uint16) if view.dtype == BFLOAT16 else view).flags
+            if self.context.place != HOST or not (flags.aligned and view.dtype.isnative):
                 self._copied_targets.append((tensor, view))
         self._results[tensor] = x
         return tensor

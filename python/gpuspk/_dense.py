@@ -4,7 +4,7 @@ import numpy as np
 
 from . import _core
 from ._call import Call, refuse_gradients
-from ._libraries import Array, Shape, as_array, supported
+from ._libraries import Array, Shape, as_array, shared_half, supported
 from ._sparse import is_sparse
 
 
@@ -20,7 +20,8 @@ def matmul(a: Array, b: Array, out: Array | None = None) -> Array:
     """Multiply dense matrices, vectors or stacks of matrices, as NumPy's matmul does.
 
     An array with three or four axes is a stack of matrices in its last two, and the other axes
-    broadcast. The product is a new array of float32 or float64, or goes into `out`.
+    broadcast. The product is a new array of a floating type, or goes into `out`. float16 and
+    bfloat16 are summed in float32, and rounded once.
 
     >>> gpuspk.matmul(np.ones((5, 2, 3)), np.ones((3, 4))).shape
     (5, 2, 4)
@@ -29,15 +30,15 @@ def matmul(a: Array, b: Array, out: Array | None = None) -> Array:
         raise TypeError("matmul takes dense arrays; multiply a Sparse with @")
     a, b = as_array(a), as_array(b)
     shape = _product_shape(tuple(a.shape), tuple(b.shape))
-    dtype = np.promote_types(supported(a.dtype), supported(b.dtype))
+    dtype = shared_half((a, b))
+    if dtype is None:
+        dtype = np.promote_types(supported(a.dtype), supported(b.dtype))
+        dtype = dtype if dtype.kind == "f" else np.dtype(np.float64)
     if out is not None and tuple(getattr(out, "shape", ())) != shape:
         raise ValueError(f"out must be an array of the product's shape, {shape}")
     target = None if out is None else as_array(out)
     refuse_gradients(a, b, target)
     with Call((a, b, target)) as call:
-        if target is None:
-            c = call.empty(shape, dtype if dtype.kind == "f" else np.dtype(np.float64))
-        else:
-            c = call.target(target, "out")
+        c = call.empty(shape, dtype) if target is None else call.target(target, "out")
         _core.matmul(call.tensor(a), call.tensor(b), c)
         return call.result(c) if out is None else out

@@ -9,7 +9,7 @@ import numpy as np
 from . import _core
 from ._call import Call, refuse_gradients
 from ._context import HOST, context_on, name_of
-from ._libraries import Array, as_array, is_supported, library_of, supported
+from ._libraries import Array, as_array, is_supported, library_of, shared_half, supported
 from ._sparse import Sparse, as_sparse, from_handle, is_sparse
 
 _UPDATE = re.compile(r"\s*(\w+)\s*[-+*/%]")
@@ -74,6 +74,7 @@ def evaluate(expression: str, /, **operands: Any) -> Any:
     Returns:
         The target, which is changed in place and keeps its type. If no target is given, a new
         result in a type that holds it, which is a Sparse if sparse operands leave it sparse.
+        Operands of one half type give that type, as in NumPy, and are computed in float32.
 
     Raises:
         TypeError: An update such as `+=` would bring reals into a target of integers.
@@ -109,6 +110,10 @@ def evaluate(expression: str, /, **operands: Any) -> Any:
             _run_in_place(call, parsed, operands[target], values, arrays, matrices)
             return operands[target]
         values |= {name: call.tensor(x) for name, x in arrays.items()}
+        if not matrices and shared_half(arrays.values()) is not None:
+            rounded = parsed.create_target(values)
+            parsed.run(values | {target: rounded})
+            return call.result(rounded)
         values |= {name: matrix._plain() for name, matrix in matrices.items()}
         fresh = parsed.evaluate(values)
         if isinstance(fresh, _core.Sparse):

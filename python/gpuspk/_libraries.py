@@ -5,7 +5,9 @@ An array in host memory is always seen through a NumPy view, and one on a GPU as
 """
 
 import functools
+import importlib
 import sys
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,16 +29,21 @@ _WIDER = {
     "uint16": "int32",
     "uint32": "int64",
     "uint64": "int64",
-    "float16": "float32",
-    "bfloat16": "float32",
 }
-_SUPPORTED = {dtype.name: dtype for dtype in _core.DTYPE_CODES}
 DTYPES = {code: dtype for dtype, code in _core.DTYPE_CODES.items()}
+
+BFLOAT16: DType = np.dtype([("bfloat16", np.uint16)])
+"""Stands for the type that NumPy lacks, inside this package only."""
 
 
 @functools.cache
 def _name_of(dtype: object) -> str:
-    return dtype.name if isinstance(dtype, np.dtype) else str(dtype).removeprefix("torch.")
+    if isinstance(dtype, np.dtype):
+        return "bfloat16" if dtype == BFLOAT16 else dtype.name
+    return str(dtype).removeprefix("torch.")
+
+
+SUPPORTED = {_name_of(dtype): dtype for dtype in _core.DTYPE_CODES}
 
 
 def may_overflow(dtype: object) -> bool:
@@ -45,16 +52,36 @@ def may_overflow(dtype: object) -> bool:
 
 
 def is_supported(dtype: object) -> bool:
-    return _name_of(dtype) in _SUPPORTED
+    return _name_of(dtype) in SUPPORTED
 
 
-def supported(dtype: object) -> DType:
+def is_half(dtype: object) -> bool:
+    return _name_of(dtype) in ("float16", "bfloat16")
+
+
+def stored(dtype: object) -> DType:
     """Give the library's type that holds the values of an array's type."""
     name = _name_of(dtype)
     try:
-        return _SUPPORTED[_WIDER.get(name, name)]
+        return SUPPORTED[_WIDER.get(name, name)]
     except KeyError:
         raise TypeError(f"gpuspk computes with real numbers, and not with {name}") from None
+
+
+def supported(dtype: object) -> DType:
+    """Give the stored type, or float32 for the half types, which are computed in it."""
+    return np.dtype(np.float32) if is_half(dtype) else stored(dtype)
+
+
+def shared_half(arrays: Iterable[Array]) -> DType | None:
+    """Give the half type of the arrays, if all others are of bytes, which promote to it."""
+    dtypes = {stored(x.dtype) for x in arrays if x.dtype.itemsize > 1}
+    return dtypes.pop() if len(dtypes) == 1 and is_half(*dtypes) else None
+
+
+def _for_numpy(dtype: DType) -> DType:
+    """Replace BFLOAT16 by the type that JAX and CuPy use for it, which ml_dtypes defines."""
+    return np.dtype(importlib.import_module("ml_dtypes").bfloat16) if dtype == BFLOAT16 else dtype
 
 
 def real_code(dtype: Any) -> int | None:
@@ -64,7 +91,7 @@ def real_code(dtype: Any) -> int | None:
     name = _name_of(dtype if type(dtype).__module__ == "torch" else np.dtype(dtype))
     if name not in ("float32", "float64"):
         raise ValueError(f"dtype is {name}, not float32 or float64")
-    return _core.DTYPE_CODES[_SUPPORTED[name]]
+    return _core.DTYPE_CODES[SUPPORTED[name]]
 
 
 class Library:
@@ -98,12 +125,16 @@ class Library:
         """View an array in host memory."""
         return np.asarray(x)
 
+    def view(self, x: Array, dtype: DType) -> NDArray:
+        """View an array in host memory on its way to that type, which may be BFLOAT16."""
+        return self.to_numpy(x).view(BFLOAT16) if dtype == BFLOAT16 else self.to_numpy(x)
+
     def from_numpy(self, x: NDArray) -> Array:
-        return x
+        return x.view(_for_numpy(BFLOAT16)) if x.dtype == BFLOAT16 else x
 
     def empty(self, shape: Shape, dtype: DType, place: int) -> Array | None:
         """Allocate a result, or give None if this library's arrays cannot be written."""
-        return np.empty(shape, dtype)
+        return np.empty(shape, _for_numpy(dtype))
 
     def stream(self, place: int) -> tuple[int, object] | None:
         """Give the current stream and the object that owns it, if there is such a thing."""
@@ -154,7 +185,14 @@ class Torch(Library):
     def to_numpy(self, x: Array) -> NDArray:
         return (x.float() if x.dtype == self.torch.bfloat16 else x).numpy(force=True)
 
+    def view(self, x: Array, dtype: DType) -> NDArray:
+        if dtype != BFLOAT16:
+            return self.to_numpy(x)
+        return x.detach().resolve_neg().view(self.torch.int16).numpy().view(BFLOAT16)
+
     def from_numpy(self, x: NDArray) -> Array:
+        if x.dtype == BFLOAT16:
+            return self.torch.from_numpy(x.view(np.int16)).view(self.torch.bfloat16)
         return self.torch.from_numpy(x)
 
     def empty(self, shape: Shape, dtype: DType, place: int) -> Array | None:
@@ -196,7 +234,7 @@ class CuPy(Library):
 
     def empty(self, shape: Shape, dtype: DType, place: int) -> Array | None:
         with self.cupy.cuda.Device(place):
-            return self.cupy.empty(shape, dtype)
+            return self.cupy.empty(shape, _for_numpy(dtype))
 
     def stream(self, place: int) -> tuple[int, object] | None:
         current = self.cupy.cuda.get_current_stream(place)
@@ -209,6 +247,7 @@ class CuPy(Library):
             self.cupy.cuda.get_current_stream().synchronize()
 
     def to_capsule(self, x: Array, dtype: DType, contiguous: bool) -> object:
+        dtype = _for_numpy(dtype)
         if x.dtype != dtype or (contiguous and not x.flags.c_contiguous):
             with x.device:
                 x = x.astype(dtype, order="C")
@@ -237,7 +276,7 @@ class Jax(Library):
         raise ValueError(f"{name} is read-only, as all of JAX's arrays are; ask for a new result")
 
     def from_numpy(self, x: NDArray) -> Array:
-        return self.jax.device_put(x, self.jax.devices("cpu")[0])
+        return self.jax.device_put(super().from_numpy(x), self.jax.devices("cpu")[0])
 
     def empty(self, shape: Shape, dtype: DType, place: int) -> Array | None:
         return None
@@ -248,7 +287,7 @@ class Jax(Library):
     def to_capsule(self, x: Array, dtype: DType, contiguous: bool) -> object:
         home = self.jax if hasattr(self.jax, "enable_x64") else self.jax.experimental  # before 0.8
         with home.enable_x64():
-            return x.astype(dtype).block_until_ready().__dlpack__()
+            return x.astype(_for_numpy(dtype)).block_until_ready().__dlpack__()
 
     def from_dlpack(self, x: object) -> Array:
         return self.jax.numpy.from_dlpack(x)

@@ -11,10 +11,19 @@ struct ElementType {
     nb::dlpack::dtype dlpack;
 };
 
+constexpr nb::dlpack::dtype half_of(nb::dlpack::dtype_code code) {
+    return {static_cast<uint8_t>(code), 16, 1};
+}
+
 constexpr ElementType ELEMENT_TYPES[] = {
-    {"float32", GPUSPK_F32, nb::dtype<float>()}, {"float64", GPUSPK_F64, nb::dtype<double>()},
-    {"uint8", GPUSPK_U8, nb::dtype<uint8_t>()},  {"int16", GPUSPK_I16, nb::dtype<int16_t>()},
-    {"int32", GPUSPK_I32, nb::dtype<int32_t>()}, {"int64", GPUSPK_I64, nb::dtype<int64_t>()}};
+    {"float32", GPUSPK_F32, nb::dtype<float>()},
+    {"float64", GPUSPK_F64, nb::dtype<double>()},
+    {"uint8", GPUSPK_U8, nb::dtype<uint8_t>()},
+    {"int16", GPUSPK_I16, nb::dtype<int16_t>()},
+    {"int32", GPUSPK_I32, nb::dtype<int32_t>()},
+    {"int64", GPUSPK_I64, nb::dtype<int64_t>()},
+    {"float16", GPUSPK_F16, half_of(nb::dlpack::dtype_code::Float)},
+    {"bfloat16", GPUSPK_BF16, half_of(nb::dlpack::dtype_code::Bfloat)}};
 
 size_t place_of(gpuspk_dtype dtype) {
     for (size_t i = 0; i < std::size(ELEMENT_TYPES); i++)
@@ -26,6 +35,16 @@ size_t place_of(gpuspk_dtype dtype) {
 /* These are looked up once, and never released. */
 nb::handle numpy_empty;
 std::array<nb::handle, std::size(ELEMENT_TYPES)> numpy_dtypes;
+
+/* NumPy has no bfloat16, so a record with one field of that name stands for it. Such arrays cannot
+ * pass through DLPack, and cross as their bits. */
+nb::object numpy_dtype_of(const nb::module_ &numpy, const ElementType &type) {
+    if (type.dtype != GPUSPK_BF16)
+        return numpy.attr("dtype")(type.name);
+    nb::list fields;
+    fields.append(nb::make_tuple(type.name, "uint16"));
+    return numpy.attr("dtype")(fields);
+}
 
 nb::tuple tuple_of(int64_t count, const int64_t *values) {
     nb::list items;
@@ -49,7 +68,8 @@ gpuspk_dtype dtype_of(const Array &array) {
     return GPUSPK_DTYPE_AUTO;
 }
 
-gpuspk_status wrap_array(const Context &context, const Array &array, gpuspk_tensor **tensor) {
+static gpuspk_status wrap_as(const Context &context, const Array &array, gpuspk_dtype dtype,
+                             gpuspk_tensor **tensor) {
     /* CuPy divides its strides as unsigned numbers. Wrapping around restores a negative one. */
     const auto size = static_cast<int64_t>(array.itemsize());
     int64_t strides[GPUSPK_MAX_AXES] = {};
@@ -59,9 +79,13 @@ gpuspk_status wrap_array(const Context &context, const Array &array, gpuspk_tens
             size;
     const gpuspk_space space =
         array.device_type() == nb::device::cpu::value ? GPUSPK_HOST : GPUSPK_DEVICE;
-    return gpuspk_tensor_wrap(context.ptr, dtype_of(array), static_cast<int>(array.ndim()),
-                              array.shape_ptr(), strides, space, const_cast<void *>(array.data()),
-                              nullptr, nullptr, tensor);
+    return gpuspk_tensor_wrap(context.ptr, dtype, static_cast<int>(array.ndim()), array.shape_ptr(),
+                              strides, space, const_cast<void *>(array.data()), nullptr, nullptr,
+                              tensor);
+}
+
+gpuspk_status wrap_array(const Context &context, const Array &array, gpuspk_tensor **tensor) {
+    return wrap_as(context, array, dtype_of(array), tensor);
 }
 
 nb::object new_array(gpuspk_dtype dtype, int64_t ndim, const int64_t *shape) {
@@ -81,6 +105,15 @@ static Tensor wrap(Context &context, const Array &array) {
     Tensor tensor(context);
     tensor.array = array;
     context.run([&] { return wrap_array(context, array, &tensor.ptr); });
+    return tensor;
+}
+
+static Tensor wrap_bfloat16(Context &context, const Array &bits) {
+    if (bits.dtype() != nb::dtype<uint16_t>())
+        refuse("the bits of bfloat16 must come as uint16");
+    Tensor tensor(context);
+    tensor.array = bits;
+    context.run([&] { return wrap_as(context, bits, GPUSPK_BF16, &tensor.ptr); });
     return tensor;
 }
 
@@ -113,29 +146,36 @@ static void write_elements(Tensor &tensor,
 
 /* An array that shares the tensor's memory, and keeps it alive. */
 template <typename Framework>
-static nb::object share(const Tensor &tensor) {
+static nb::object share(const Tensor &tensor, nb::dlpack::dtype dtype) {
     const gpuspk_tensor_report about = describe(tensor.ptr);
     const std::vector<size_t> shape(about.shape, about.shape + about.ndim);
     const bool on_host = about.space == GPUSPK_HOST;
-    return nb::cast(
-        nb::ndarray<Framework>(about.data, shape.size(), shape.data(), nb::find(tensor),
-                               about.strides, ELEMENT_TYPES[place_of(about.dtype)].dlpack,
-                               on_host ? nb::device::cpu::value : nb::device::cuda::value,
-                               on_host ? 0 : tensor.context.device));
+    return nb::cast(nb::ndarray<Framework>(
+        about.data, shape.size(), shape.data(), nb::find(tensor), about.strides, dtype,
+        on_host ? nb::device::cpu::value : nb::device::cuda::value,
+        on_host ? 0 : tensor.context.device));
 }
 
 /* Shares host memory, and copies that of a device. */
 static nb::object to_numpy(const Tensor &tensor) {
     const gpuspk_tensor_report about = describe(tensor.ptr);
+    const size_t place = place_of(about.dtype);
+    const bool as_bits = about.dtype == GPUSPK_BF16;
+    if (about.space == GPUSPK_HOST && as_bits)
+        return share<nb::numpy>(tensor, nb::dtype<uint16_t>()).attr("view")(numpy_dtypes[place]);
     if (about.space == GPUSPK_HOST)
-        return share<nb::numpy>(tensor);
+        return share<nb::numpy>(tensor, ELEMENT_TYPES[place].dlpack);
     nb::object array = new_array(about.dtype, about.ndim, about.shape);
-    void *data = data_of(array);
+    void *data = data_of(as_bits ? array.attr("view")("uint16") : array);
     tensor.context.run([&] {
         return gpuspk_tensor_read(tensor.ptr, GPUSPK_HOST, data,
                                   about.elements * gpuspk_dtype_size(about.dtype));
     });
     return array;
+}
+
+static nb::object to_dlpack(const Tensor &tensor) {
+    return share<nb::array_api>(tensor, ELEMENT_TYPES[place_of(describe(tensor.ptr).dtype)].dlpack);
 }
 
 using Expression = Handle<gpuspk_expr, gpuspk_expr_destroy>;
@@ -176,14 +216,29 @@ static std::vector<gpuspk_value> values_of(const nb::dict &operands) {
     return values;
 }
 
-static void run(Expression &expression, const nb::dict &operands) {
+static std::vector<gpuspk_binding> bindings_of(const nb::dict &operands) {
     std::vector<gpuspk_binding> bindings;
     for (const gpuspk_value &value : values_of(operands))
         bindings.push_back({value.name, const_cast<gpuspk_tensor *>(value.tensor), value.real});
+    return bindings;
+}
+
+static void run(Expression &expression, const nb::dict &operands) {
+    const std::vector<gpuspk_binding> bindings = bindings_of(operands);
     expression.context.run([&] {
         return gpuspk_expr_run(expression.ptr, bindings.data(),
                                static_cast<int64_t>(bindings.size()));
     });
+}
+
+static Tensor create_target(const Expression &expression, const nb::dict &operands) {
+    const std::vector<gpuspk_binding> bindings = bindings_of(operands);
+    Tensor target(expression.context);
+    expression.context.run([&] {
+        return gpuspk_expr_create_target(expression.ptr, bindings.data(),
+                                         static_cast<int64_t>(bindings.size()), &target.ptr);
+    });
+    return target;
 }
 
 static nb::object evaluate(Expression &expression, const nb::dict &operands) {
@@ -203,18 +258,19 @@ void bind_tensor(nb::module_ &module) {
     numpy_empty = nb::object(numpy.attr("empty")).release();
     nb::dict codes;
     for (size_t i = 0; i < std::size(ELEMENT_TYPES); i++) {
-        numpy_dtypes[i] = numpy.attr("dtype")(ELEMENT_TYPES[i].name).release();
+        numpy_dtypes[i] = numpy_dtype_of(numpy, ELEMENT_TYPES[i]).release();
         codes[numpy_dtypes[i]] = static_cast<int>(ELEMENT_TYPES[i].dtype);
     }
     module.attr("DTYPE_CODES") = codes;
 
     nb::class_<Tensor>(module, "Tensor")
         .def_static("wrap", wrap)
+        .def_static("wrap_bfloat16", wrap_bfloat16)
         .def_static("zeros", zeros)
         .def("copy", copy)
         .def("write", write_elements)
         .def("to_numpy", to_numpy)
-        .def("to_dlpack", share<nb::array_api>)
+        .def("to_dlpack", to_dlpack)
         .def_prop_ro(
             "dtype",
             [](const Tensor &self) { return numpy_dtypes[place_of(describe(self.ptr).dtype)]; })
@@ -229,5 +285,6 @@ void bind_tensor(nb::module_ &module) {
         .def("compilations",
              [](const Expression &self) { return describe_expression(self).compilations; })
         .def("run", run)
+        .def("create_target", create_target)
         .def("evaluate", evaluate);
 }

@@ -30,7 +30,7 @@ def test_a_new_result_is_like_the_input(kind, rng, shape):
 
 
 def test_types_that_the_library_lacks_are_widened(kind):
-    for dtype in (bool, np.int8, np.float16):
+    for dtype in (bool, np.int8):
         b = np.array([1, 0, -3]).astype(dtype)
         kind.check(evaluate("C = B * 300", B=kind.make(b)), b.astype(float) * 300)
 
@@ -115,7 +115,7 @@ def test_sparse_operands_stay_sparse_where_they_can(rng):
         ("A = B", {"B": np.ma.array([1], mask=True)}, TypeError, "mask"),
         ("A += 1", {"A": [1.0]}, TypeError, "list"),
         ("A += 1", {"A": 1.0}, TypeError, "float"),
-        ("A += 1", {"A": np.ones(2, np.float16)}, TypeError, "float16"),
+        ("A += 1", {"A": np.ones(2, np.uint16)}, TypeError, "uint16"),
         ("A += 1", {"A": scipy.sparse.eye(2)}, TypeError, "dense array"),
     ],
 )
