@@ -29,10 +29,29 @@ static void leave(gpuspk_context *ctx) {
     (void)gpu_of(ctx)->cuCtxPopCurrent(&popped);
 }
 
+/* A capture cannot wait for an event from outside, so the host waits for the earlier work. Any use
+ * of the default stream but this query would end the capture of a blocking stream. */
+static gpuspk_status enter_capture(gpuspk_context *ctx) {
+    cudaStreamCaptureStatus status;
+    if (cudaStreamIsCapturing(stream_of(ctx), &status) == cudaErrorStreamCaptureImplicit) {
+        (void)cudaGetLastError();
+        return FAIL(GPUSPK_ERROR_CAPTURE,
+                    "a context cannot move from the default stream into the "
+                    "capture of a blocking one; set its stream before the capture begins");
+    }
+    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    CUDA_TRY(cudaThreadExchangeStreamCaptureMode(&mode));
+    const cudaError_t error = cudaStreamSynchronize(stream_of(ctx));
+    (void)cudaThreadExchangeStreamCaptureMode(&mode);
+    return gpuspk_cuda_status(error, "moving into a capture");
+}
+
 static gpuspk_status order_after(gpuspk_context *ctx, void *stream) {
-    if (capture_of(stream) != capture_of(ctx->stream))
-        return FAIL(GPUSPK_ERROR_CAPTURE, "a context cannot move into or out of a capture; set its "
-                                          "stream before the capture begins");
+    const uint64_t ours = capture_of(ctx->stream), theirs = capture_of(stream);
+    if (ours && theirs != ours)
+        return FAIL(GPUSPK_ERROR_CAPTURE, "a context cannot move out of a capture before it ends");
+    if (theirs != ours)
+        return enter_capture(ctx);
     CUDA_TRY(cudaEventRecord(gpu_of(ctx)->handover, stream_of(ctx)));
     CUDA_TRY(cudaStreamWaitEvent((cudaStream_t)stream, gpu_of(ctx)->handover, 0));
     return GPUSPK_OK;

@@ -208,6 +208,26 @@ START_TEST(a_refusal_leaves_the_capture_and_the_context_intact) {
 }
 END_TEST
 
+/* PyTorch warms up on one stream, and captures on another. */
+START_TEST(a_context_moves_into_a_capture) {
+    gpuspk_tensor *x = vector_of(2);
+    ck_assert(cudaStreamCreate(&stream) == cudaSuccess);
+    begin_capture();
+    NOT_CAPTURED(gpuspk_context_set_stream(ctx, stream), "blocking");
+    ck_assert(cudaGraphExecDestroy(end_capture()) == cudaSuccess);
+    ck_assert(cudaStreamDestroy(stream) == cudaSuccess);
+    ck_assert(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) == cudaSuccess);
+    begin_capture();
+    OK(gpuspk_context_set_stream(ctx, stream));
+    OK(gpuspk_assign_scalar(GPUSPK_MULTIPLY, 3, x));
+    cudaGraphExec_t graph = end_capture();
+    replay(graph);
+    replay(graph);
+    expect_all(x, 18);
+    close_stream(graph);
+}
+END_TEST
+
 static void set_diagonal(const identities *s) {
     OK(gpuspk_sparse_set_values(s->sparse, GPUSPK_DEVICE, info_of(s->y).data, sizeof(float[SIDE])));
 }
@@ -249,6 +269,7 @@ void add_graphs_tests(TCase *tests) {
 #ifdef HAVE_CUDA
     tcase_add_loop_test(tests, a_graph_replays_with_scratch_of_its_own, 0, 2);
     tcase_add_test(tests, a_refusal_leaves_the_capture_and_the_context_intact);
+    tcase_add_test(tests, a_context_moves_into_a_capture);
     tcase_add_loop_test(tests, new_values_reach_a_plan_across_a_graph, 0, 2);
 #endif
 }
