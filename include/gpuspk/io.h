@@ -10,7 +10,7 @@ extern "C" {
 #endif
 
 /* No load turns a finite value into an infinite one, and none rounds an integer unless `dtype` is
- * f32 or f64. What would is refused with GPUSPK_ERROR_LIMIT. */
+ * a floating type. What would is refused with GPUSPK_ERROR_LIMIT. */
 typedef struct gpuspk_load_options {
     size_t size;
     /* The result's type. Auto: that of an .npy file; for text f64, or i64 if f64 would round. */
@@ -70,7 +70,7 @@ gpuspk_status gpuspk_sparse_load(gpuspk_context *ctx, const char *path,
                                  const gpuspk_load_options *options, gpuspk_sparse **matrix);
 
 /* Saves to a name that ends in .npy or .mtx, optionally followed by .gz. The file appears whole or
- * not at all; an earlier one survives a failure. Text reads back exactly. */
+ * not at all; an earlier one survives a failure. Text reads back exactly. bf16 becomes f32. */
 gpuspk_status gpuspk_tensor_save(const gpuspk_tensor *tensor, const char *path,
                                  const gpuspk_save_options *options);
 

@@ -131,7 +131,7 @@ void gpuspk_solver_destroy(gpuspk_solver *solver);
  * last iterate. It gives GPUSPK_ERROR_NO_SOLUTION, with a valid report, if the run ends indefinite
  * or not finite, or if any method but TV does not converge under GPUSPK_ITERATIONS_AUTO. Waits
  * every few iterations. With a tolerance of 0 it never waits, so only the report says how the run
- * ended. */
+ * ended. x cannot be of f16 or bf16. */
 gpuspk_status gpuspk_solver_run(gpuspk_solver *solver, const gpuspk_tensor *b, gpuspk_tensor *x);
 
 /* Describes the last run. Waits. */

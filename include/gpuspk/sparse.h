@@ -109,8 +109,8 @@ gpuspk_status gpuspk_sparse_set_values(gpuspk_sparse *matrix, gpuspk_space space
  * edit, which must be finished or already enqueued on the context's stream. */
 gpuspk_status gpuspk_sparse_values_changed(gpuspk_sparse *matrix);
 
-/* Creates a matrix of the nonzero elements of a tensor with two axes. Integers become f64.
- * Waits. */
+/* Creates a matrix of the nonzero elements of a tensor with two axes. Integers become f64, and
+ * the half types f32. Waits. */
 gpuspk_status gpuspk_sparse_from_dense(const gpuspk_tensor *dense, gpuspk_sparse **matrix);
 
 /* Gives up the caller's reference. Enqueued work on the matrix still completes. */
@@ -157,7 +157,7 @@ gpuspk_status gpuspk_sparse_product(const gpuspk_sparse *a, const gpuspk_sparse 
  * With GPUSPK_DTYPE_AUTO the product has the factors' widest floating type, or f64 beside i32 or
  * i64, or f64 if it would overflow f32. `dtype` may instead be f32 or f64, and then no factor may
  * be of a wider floating type. A product that overflows its type is refused with
- * GPUSPK_ERROR_LIMIT. Waits. */
+ * GPUSPK_ERROR_LIMIT. f16 and bf16 count as f32. Waits. */
 gpuspk_status gpuspk_multiply(const gpuspk_factor *a, const gpuspk_factor *b, gpuspk_dtype dtype,
                               const gpuspk_product_options *options, gpuspk_tensor **dense,
                               gpuspk_sparse **sparse);

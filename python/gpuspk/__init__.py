@@ -6,13 +6,17 @@
     Triangle      sparse triangular solves
     solve, Solver linear systems and least squares
     Network       inference with pruned networks
+    torch         pruned linear layers inside PyTorch's models
     reconstruct   images from travel times, and Geometry for the rays as an operator
     match         a spike sorter's units in a recording
 
 Arrays are used where they lie, and a result is of the same kind and on the same device.
 """
 
-from ._context import Info, configure, info, trim
+import importlib
+from types import ModuleType
+
+from ._context import Info, configure, info, release_graphs, trim
 from ._core import VERSION as __version__
 from ._dense import matmul
 from ._errors import ConvergenceError, ResultWarning, SingularError
@@ -46,9 +50,18 @@ __all__ = [
     "match",
     "matmul",
     "reconstruct",
+    "release_graphs",
     "solve",
     "trim",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Import gpuspk.torch at its first use, since that imports PyTorch."""
+    if name != "torch":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module(f"{__name__}.torch")
+
 
 # Tracebacks then show the public names.
 ConvergenceError.__module__ = SingularError.__module__ = ResultWarning.__module__ = __name__

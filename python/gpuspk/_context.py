@@ -162,6 +162,17 @@ def trim() -> None:
                 context.core.trim()
 
 
+def release_graphs() -> None:
+    """Free the scratch of all the CUDA graphs that calls were captured in. None may run again.
+
+    >>> gpuspk.release_graphs()
+    """
+    for context in _all_contexts():
+        if not context.core.is_lost():
+            with context.lock:
+                context.core.release_graphs()
+
+
 def _before_fork() -> None:
     """Let other threads finish short calls. The child cannot use a context that is in mid-call."""
     deadline = time.monotonic() + _FORK_WAIT_SECONDS

@@ -94,6 +94,10 @@ void bind_context(nb::module_ &module) {
         .def("set_stream", set_stream, nb::arg(), nb::arg().none())
         .def("synchronize",
              [](Context &self) { self.run([&] { return gpuspk_context_synchronize(self.ptr); }); })
+        .def("release_graphs",
+             [](Context &self) {
+                 self.run([&] { return gpuspk_context_release_graphs(self.ptr); });
+             })
         .def("trim",
              [](Context &self) { self.run([&] { return gpuspk_context_trim(self.ptr); }); });
 }

@@ -9,6 +9,7 @@ static const std::vector<const char *> ACTIVATIONS = {"none", "relu", "challenge
 static gpuspk_network_options network_options(const Options &given) {
     gpuspk_network_options chosen = GPUSPK_NETWORK_OPTIONS_INIT;
     given.choose("kernels", chosen.kernels, {"fastest", "sparse", "fixed"});
+    given.choose("precision", chosen.precision, {"auto", "f32", "tf32", "f16", "bf16"});
     return chosen;
 }
 
@@ -19,15 +20,21 @@ static Network create(Context &context, const nb::dict &options) {
     return network;
 }
 
-static void add_layer(Network &network, const Sparse &weights, const nb::dict &options) {
+/* The weights are a tensor or a sparse matrix. */
+static void add_layer(Network &network, nb::handle weights, const nb::dict &options) {
     const Options given(options);
     gpuspk_layer_options chosen = GPUSPK_LAYER_OPTIONS_INIT;
     const gpuspk_tensor *bias = nullptr;
     given.take("bias", bias);
     given.choose("activation", chosen.activation, ACTIVATIONS);
     given.take("cap", chosen.cap);
-    network.context.run(
-        [&] { return gpuspk_network_add_layer(network.ptr, weights.ptr, bias, &chosen); });
+    const gpuspk_sparse *sparse =
+        nb::isinstance<Sparse>(weights) ? nb::cast<const Sparse &>(weights).ptr : nullptr;
+    const gpuspk_tensor *dense = sparse ? nullptr : nb::cast<const Tensor &>(weights).ptr;
+    network.context.run([&] {
+        return sparse ? gpuspk_network_add_layer(network.ptr, sparse, bias, &chosen)
+                      : gpuspk_network_add_dense_layer(network.ptr, dense, bias, &chosen);
+    });
 }
 
 static gpuspk_module module_of(const Options &given) {
@@ -107,6 +114,21 @@ static nb::tuple read_layer(const Network &network, int64_t layer) {
                           about.cap);
 }
 
+static int layer_dtype(const Network &network, int64_t layer) {
+    gpuspk_layer_report about = GPUSPK_LAYER_REPORT_INIT;
+    check(gpuspk_network_layer_info(network.ptr, layer, &about));
+    return about.dtype;
+}
+
+static nb::tuple layer_method(Network &network, int64_t layer, int dtype, int64_t rows) {
+    gpuspk_method_report about = GPUSPK_METHOD_REPORT_INIT;
+    network.context.run([&] {
+        return gpuspk_network_layer_method(network.ptr, layer, static_cast<gpuspk_dtype>(dtype),
+                                           rows, &about);
+    });
+    return nb::make_tuple(about.kernel, about.faster_than_dense != 0);
+}
+
 /* x is a tensor or a sparse matrix. On a GPU, a call that is watched waits for each batch. */
 static void forward(Network &network, nb::handle x, Tensor &y, bool watched, nb::object listener) {
     const gpuspk_sparse *sparse =
@@ -133,5 +155,7 @@ void bind_network(nb::module_ &module) {
         .def("add_layer", add_layer)
         .def("info", info)
         .def("read_layer", read_layer)
+        .def("layer_dtype", layer_dtype)
+        .def("layer_method", layer_method)
         .def("forward", forward, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
 }

@@ -1,7 +1,7 @@
 """The examples in the docstrings, in the manual and in examples/python run and are right."""
 
 import doctest
-import importlib
+import importlib.util
 import pkgutil
 import re
 from pathlib import Path
@@ -13,12 +13,15 @@ import scipy.sparse
 import gpuspk
 
 ROOT = Path(__file__).parents[2]
-NEED_TORCH = ("_autograd", "_from_torch")
+NEED_TORCH = ("_autograd", "_from_torch", "_torch_linear", "_torch_op", "torch")
+
+# gpt2.py downloads a model, and test_torch.py runs a small one in its place.
+EXAMPLES = sorted(path for path in ROOT.glob("examples/python/*.py") if path.stem != "gpt2")
 
 
 def docstrings():
     for module in pkgutil.iter_modules(gpuspk.__path__):
-        if module.name not in NEED_TORCH:
+        if module.name not in NEED_TORCH or importlib.util.find_spec("torch"):
             found = doctest.DocTestFinder().find(importlib.import_module(f"gpuspk.{module.name}"))
             yield from (test for test in found if test.examples)
 
@@ -36,7 +39,7 @@ def test_the_readme(python):
     assert python(code).splitlines() == re.findall(r"print\(.*# (.*)", code)
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/python/*.py")), ids=lambda p: p.stem)
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda p: p.stem)
 def test_example(path, tmp_path, monkeypatch):
     code = path.read_text()
     for name in re.findall(r"^import (\w+)", code, re.MULTILINE):

@@ -1,5 +1,6 @@
 """float16 and bfloat16 in each library's arrays."""
 
+import pickle
 import sys
 
 import numpy as np
@@ -66,6 +67,29 @@ def test_other_results_are_float32(halves):
     halves.kind.check(solution, [0.25, 2**17], rtol=1e-6)
     assert solution.dtype == singles.dtype
     halves.kind.check(gpuspk.Sparse(a) @ x, [2, -3 * 2**-14])
+
+
+def test_a_network_keeps_half_weights_and_follows_its_inputs(halves, rng):
+    w = halves.make(rng.normal(size=(70, 33)) * (rng.random((70, 33)) < 0.4))
+    x = halves.make(rng.normal(size=(3, 70)))
+    expected = halves.read(x) @ halves.read(w) + 0.5
+    net = gpuspk.Network([(w, 0.5)])
+    twin = pickle.loads(pickle.dumps(net))
+    for each in net, twin:
+        halves.check(each(x), expected)
+        assert gpuspk._libraries.is_half(gpuspk._libraries.DTYPES[each._handle.layer_dtype(0)])
+    halves.kind.check(net(halves.kind.make(halves.read(x).astype(np.float32))), expected, atol=1e-5)
+    exact = pickle.loads(pickle.dumps(gpuspk.Network([(w, 0.5)], precision="f32")))
+    halves.kind.check(exact(x), expected, atol=1e-5)
+
+
+def test_a_networks_precision_rounds_its_numbers(tmp_path):
+    np.savez(tmp_path / "m.npz", **{"fc.weight": np.array([[1 + 2**-9 + 2**-12]])})
+    for precision, expected in ("f32", 1 + 2**-9 + 2**-12), ("f16", 1 + 2**-9), ("bf16", 1):
+        y = gpuspk.Network.load(tmp_path / "m.npz", precision=precision)(np.ones(1))
+        assert (y.dtype, y[0]) == (np.float32, expected)
+    with pytest.raises(ValueError, match="'half', not one of"):
+        gpuspk.Network([(np.ones((1, 1)),)], precision="half")
 
 
 def test_mixed_half_types_give_float32(torch):

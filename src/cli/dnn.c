@@ -98,7 +98,7 @@ static gpuspk_challenge_options parse(cli *c) {
                   "gpuspk dnn neuron1024 sparse-images-1024.tsv --depth 120 -o categories.tsv",
                   options, false});
     if (c->dtype == GPUSPK_F64)
-        cli_misuse(c, "networks run in f32 only");
+        cli_misuse(c, "the Graph Challenge runs in f32 only");
     if (given.depth == 0 || !(given.cap > 0))
         cli_misuse(c, "%s must be positive", given.depth == 0 ? "--depth" : "--cap");
     given.depth = max64(given.depth, 0);

@@ -1,5 +1,9 @@
+#include "base/dtype.h"
 #include "cli/commands.h"
 #include "cli/shell/matrices.h"
+
+/* In the order of gpuspk_precision. */
+static const char *const precisions[] = {"auto", "f32", "tf32", "f16", "bf16", NULL};
 
 static void describe_reading(cli *c, const gpuspk_model_report *model) {
     json_t *norms = json_array();
@@ -17,27 +21,61 @@ static void describe_reading(cli *c, const gpuspk_model_report *model) {
         cli_say(c, "%s: triplets of row, column and value", c->operands[1]);
 }
 
-static void describe_layers(cli *c, const gpuspk_network *network, const gpuspk_model_report *model,
-                            int64_t rows, bool sparse) {
+static void describe_layers(cli *c, gpuspk_network *network, const gpuspk_model_report *model,
+                            int64_t rows, cli_matrix x) {
+    const gpuspk_dtype dtype = x.dense ? cli_tensor_info(c, x.dense).dtype : GPUSPK_F32;
+    gpuspk_method_report method = GPUSPK_METHOD_REPORT_INIT;
     json_t *layers = json_array();
     for (int64_t i = 0; i < model->layers; i++) {
         gpuspk_layer_report about = GPUSPK_LAYER_REPORT_INIT;
-        const char *kernel = "sparse-rows";
         cli_check(c, gpuspk_network_layer_info(network, i, &about));
-        if (i > 0 || !sparse)
-            cli_check(c, gpuspk_network_layer_kernel(network, i, rows, &kernel));
+        cli_check(c, gpuspk_network_layer_method(network, i, dtype, rows, &method));
+        const char *kernel = i == 0 && x.sparse ? "sparse-rows" : method.kernel;
         const double density =
             (double)about.weights / (double)max64(about.inputs * about.outputs, 1);
         cli_say(c, "%s: %" PRId64 " to %" PRId64 ", %.1f%% pruned, %s, %s", model->layer_names[i],
                 about.inputs, about.outputs, 100 * (1 - density), kernel, model->activations[i]);
         json_array_append_new(
             layers,
-            json_pack("{so* sI sI sI sf ss ss}", "name", json_string(model->layer_names[i]),
+            json_pack("{so* sI sI sI sf ss ss ss}", "name", json_string(model->layer_names[i]),
                       "inputs", (json_int_t)about.inputs, "outputs", (json_int_t)about.outputs,
                       "weights", (json_int_t)about.weights, "density", density, "kernel", kernel,
-                      "activation", model->activations[i]));
+                      "activation", model->activations[i], "dtype",
+                      gpuspk_dtype_name(about.dtype)));
     }
-    cli_report(c, "{sI so}", "rows", (json_int_t)rows, "layers", layers);
+    if (method.precision != GPUSPK_PRECISION_F32)
+        cli_say(c, "precision: %s", precisions[method.precision]);
+    cli_report(c, "{sI so ss}", "rows", (json_int_t)rows, "layers", layers, "precision",
+               precisions[method.precision]);
+}
+
+static void forward(cli *c, gpuspk_network *network, cli_matrix x, gpuspk_tensor *y) {
+    const double start = cli_seconds();
+    cli_check(c, x.sparse ? gpuspk_network_forward_sparse(network, x.sparse, y)
+                          : gpuspk_network_forward(network, x.dense, y));
+    cli_check(c, gpuspk_context_synchronize(c->ctx));
+    cli_report(c, "{sf}", "seconds", cli_seconds() - start);
+}
+
+static bool is_finite(cli *c, const gpuspk_tensor *y) {
+    gpuspk_tensor *total = cli_tensor(c, GPUSPK_F64, 0, NULL, NULL);
+    double norm;
+    cli_check(c, gpuspk_reduce(GPUSPK_REDUCE_NORM1, y, GPUSPK_ALL_AXES, total));
+    cli_check(c, gpuspk_tensor_read(total, GPUSPK_HOST, &norm, sizeof norm));
+    return isfinite(norm);
+}
+
+/* A user who gave no precision has not accepted an overflow in that of the inputs' file. */
+static void repeat_in_f32(cli *c, gpuspk_network *network, const gpuspk_model_report *model,
+                          int64_t rows, const gpuspk_tensor *x, gpuspk_tensor *y) {
+    const gpuspk_tensor_report about = cli_tensor_info(c, x);
+    const cli_matrix wide = {.dense =
+                                 cli_tensor(c, GPUSPK_F32, (int)about.ndim, about.shape, NULL)};
+    cli_say(c, "some outputs are not finite in %s, so the model runs again in f32",
+            gpuspk_dtype_name(about.dtype));
+    cli_check(c, gpuspk_assign(GPUSPK_SET, x, wide.dense));
+    describe_layers(c, network, model, rows, wide);
+    forward(c, network, wide, y);
 }
 
 static gpuspk_tensor *label_rows(cli *c, const gpuspk_tensor *y, gpuspk_activation last,
@@ -71,15 +109,16 @@ static void run_model(cli *c, const gpuspk_model_options *given) {
                 : (gpuspk_tensor_report){
                       .dtype = GPUSPK_F32, .ndim = 2, .shape = {cli_sparse_info(c, x.sparse).rows}};
     const int64_t rows = result.ndim > 1 ? result.shape[0] : 1;
+    const bool may_overflow =
+        is_half(result.dtype) && given->network->precision == GPUSPK_PRECISION_AUTO;
+    result.dtype = GPUSPK_F32;
     result.shape[result.ndim - 1] = about.outputs;
     cli_check_holds(c, given->output, result, false);
     gpuspk_tensor *y = cli_tensor(c, GPUSPK_F32, (int)result.ndim, result.shape, NULL);
-    describe_layers(c, network, &model, rows, x.sparse != NULL);
-    const double start = cli_seconds();
-    cli_check(c, x.sparse ? gpuspk_network_forward_sparse(network, x.sparse, y)
-                          : gpuspk_network_forward(network, x.dense, y));
-    cli_check(c, gpuspk_context_synchronize(c->ctx));
-    cli_report(c, "{sf}", "seconds", cli_seconds() - start);
+    describe_layers(c, network, &model, rows, x);
+    forward(c, network, x, y);
+    if (may_overflow && !is_finite(c, y))
+        repeat_in_f32(c, network, &model, rows, x.dense, y);
     gpuspk_network_destroy(network);
     cli_destroy(x);
     gpuspk_tensor *labels = given->labels ? label_rows(c, y, model.last_activation, rows) : NULL;
@@ -90,7 +129,8 @@ static void run_model(cli *c, const gpuspk_model_options *given) {
     cli_tell_saved(c, saved, given->output);
 }
 
-static void parse(cli *c, gpuspk_model_options *given, const char **kernels) {
+static void parse(cli *c, gpuspk_model_options *given, const char **kernels,
+                  const char **precision) {
     const cli_option options[] = {
         {"activation", "NAMES",
          "after the hidden layers, one for all or a list: " GPUSPK_ACTIVATION_NAMES,
@@ -107,6 +147,8 @@ static void parse(cli *c, gpuspk_model_options *given, const char **kernels) {
          .number = &given->batch_norm_eps},
         {"kernels", "WHICH", "fastest (default), sparse, or fixed for any number of rows",
          .text = kernels},
+        {"precision", "TYPE", "of the products: f32, tf32, f16 or bf16 (default: the inputs' type)",
+         .text = precision},
         {"labels", "FILE", "save each row's largest output's number, from 0; -1 if one is NaN",
          .text = &given->labels},
         {"output", "FILE", "the outputs, a row for each input", .text = &given->output},
@@ -118,18 +160,21 @@ static void parse(cli *c, gpuspk_model_options *given, const char **kernels) {
                                "--labels labels.txt -o outputs.npy",
                                options, true});
     if (c->dtype == GPUSPK_F64)
-        cli_misuse(c, "networks run in f32 only");
+        cli_misuse(c, "networks do not run in f64; see --precision");
 }
 
 void command_mlp(cli *c) {
     gpuspk_model_options given = GPUSPK_MODEL_OPTIONS_INIT;
-    const char *kernels = "fastest";
-    parse(c, &given, &kernels);
+    const char *kernels = "fastest", *precision = NULL;
+    parse(c, &given, &kernels, &precision);
+    if (!precision)
+        precision = c->dtype == GPUSPK_F32 ? "f32" : "auto";
     const gpuspk_network_options network = {
         sizeof network, .progress = cli_shows_progress(c) ? cli_progress_callback : NULL,
         .progress_user = c,
         .kernels = (gpuspk_kernel_choice)cli_choice(
-            c, "--kernels", kernels, (const char *[]){"fastest", "sparse", "fixed", NULL})};
+            c, "--kernels", kernels, (const char *[]){"fastest", "sparse", "fixed", NULL}),
+        .precision = (gpuspk_precision)cli_choice(c, "--precision", precision, precisions)};
     given.network = &network;
     cli_check_output(c, given.output);
     if (given.labels)

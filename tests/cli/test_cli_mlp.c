@@ -25,6 +25,33 @@ START_TEST(pruned_digits_get_pytorchs_labels) {
 }
 END_TEST
 
+static long double only_output(void) {
+    gpuspk_tensor *y;
+    OK(gpuspk_tensor_load(ctx, "y.npy", NULL, &y));
+    return values_of(own_tensor(y))[0];
+}
+
+START_TEST(half_weights_stay_half_and_the_precision_follows_the_inputs) {
+    link_fixtures();
+    EXPECT_RUN(0, "\"dtype\": \"bf16\"", MLP "d/bf16.safetensors d/images.npy --json -o y.npy");
+    EXPECT_RUN(0, "\"dtype\": \"f16\"", MLP "d/f16.safetensors d/images.npy --json -o y.npy");
+    EXPECT_RUN(0, "", "mkdir m");
+    OK(gpuspk_tensor_save(matrix_of(GPUSPK_F16, 1, 2, (double[]){1, 0x1p-12}), "m/w1.npy", NULL));
+    OK(gpuspk_tensor_save(matrix_of(GPUSPK_F16, 1, 2, (double[]){1, 1}), "x.npy", NULL));
+    EXPECT_RUN(0, "precision: f16", MLP "m x.npy --layout out-in -o y.npy");
+    ck_assert(only_output() == 1);
+    EXPECT_RUN(0, "\"dtype\": \"f16\"",
+               MLP "m x.npy --layout out-in --precision f32 --json -o y.npy");
+    ck_assert(only_output() == 1 + 0x1p-12);
+    OK(gpuspk_tensor_save(matrix_of(GPUSPK_F16, 1, 2, (double[]){65504, 65504}), "m/w1.npy", NULL));
+    EXPECT_RUN(0, "again in f32", MLP "m x.npy --layout out-in -o y.npy");
+    ck_assert(only_output() == 2 * 65504);
+    EXPECT_RUN(0, "precision: f16", MLP "m x.npy --layout out-in --precision f16 -o y.npy");
+    ck_assert(isinf(only_output()));
+    EXPECT_RUN(2, "--precision", MLP "m x.npy --layout out-in --precision f64 -o y.npy");
+}
+END_TEST
+
 START_TEST(a_folder_has_either_layout_and_numbers_that_skip) {
     EXPECT_RUN(0, "", "mkdir m");
     write_text("m/fc2.weight.mtx", ENTRIES "2 2 2\n1 2 3\n2 1 -1\n");
@@ -144,6 +171,7 @@ END_TEST
 
 void add_cli_mlp_tests(TCase *tests) {
     tcase_add_test(tests, pruned_digits_get_pytorchs_labels);
+    tcase_add_test(tests, half_weights_stay_half_and_the_precision_follows_the_inputs);
     tcase_add_test(tests, a_folder_has_either_layout_and_numbers_that_skip);
     tcase_add_test(tests, files_that_may_be_layers_are_read_or_refused);
     tcase_add_test(tests, no_output_replaces_a_layer_or_the_input);

@@ -254,6 +254,15 @@ START_TEST(a_solution_that_overflows_f16_is_refused) {
     ck_assert(values_of(x)[0] == 1.5 && values_of(x)[1] == 256);
     REFUSED(gpuspk_least_squares(a, matrix_of(GPUSPK_F16, 2, 1, (double[]){1, 512}), x, NULL),
             GPUSPK_ERROR_NO_SOLUTION, "overflows f16");
+    gpuspk_operator *op;
+    gpuspk_solver *solver;
+    gpuspk_tensor *column = vector_of(GPUSPK_F16, 2);
+    OK(gpuspk_operator_from_dense(a, &op));
+    OK(gpuspk_solver_create(op, NULL, &solver));
+    REFUSED(gpuspk_solver_run(solver, vector_of(GPUSPK_F16, 2), column), GPUSPK_ERROR_ARGUMENT,
+            "x is f16");
+    gpuspk_solver_destroy(solver);
+    gpuspk_operator_destroy(op);
 }
 END_TEST
 

@@ -3,7 +3,7 @@
  * Loading goes by a file's content, and saving by its name. An input may be FILE.npz:NAME for one
  * array of an archive. Words after a table's name, as in FILE:dense or FILE:triplets:header, settle
  * what its content leaves open. As in io.h, no load turns a finite value into an infinite one, or
- * rounds an integer unless the caller asks for f32 or f64. */
+ * rounds an integer unless the caller asks for a floating type. */
 #ifndef GPUSPK_FORMATS_MATRIX_PUBLIC_H
 #define GPUSPK_FORMATS_MATRIX_PUBLIC_H
 

@@ -100,8 +100,9 @@ gpuspk_status gpuspk_model_load(gpuspk_context *ctx, const char *path,
 
 /* Loads a model together with a file of its inputs, since each helps to read the other: the inputs'
  * width tells which layer is the first, and the layers tell whether three columns are triplets.
- * Sets one of *dense and *sparse to rows of f32 that the network takes, and the other to NULL.
- * Images are flattened, and a single row stays a vector. The report may be NULL. */
+ * Sets one of *dense and *sparse to rows that the network takes, and the other to NULL. They are
+ * f32, or f16 if stored so. Images are flattened, and a single row stays a vector. The report may
+ * be NULL. */
 gpuspk_status gpuspk_model_load_with_inputs(gpuspk_context *ctx, const char *path,
                                             const char *inputs, const gpuspk_model_options *options,
                                             gpuspk_network **network, gpuspk_tensor **dense,

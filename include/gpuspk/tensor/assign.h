@@ -6,7 +6,7 @@
  *
  * Conversion to an integer type truncates and saturates, and NaN gives 0. Arithmetic on an integer
  * destination is exact, over all of i64, wherever the source is a whole number. Other arithmetic is
- * in f32 if the destination is f32 and the source is f32, u8 or i16, and in f64 otherwise. */
+ * in f32 if f32 holds all values of both types, as it does f16, bf16, u8 and i16; else in f64. */
 #ifndef GPUSPK_ASSIGN_H
 #define GPUSPK_ASSIGN_H
 
@@ -29,8 +29,8 @@ typedef enum gpuspk_assign_op {
 /* Computes dst op= src for every element, where GPUSPK_SET is a plain copy with conversion. */
 gpuspk_status gpuspk_assign(gpuspk_assign_op op, const gpuspk_tensor *src, gpuspk_tensor *dst);
 
-/* Computes dst op= value for every element. For an f32 destination the value is first rounded to
- * f32. */
+/* Computes dst op= value for every element. For a destination of f32, f16 or bf16 the value is
+ * first rounded to f32, unless op is GPUSPK_SET. */
 gpuspk_status gpuspk_assign_scalar(gpuspk_assign_op op, double value, gpuspk_tensor *dst);
 
 #ifdef __cplusplus

@@ -10,7 +10,7 @@
  * Operands broadcast to the target's shape and may overlap it, as in gpuspk_assign(). Operations on
  * integers, other than /, are exact over all of i64, and continue in f64 rather than wrap around.
  * Other arithmetic is in the widest floating type among the tensors, or in f64 if they have none or
- * if it takes an integer that f32 may not hold. */
+ * if it takes an integer that f32 may not hold. f16 and bf16 count as f32. */
 #ifndef GPUSPK_EXPR_H
 #define GPUSPK_EXPR_H
 

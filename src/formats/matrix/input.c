@@ -96,6 +96,8 @@ stored_matrix read_matrix(scope *sc, const char *operand, matrix_request request
     } else {
         read_text_matrix(sc, &stored, size, words, request.table);
     }
+    if (request.keeps_half && is_half(stored.array->dtype))
+        stored.dtype = stored.array->dtype;
     return stored;
 }
 
@@ -169,11 +171,11 @@ stored_matrix read_as_asked(scope *sc, const char *path, const gpuspk_matrix_opt
         options->cols > INT32_MAX ||
         (options->dtype != GPUSPK_DTYPE_AUTO && gpuspk_dtype_size(options->dtype) == 0))
         scope_fail(sc, GPUSPK_ERROR_ARGUMENT, "the options' dtype, form or cols is out of range");
-    stored_matrix stored =
-        read_matrix(sc, path,
-                    (matrix_request){options->dtype,
-                                     keeps_integers && !is_floating(options->dtype),
-                                     {options->expects_triplets, options->cols, false}});
+    stored_matrix stored = read_matrix(
+        sc, path,
+        (matrix_request){options->dtype,
+                         .keeps_integers = keeps_integers && !is_floating(options->dtype),
+                         {options->expects_triplets, options->cols, false}});
     if (options->may_round && stored.dtype == GPUSPK_DTYPE_AUTO && gpuspk_must_round(stored.array))
         stored.dtype = GPUSPK_F64;
     return stored;

@@ -15,6 +15,7 @@ typedef struct {
     gpuspk_dtype dtype;
     bool keeps_integers; /* also those of a sparse matrix, which f64 may hold as well */
     table_context table;
+    bool keeps_half; /* a dense array of f16 stays so, whatever dtype says */
 } matrix_request;
 
 /* Goes by the file's content. */

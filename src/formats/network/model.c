@@ -26,8 +26,10 @@ static bool any_layer_takes(layer_list list, int64_t width) {
 /* Three columns can be dense inputs only if a layer takes three. *width becomes that of the rows.
  */
 static matrix load_inputs(scope *sc, const char *path, layer_list layers, int64_t *width) {
-    stored_matrix stored = read_matrix(
-        sc, path, (matrix_request){GPUSPK_F32, .table.challenge = !any_layer_takes(layers, 3)});
+    stored_matrix stored =
+        read_matrix(sc, path,
+                    (matrix_request){GPUSPK_F32, .table.challenge = !any_layer_takes(layers, 3),
+                                     .keeps_half = true});
     const matrix x = upload_matrix(sc, &stored, GPUSPK_AS_STORED);
     const gpuspk_tensor_report about = matrix_info(sc, x);
     *width = about.ndim == 1 && any_layer_takes(layers, 1) ? 1 : row_width(about);

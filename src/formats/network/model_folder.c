@@ -119,8 +119,8 @@ static bool may_be_dense(const gpuspk_host_array *triplets) {
 /* The user cannot add :triplets to the name of a file in a folder, so triplets are assumed unless
  * the table may be dense. */
 static matrix load_layer_file(scope *sc, const char *path) {
-    stored_matrix stored =
-        read_matrix(sc, path, (matrix_request){GPUSPK_F32, .table.challenge = true});
+    stored_matrix stored = read_matrix(
+        sc, path, (matrix_request){GPUSPK_F32, .table.challenge = true, .keeps_half = true});
     if (!stored.array->sparse || !is_table_name(path) || !may_be_dense(stored.array))
         return upload_matrix(sc, &stored, GPUSPK_AS_STORED);
     free_stored(sc, &stored);

@@ -15,8 +15,8 @@ static const int type_sizes[STORED_TYPES] = {4, 2, 2, 8, 8, 4, 1, 1};
 static float narrowed(scope *sc, const char *path, const char *name, double value) {
     if (isfinite(value) && isinf((float)value))
         scope_fail(sc, GPUSPK_ERROR_LIMIT,
-                   "%s: %s holds %g, which overflows f32, the type in which networks run", path,
-                   name, value);
+                   "%s: %s holds %g, which overflows f32, the widest type in which networks run",
+                   path, name, value);
     return (float)value;
 }
 
@@ -30,15 +30,24 @@ static double decoded(stored_type type, const char *bytes) {
     const union {
         uint32_t bits;
         float number;
-    } narrow = {(uint32_t)wide.bits << (type == BF16 ? 16 : 0)};
+    } narrow = {(uint32_t)wide.bits};
     switch (type) {
-    case F32:
-    case BF16: return narrow.number;
-    case F16: return f16_to_f32((gpuspk_f16){(uint16_t)wide.bits});
+    case F32: return narrow.number;
     case F64: return wide.number;
     case I32: return (int32_t)narrow.bits;
     default: return (double)(int64_t)wide.bits;
     }
+}
+
+static gpuspk_tensor *read_halves(scope *sc, gpuspk_dtype dtype, int ndim, const int64_t *shape,
+                                  const char *bytes, int64_t count) {
+    uint16_t *bits = scope_memory(sc, count, sizeof *bits);
+    memcpy(bits, bytes, (size_t)count * sizeof *bits);
+    for (int64_t i = 0; i < count; i++)
+        bits[i] = le16toh(bits[i]);
+    gpuspk_tensor *tensor = new_tensor(sc, dtype, ndim, shape, bits);
+    scope_free(sc, bits);
+    return tensor;
 }
 
 static gpuspk_tensor *read_stored(scope *sc, const char *path, const char *name, json_t *entry,
@@ -69,6 +78,9 @@ static gpuspk_tensor *read_stored(scope *sc, const char *path, const char *name,
             "%lld of %" PRId64,
             path, name, promised, begin, end, size);
     const int64_t count = (end - begin) / type_sizes[type];
+    if (type == F16 || type == BF16)
+        return read_halves(sc, type == F16 ? GPUSPK_F16 : GPUSPK_BF16, (int)json_array_size(axes),
+                           shape, data + begin, count);
     float *values = scope_memory(sc, count, sizeof *values);
     for (int64_t i = 0; i < count; i++)
         values[i] = narrowed(sc, path, name, decoded(type, data + begin + i * type_sizes[type]));
@@ -131,7 +143,7 @@ static state_dict read_archive(scope *sc, const char *path) {
         gpuspk_tensor *stored = new_tensor(
             sc, array.dtype, array.ndim,
             turned ? (int64_t[]){array.shape[1], array.shape[0]} : array.shape, array.data);
-        convert_tensor(sc, GPUSPK_F32, &stored);
+        convert_tensor(sc, is_half(array.dtype) ? array.dtype : GPUSPK_F32, &stored);
         dict.entries[i] = (named_matrix){name, {stored, NULL}};
         if (turned) {
             gpuspk_tensor *view;

@@ -111,7 +111,7 @@ static gpuspk_status compute_checked(gpuspk_evaluation *e, bool any_sparse) {
 /* Rounds a result of f32 or f64 to a narrower floating type. */
 static gpuspk_status round_result(gpuspk_evaluation *e, gpuspk_dtype dtype) {
     gpuspk_context *ctx = e->expr->object.ctx;
-    if (e->sparse && is_half(dtype))
+    if (!e->dense && is_half(dtype))
         return FAIL(GPUSPK_ERROR_ARGUMENT,
                     "the result is a sparse matrix, which holds f32 or f64, but dtype is %s",
                     gpuspk_dtype_name(dtype));
@@ -126,7 +126,7 @@ static gpuspk_status round_result(gpuspk_evaluation *e, gpuspk_dtype dtype) {
         return FAIL(GPUSPK_ERROR_LIMIT, "the result has the value %g, which %s cannot hold",
                     load_real(value, e->dtype, 0), gpuspk_dtype_name(dtype));
     }
-    if (e->sparse)
+    if (!e->dense)
         return gpuspk_sparse_as(e->sparse, dtype, &e->sparse);
     const gpuspk_view wide = e->dense->view;
     TRY(gpuspk_tensor_new(ctx, dtype, wide.ndim, wide.shape, &e->dense));
