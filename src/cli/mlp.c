@@ -49,7 +49,9 @@ static void describe_layers(cli *c, gpuspk_network *network, const gpuspk_model_
                precisions[method.precision]);
 }
 
-static void forward(cli *c, gpuspk_network *network, cli_matrix x, gpuspk_tensor *y) {
+static void forward(cli *c, gpuspk_network *network, const gpuspk_model_report *model, int64_t rows,
+                    cli_matrix x, gpuspk_tensor *y) {
+    describe_layers(c, network, model, rows, x);
     const double start = cli_seconds();
     cli_check(c, x.sparse ? gpuspk_network_forward_sparse(network, x.sparse, y)
                           : gpuspk_network_forward(network, x.dense, y));
@@ -65,17 +67,25 @@ static bool is_finite(cli *c, const gpuspk_tensor *y) {
     return isfinite(norm);
 }
 
-/* A user who gave no precision has not accepted an overflow in that of the inputs' file. */
-static void repeat_in_f32(cli *c, gpuspk_network *network, const gpuspk_model_report *model,
-                          int64_t rows, const gpuspk_tensor *x, gpuspk_tensor *y) {
-    const gpuspk_tensor_report about = cli_tensor_info(c, x);
+/* A user who gave no precision has not accepted an overflow in that of the inputs' file. So where
+ * the weights or the outputs are not finite in it, the model runs in f32. */
+static void run_halves(cli *c, gpuspk_network *network, const gpuspk_model_report *model,
+                       int64_t rows, cli_matrix x, gpuspk_tensor *y) {
+    const gpuspk_tensor_report about = cli_tensor_info(c, x.dense);
+    gpuspk_method_report method = GPUSPK_METHOD_REPORT_INIT;
+    const bool fits =
+        gpuspk_network_layer_method(network, 0, about.dtype, rows, &method) == GPUSPK_OK;
+    if (fits) {
+        forward(c, network, model, rows, x, y);
+        if (is_finite(c, y))
+            return;
+    }
+    cli_say(c, "%s, so the model runs in f32",
+            fits ? "some outputs are not finite" : "the layers do not fit the inputs' type");
     const cli_matrix wide = {.dense =
                                  cli_tensor(c, GPUSPK_F32, (int)about.ndim, about.shape, NULL)};
-    cli_say(c, "some outputs are not finite in %s, so the model runs again in f32",
-            gpuspk_dtype_name(about.dtype));
-    cli_check(c, gpuspk_assign(GPUSPK_SET, x, wide.dense));
-    describe_layers(c, network, model, rows, wide);
-    forward(c, network, wide, y);
+    cli_check(c, gpuspk_assign(GPUSPK_SET, x.dense, wide.dense));
+    forward(c, network, model, rows, wide, y);
 }
 
 static gpuspk_tensor *label_rows(cli *c, const gpuspk_tensor *y, gpuspk_activation last,
@@ -115,10 +125,10 @@ static void run_model(cli *c, const gpuspk_model_options *given) {
     result.shape[result.ndim - 1] = about.outputs;
     cli_check_holds(c, given->output, result, false);
     gpuspk_tensor *y = cli_tensor(c, GPUSPK_F32, (int)result.ndim, result.shape, NULL);
-    describe_layers(c, network, &model, rows, x);
-    forward(c, network, x, y);
-    if (may_overflow && !is_finite(c, y))
-        repeat_in_f32(c, network, &model, rows, x.dense, y);
+    if (may_overflow)
+        run_halves(c, network, &model, rows, x, y);
+    else
+        forward(c, network, &model, rows, x, y);
     gpuspk_network_destroy(network);
     cli_destroy(x);
     gpuspk_tensor *labels = given->labels ? label_rows(c, y, model.last_activation, rows) : NULL;

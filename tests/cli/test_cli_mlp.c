@@ -44,10 +44,13 @@ START_TEST(half_weights_stay_half_and_the_precision_follows_the_inputs) {
                MLP "m x.npy --layout out-in --precision f32 --json -o y.npy");
     ck_assert(only_output() == 1 + 0x1p-12);
     OK(gpuspk_tensor_save(matrix_of(GPUSPK_F16, 1, 2, (double[]){65504, 65504}), "m/w1.npy", NULL));
-    EXPECT_RUN(0, "again in f32", MLP "m x.npy --layout out-in -o y.npy");
+    EXPECT_RUN(0, "runs in f32", MLP "m x.npy --layout out-in -o y.npy");
     ck_assert(only_output() == 2 * 65504);
     EXPECT_RUN(0, "precision: f16", MLP "m x.npy --layout out-in --precision f16 -o y.npy");
     ck_assert(isinf(only_output()));
+    OK(gpuspk_tensor_save(matrix_of(GPUSPK_F32, 1, 2, (double[]){1e6, 1}), "m/w1.npy", NULL));
+    EXPECT_RUN(0, "runs in f32", MLP "m x.npy --layout out-in -o y.npy");
+    ck_assert(only_output() == 1e6 + 1);
     EXPECT_RUN(2, "--precision", MLP "m x.npy --layout out-in --precision f64 -o y.npy");
 }
 END_TEST
