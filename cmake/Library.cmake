@@ -25,6 +25,10 @@ foreach(target gpuspk_support gpuspk_internal)
 endforeach()
 add_dependencies(gpuspk_internal gpuspk_support)
 
+# The eikonal update takes square roots, which must not be calls that set errno.
+set_source_files_properties(src/backend_omp/tomography/bent.c PROPERTIES
+    COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math")
+
 # PUBLIC_CALL refuses the calls in these folders on a backend that leaves the family out.
 foreach(family dense sparse solver network tomography spikes)
     file(GLOB_RECURSE members CONFIGURE_DEPENDS src/frontend/${family}/*.c)

@@ -5,8 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static gpuspk_tensor *load_sensors(cli *c, const char *data, const char *kind,
-                                   aperture_case which) {
+gpuspk_tensor *aperture_sensors(cli *c, const char *data, const char *kind, aperture_case which) {
     char path[4096];
     gpuspk_tensor *stored, *sensors;
     gpuspk_tensor_report about = GPUSPK_TENSOR_REPORT_INIT;
@@ -34,16 +33,20 @@ static gpuspk_tensor *load_sensors(cli *c, const char *data, const char *kind,
     return sensors;
 }
 
+gpuspk_grid aperture_grid(int64_t side) {
+    const double reach = 0.12938521, cells = (double)side; /* the bounding box */
+    return (gpuspk_grid){sizeof(gpuspk_grid),
+                         3,
+                         {-reach, -reach, 0.015 - 1e-8},
+                         {2 * reach / cells, 2 * reach / cells, (0.16 + 2e-8) / cells},
+                         {side, side, side}};
+}
+
 gpuspk_geometry *aperture_geometry(cli *c, const char *data, aperture_case which) {
-    const double reach = 0.12938521, cells = (double)which.side; /* the bounding box */
-    const gpuspk_grid grid = {sizeof grid,
-                              3,
-                              {-reach, -reach, 0.015 - 1e-8},
-                              {2 * reach / cells, 2 * reach / cells, (0.16 + 2e-8) / cells},
-                              {which.side, which.side, which.side}};
-    const gpuspk_geometry_options options = {sizeof options, which.model, GPUSPK_F32, 0};
-    gpuspk_tensor *emitters = load_sensors(c, data, "emitters", which),
-                  *receivers = load_sensors(c, data, "receivers", which);
+    const gpuspk_grid grid = aperture_grid(which.side);
+    const gpuspk_geometry_options options = {sizeof options, which.model, GPUSPK_F32, 0, NULL};
+    gpuspk_tensor *emitters = aperture_sensors(c, data, "emitters", which),
+                  *receivers = aperture_sensors(c, data, "receivers", which);
     const gpuspk_rays rays = {sizeof rays, NULL, emitters, receivers, NULL};
     gpuspk_geometry *geometry;
     cli_check(c, gpuspk_geometry_create(c->ctx, &grid, &rays, &options, &geometry));

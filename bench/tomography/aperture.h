@@ -11,7 +11,10 @@ typedef struct {
     gpuspk_ray_model model;
 } aperture_case;
 
-/* `data` is the folder that holds rays/. */
+gpuspk_grid aperture_grid(int64_t side);
+
+/* `data` is the folder that holds rays/, and `kind` is "emitters" or "receivers". */
+gpuspk_tensor *aperture_sensors(cli *c, const char *data, const char *kind, aperture_case which);
 gpuspk_geometry *aperture_geometry(cli *c, const char *data, aperture_case which);
 
 #endif

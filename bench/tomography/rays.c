@@ -3,6 +3,7 @@
  * cuSPARSE on the GPU, and our own sparse kernels on the CPU. */
 #include "sparse/sparse.h"
 #include "tomography/aperture.h"
+#include "tomography/bent.h"
 #include "tomography/variation.h"
 
 #include <math.h>
@@ -177,7 +178,8 @@ static const char description[] =
     "and bresenham-N, for N of 128, 256 and 512. The cases variation-exact-128,\n"
     "variation-bresenham-128 and variation-exact-64 time total variation until it is within 0.1%\n"
     "of its optimum, and variation stands for those that suit the backend. These run only when\n"
-    "they are named.";
+    "they are named. So do those of bent rays: arrivals, bent-128, bent-256, and the whole\n"
+    "reconstructions scan-bent and scan-exact.";
 
 void bench_tomography(cli *c) {
     const char *data = getenv("GPUSPK_TEST_DATA");
@@ -203,4 +205,5 @@ void bench_tomography(cli *c) {
             run_case(c, data, which, name, no_peer || huge, orders);
     }
     run_variation_cases(c, data);
+    run_bent_cases(c, data);
 }

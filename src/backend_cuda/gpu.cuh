@@ -66,6 +66,7 @@ extern const gpuspk_network_table gpuspk_cuda_network;
 extern const gpuspk_sparse_table gpuspk_cuda_sparse;
 extern const gpuspk_solver_table gpuspk_cuda_solver;
 extern const gpuspk_tomography_table gpuspk_cuda_tomography;
+extern const gpuspk_bending_table gpuspk_cuda_bending;
 extern const gpuspk_spikes_table gpuspk_cuda_spikes;
 
 gpuspk_status gpuspk_cuda_evaluate(gpuspk_context *ctx, gpuspk_expr_plan *plan,

@@ -28,6 +28,7 @@ extern const gpuspk_network_table gpuspk_omp_network;
 extern const gpuspk_sparse_table gpuspk_omp_sparse;
 extern const gpuspk_solver_table gpuspk_omp_solver;
 extern const gpuspk_tomography_table gpuspk_omp_tomography;
+extern const gpuspk_bending_table gpuspk_omp_bending;
 extern const gpuspk_spikes_table gpuspk_omp_spikes;
 
 gpuspk_status gpuspk_omp_evaluate(gpuspk_context *ctx, gpuspk_expr_plan *plan,

@@ -18,6 +18,7 @@ enum {
     DENSE_LAYER_GRAIN = 1 << 17, /* multiply-adds */
     SPARSE_ROW_GRAIN = 32,       /* sparse input rows of a network */
     RAY_GRAIN = 1 << 9,          /* rays to trace */
+    BENT_RAY_GRAIN = 1 << 5,     /* bent rays to trace or to sum along */
     RAY_VALUE_GRAIN = 1 << 13,   /* rays' values to scale */
     VOLUME_GRAIN = 1 << 16,      /* cells of a volume to copy or sum */
     BUNDLE_GRAIN = 16,           /* tiles of template scores */
@@ -150,5 +151,9 @@ enum {
     GPUSPK_FILTER_STRIP = 64, /* channels that are filtered together */
     SETTLINGS_IN_A_CHUNK = 8, /* a filtered chunk's length, in settling times; it affects bits */
 };
+
+/* Bent rays: the nodes for which each thread solves before the rays are traced, and the most
+ * integers in the threads' copies of a backprojection. Both only limit memory. */
+enum { FRONT_NODES = 1 << 22, MOST_SUMS = 1 << 27 };
 
 #endif

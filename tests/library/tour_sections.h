@@ -43,6 +43,7 @@ gpuspk_status look_at(tour *t, const gpuspk_tensor *tensor);
     X(modules_and_categories)                                                                      \
     X(model_files)                                                                                 \
     X(geometry)                                                                                    \
+    X(bent_rays)                                                                                   \
     X(inversions)                                                                                  \
     X(surveys)                                                                                     \
     X(matchers)                                                                                    \

@@ -14,6 +14,24 @@ gpuspk_status tour_geometry(tour *t) {
     return gpuspk_operator_apply(1, t->operators[0], GPUSPK_TRANSPOSE, T(X), 1, T(Y));
 }
 
+/* The slowness also serves as sources and as rays. */
+gpuspk_status tour_bent_rays(tour *t) {
+    const double cells[] = {1, 2, 3, 1, 2, 1, 1, 3};
+    const gpuspk_grid grid = {sizeof grid, N(2), {0, 0}, {1, 2}, {N(4), 2}};
+    TRY(gpuspk_tensor_create(t->ctx, GPUSPK_F64, 2, (int64_t[]){2, 4}, &t->tensors[3]));
+    TRY(gpuspk_tensor_write(t->tensors[3], GPUSPK_HOST, cells, sizeof cells));
+    TRY(gpuspk_tensor_slice(t->tensors[3], 1, 0, 2, 1, &t->tensors[4]));
+    TRY(gpuspk_tensor_create(t->ctx, GPUSPK_F64, 3, (int64_t[]){2, 2, 4}, &t->tensors[5]));
+    TRY(gpuspk_first_arrivals(P(&grid), T(3), T(4), T(5)));
+    TRY(look_at(t, t->tensors[5]));
+    const gpuspk_rays rays = {sizeof rays, .segments = t->tensors[3]};
+    const gpuspk_geometry_options options = {sizeof options, GPUSPK_RAY_BENT, GPUSPK_F64, 0, T(3)};
+    TRY(gpuspk_geometry_create(t->ctx, &grid, &rays, &options, &t->geometry));
+    TRY(gpuspk_geometry_to_sparse(t->geometry, &t->matrices[0]));
+    TRY(gpuspk_geometry_paths(P(t->geometry), P(&t->tensors[6]), P(&t->tensors[7])));
+    return look_at(t, t->tensors[7]);
+}
+
 /* Six picks, of which one is a reciprocal and one is missing. */
 gpuspk_status tour_inversions(tour *t) {
     const double ends[] = {0, 0, 4, 0, 0, 0, 4, 3, 0, 3, 4, 0, 0, 3, 4, 3, 4, 3, 0, 3, 0, 1, 4, 1};

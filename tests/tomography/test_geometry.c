@@ -3,7 +3,7 @@
 static gpuspk_geometry_options options_of(int kind) {
     return (gpuspk_geometry_options){sizeof(gpuspk_geometry_options),
                                      kind % 2 ? GPUSPK_RAY_BRESENHAM : GPUSPK_RAY_EXACT,
-                                     kind / 2 % 2 ? GPUSPK_F64 : GPUSPK_F32, 0};
+                                     kind / 2 % 2 ? GPUSPK_F64 : GPUSPK_F32, 0, NULL};
 }
 
 /* An operator and, unless `matrix` is NULL, its matrix, which the test owns. */

@@ -82,5 +82,5 @@ static gpuspk_status project(gpuspk_context *ctx, const gpuspk_ray_set *set, con
                   THREADS, 0, *set, volume, values);
 }
 
-const gpuspk_tomography_table gpuspk_cuda_tomography = {gpuspk_cuda_brick_limits, project,
-                                                        gpuspk_cuda_backproject};
+const gpuspk_tomography_table gpuspk_cuda_tomography = {
+    gpuspk_cuda_brick_limits, project, gpuspk_cuda_backproject, &gpuspk_cuda_bending};

@@ -112,4 +112,5 @@ static gpuspk_status backproject(gpuspk_context *ctx, const gpuspk_ray_set *set,
     return GPUSPK_OK;
 }
 
-const gpuspk_tomography_table gpuspk_omp_tomography = {limits, project, backproject};
+const gpuspk_tomography_table gpuspk_omp_tomography = {limits, project, backproject,
+                                                       &gpuspk_omp_bending};

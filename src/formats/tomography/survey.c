@@ -228,7 +228,7 @@ static void invert(scope *sc, gpuspk_survey *survey, const gpuspk_inversion_opti
     pick_set s = survey_on_host(sc, survey);
     s.grid = grid;
     s.weights =
-        (gpuspk_geometry_options){sizeof s.weights, chosen.model, chosen.dtype, chosen.scale};
+        (gpuspk_geometry_options){sizeof s.weights, chosen.model, chosen.dtype, chosen.scale, NULL};
     char *description = describe_inversion(sc, &s, &chosen, found, &about);
     SCOPE_EXPORT(sc, about, report);
     keep_result(sc, survey, &s, found, description);

@@ -51,6 +51,34 @@ static gpuspk_status check_known_parts(const gpuspk_grid *grid, int ndim) {
     return GPUSPK_OK;
 }
 
+gpuspk_status gpuspk_check_grid(const gpuspk_grid *grid) {
+    if (grid->ndim != 2 && grid->ndim != 3)
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "the grid's ndim is %" PRId64 ", not 2 or 3",
+                    grid->ndim);
+    int64_t sides[3] = {1, 1, 1};
+    for (int axis = 0; axis < grid->ndim; axis++) {
+        sides[axis] = grid->shape[axis];
+        if (!isfinite(grid->origin[axis]))
+            return FAIL(GPUSPK_ERROR_ARGUMENT, "the origin in %c is %g", 'x' + axis,
+                        grid->origin[axis]);
+        if (!(grid->spacing[axis] > 0) || isinf(grid->spacing[axis]))
+            return FAIL(GPUSPK_ERROR_ARGUMENT, "the spacing in %c is %g, not a positive number",
+                        'x' + axis, grid->spacing[axis]);
+        if (sides[axis] < 0 || sides[axis] > GPUSPK_LONGEST_SIDE)
+            return FAIL(sides[axis] < 0 ? GPUSPK_ERROR_SHAPE : GPUSPK_ERROR_LIMIT,
+                        "the grid has %" PRId64 " cells in %c, outside 0 to %d", sides[axis],
+                        'x' + axis, GPUSPK_LONGEST_SIDE);
+    }
+    const int64_t strides[4] = {1, sides[0], sides[0] * sides[1], sides[0] * sides[1] * sides[2]};
+    if (max64(strides[2], strides[3]) > INT32_MAX)
+        return FAIL(GPUSPK_ERROR_LIMIT, "the grid has %" PRId64 " cells, not fewer than 2^31",
+                    strides[3]);
+    if (grid->ndim == 3 && strides[2] > GPUSPK_LARGEST_PLANE)
+        return FAIL(GPUSPK_ERROR_LIMIT, "a plane of x and y has %" PRId64 " cells, more than 2^25",
+                    strides[2]);
+    return GPUSPK_OK;
+}
+
 gpuspk_status gpuspk_grid_complete(const gpuspk_bounds *bounds, int ndim, int64_t rays,
                                    gpuspk_grid *grid) {
     TRY(check_known_parts(grid, ndim));

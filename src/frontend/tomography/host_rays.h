@@ -39,6 +39,9 @@ double gpuspk_ray_length(const gpuspk_host_rays *s, int64_t ray);
 /* Widens the bounds by a ray's ends, which must be finite. */
 gpuspk_status gpuspk_bounds_include(const gpuspk_host_rays *s, int64_t ray, gpuspk_bounds *bounds);
 
+/* Refuses a grid that is not complete, or too large. */
+gpuspk_status gpuspk_check_grid(const gpuspk_grid *grid);
+
 /* Whether the size of the cells is left to the number of rays. */
 bool gpuspk_grid_needs_count(const gpuspk_grid *grid, int ndim);
 

@@ -74,7 +74,7 @@ static gpuspk_status trace_own_share(gpuspk_job *job) {
     TRY(gpuspk_tensor_of_values(job->ctx, GPUSPK_U8, 1, &count, own, &mask));
     const gpuspk_rays rays = {sizeof rays, .segments = segments, .mask = mask};
     const gpuspk_geometry_options options = {sizeof options, given->model, given->dtype,
-                                             given->scale};
+                                             given->scale, NULL};
     gpuspk_geometry *geometry;
     TRY(gpuspk_geometry_create(job->ctx, &job->grid, &rays, &options, &geometry));
     gpuspk_make_temporary(geometry);

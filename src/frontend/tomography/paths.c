@@ -4,51 +4,12 @@
  * straight rays leave out, which a repeat shares; and cross-validation would take two copies for
  * two witnesses that agree, and conclude that there is no noise. */
 #include "frontend/tomography/job.h"
+#include "frontend/tomography/numbering.h"
 
 #include <string.h>
 
 /* Sensors are at one place if they agree to about this share of the survey's size. */
 #define SAME_PLACE 3e-5
-
-typedef struct {
-    uint64_t high, low;
-} key;
-
-/* Numbers keys from 0 in the order in which they first come. */
-typedef struct {
-    key *keys;
-    int32_t *slots; /* a number plus 1, by open addressing */
-    int64_t count, mask;
-} numbering;
-
-/* The finaliser of SplitMix64. */
-static uint64_t scramble(uint64_t bits) {
-    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9U;
-    bits = (bits ^ bits >> 27) * 0x94D049BB133111EBU;
-    return bits ^ bits >> 31;
-}
-
-static uint64_t hash_of(key k) {
-    return scramble(scramble(k.high + 0x9E3779B97F4A7C15U) + k.low);
-}
-
-static gpuspk_status start_numbering(gpuspk_context *ctx, int64_t most, numbering *n) {
-    *n = (numbering){.mask = ((int64_t)1 << bits_for(most + most / 2 + 1)) - 1};
-    TRY(HOST_SCRATCH(ctx, most, n->keys));
-    return HOST_SCRATCH(ctx, n->mask + 1, n->slots);
-}
-
-static int32_t number_of(numbering *n, key k) {
-    for (int64_t slot = (int64_t)(hash_of(k) >> 1) & n->mask;; slot = (slot + 1) & n->mask) {
-        if (n->slots[slot] == 0) {
-            n->keys[n->count++] = k;
-            n->slots[slot] = (int32_t)n->count;
-        }
-        const int32_t number = n->slots[slot] - 1;
-        if (n->keys[number].high == k.high && n->keys[number].low == k.low)
-            return number;
-    }
-}
 
 /* A sensor's coordinates in steps of SAME_PLACE. The odd offset keeps round coordinates away from
  * the edges between steps. */
@@ -65,16 +26,16 @@ static uint64_t place_of(const gpuspk_job *job, const gpuspk_pick *pick, int end
 }
 
 /* The same for a pick and its reciprocal. */
-static key path_key(const gpuspk_job *job, const gpuspk_pick *pick) {
+static gpuspk_key path_key(const gpuspk_job *job, const gpuspk_pick *pick) {
     const uint64_t from = place_of(job, pick, 0), to = place_of(job, pick, 1);
-    return from < to ? (key){from, to} : (key){to, from};
+    return from < to ? (gpuspk_key){from, to} : (gpuspk_key){to, from};
 }
 
 static gpuspk_status number_paths(gpuspk_job *job, int64_t *distinct) {
-    numbering paths;
-    TRY(start_numbering(job->ctx, job->pick_count, &paths));
+    gpuspk_numbering paths;
+    TRY(gpuspk_start_numbering(job->ctx, job->pick_count, &paths));
     for (gpuspk_pick *pick = job->picks; pick < job->picks + job->pick_count; pick++) {
-        const int32_t path = number_of(&paths, path_key(job, pick));
+        const int32_t path = gpuspk_number_of(&paths, path_key(job, pick));
         pick->path = chooses_lambda(job) ? path : pick->path;
     }
     *distinct = paths.count;
@@ -83,9 +44,9 @@ static gpuspk_status number_paths(gpuspk_job *job, int64_t *distinct) {
 
 /* A copy may have been saved with fewer digits, or through f32. */
 static gpuspk_status find_copies(gpuspk_job *job) {
-    numbering times;
+    gpuspk_numbering times;
     int32_t *firsts;
-    TRY(start_numbering(job->ctx, job->pick_count, &times));
+    TRY(gpuspk_start_numbering(job->ctx, job->pick_count, &times));
     TRY(HOST_SCRATCH(job->ctx, job->pick_count, firsts));
     for (int32_t i = 0; i < job->pick_count; i++) {
         gpuspk_pick *pick = &job->picks[i];
@@ -93,7 +54,7 @@ static gpuspk_status find_copies(gpuspk_job *job) {
         const int64_t before = times.count;
         uint32_t bits;
         memcpy(&bits, &rounded, sizeof bits);
-        const int32_t number = number_of(&times, (key){(uint64_t)pick->path, bits});
+        const int32_t number = gpuspk_number_of(&times, (gpuspk_key){(uint64_t)pick->path, bits});
         if (times.count > before)
             firsts[number] = i;
         pick->original = firsts[number];
@@ -103,13 +64,14 @@ static gpuspk_status find_copies(gpuspk_job *job) {
 }
 
 static gpuspk_status number_stations(gpuspk_job *job) {
-    numbering stations;
-    TRY(start_numbering(job->ctx, 2 * job->pick_count, &stations));
+    gpuspk_numbering stations;
+    TRY(gpuspk_start_numbering(job->ctx, 2 * job->pick_count, &stations));
     for (gpuspk_pick *pick = job->picks; pick < job->picks + job->pick_count; pick++)
         for (int end = 0; end < 2; end++)
             pick->stations[end] =
                 is_measured(job, pick)
-                    ? number_of(&stations, (key){place_of(job, pick, end), (uint64_t)end})
+                    ? gpuspk_number_of(&stations,
+                                       (gpuspk_key){place_of(job, pick, end), (uint64_t)end})
                     : job->picks[pick->original].stations[end];
     job->station_count = stations.count;
     return GPUSPK_OK;
@@ -143,7 +105,7 @@ static gpuspk_status allocate_paths(gpuspk_job *job) {
         job->rays[pick->path] = pick->ray;
         if (!chooses_lambda(job))
             continue;
-        job->rademacher[pick->path] = hash_of(path_key(job, pick)) >> 63 ? 1 : -1;
+        job->rademacher[pick->path] = gpuspk_hash_of(path_key(job, pick)) >> 63 ? 1 : -1;
         for (int role = 0; role < 2 && is_measured(job, pick); role++)
             job->stations[pick->stations[role]] =
                 (gpuspk_station){ray_end(&job->survey, pick->ray, role), role, .damping = INFINITY};

@@ -1,63 +1,45 @@
 /* Checking a grid and its rays, and storing the rays as kernels/tomography/rays.h describes. */
 #include "frontend/sparse/sparse.h"
 #include "frontend/tensor/assign.h"
+#include "frontend/tomography/bent/tracing.h"
 #include "frontend/tomography/geometry/bricks.h"
-
-#include <stdlib.h>
 
 PUBLIC_STRUCT(gpuspk_grid, GPUSPK_GRID_INIT, shape);
 PUBLIC_STRUCT(gpuspk_rays, GPUSPK_RAYS_INIT, mask);
-PUBLIC_STRUCT(gpuspk_geometry_options, GPUSPK_GEOMETRY_OPTIONS_INIT, scale);
+PUBLIC_STRUCT(gpuspk_geometry_options, GPUSPK_GEOMETRY_OPTIONS_INIT, slowness);
 
 static gpuspk_status check_options(const gpuspk_geometry_options *options) {
-    if ((unsigned)options->model > GPUSPK_RAY_BRESENHAM)
-        return FAIL(GPUSPK_ERROR_ARGUMENT, "model %d is not a gpuspk_ray_model", options->model);
+    if ((unsigned)options->model > GPUSPK_RAY_BENT)
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "model %d is not exact, Bresenham's or bent",
+                    options->model);
     if (!is_real(options->dtype))
         return FAIL(GPUSPK_ERROR_ARGUMENT, "dtype is %s, not f32 or f64",
                     gpuspk_dtype_name(options->dtype));
     if (!(options->scale >= 0) || isinf(options->scale))
         return FAIL(GPUSPK_ERROR_ARGUMENT, "scale is %g, not a finite number from 0 up",
                     options->scale);
-    if (options->scale > 0 && options->model == GPUSPK_RAY_EXACT)
+    if (options->scale > 0 && options->model != GPUSPK_RAY_BRESENHAM)
         return FAIL(GPUSPK_ERROR_ARGUMENT, "scale is %g, but only Bresenham's model takes one",
                     options->scale);
+    if (!options->slowness == (options->model == GPUSPK_RAY_BENT))
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "bent rays need a slowness, and no others take one");
     return GPUSPK_OK;
 }
 
-static gpuspk_status take_grid(const gpuspk_grid *grid, step_key_rays *step) {
-    if (grid->ndim != 2 && grid->ndim != 3)
-        return FAIL(GPUSPK_ERROR_ARGUMENT, "the grid's ndim is %" PRId64 ", not 2 or 3",
-                    grid->ndim);
+static void take_grid(const gpuspk_grid *grid, step_key_rays *step) {
     int64_t sides[3] = {1, 1, 1};
     step->ndim = (int)grid->ndim;
     for (int axis = 0; axis < step->ndim; axis++) {
         step->origin[axis] = grid->origin[axis];
         step->spacing[axis] = grid->spacing[axis];
         sides[axis] = grid->shape[axis];
-        if (!isfinite(grid->origin[axis]))
-            return FAIL(GPUSPK_ERROR_ARGUMENT, "the origin in %c is %g", 'x' + axis,
-                        grid->origin[axis]);
-        if (!(grid->spacing[axis] > 0) || isinf(grid->spacing[axis]))
-            return FAIL(GPUSPK_ERROR_ARGUMENT, "the spacing in %c is %g, not a positive number",
-                        'x' + axis, grid->spacing[axis]);
-        if (sides[axis] < 0 || sides[axis] > GPUSPK_LONGEST_SIDE)
-            return FAIL(sides[axis] < 0 ? GPUSPK_ERROR_SHAPE : GPUSPK_ERROR_LIMIT,
-                        "the grid has %" PRId64 " cells in %c, outside 0 to %d", sides[axis],
-                        'x' + axis, GPUSPK_LONGEST_SIDE);
     }
-    const int64_t strides[4] = {1, sides[0], sides[0] * sides[1], sides[0] * sides[1] * sides[2]};
-    if (max64(strides[2], strides[3]) > INT32_MAX)
-        return FAIL(GPUSPK_ERROR_LIMIT, "the grid has %" PRId64 " cells, not fewer than 2^31",
-                    strides[3]);
-    if (step->ndim == 3 && strides[2] > GPUSPK_LARGEST_PLANE)
-        return FAIL(GPUSPK_ERROR_LIMIT, "a plane of x and y has %" PRId64 " cells, more than 2^25",
-                    strides[2]);
-    step->set.cells = strides[3];
+    const int64_t strides[3] = {1, sides[0], sides[0] * sides[1]};
+    step->set.cells = strides[2] * sides[2];
     for (int i = 0; i < 9; i++) {
         step->set.by_axis[i / 3].sides[i % 3] = (int32_t)sides[axis_of(i / 3, i % 3)];
         step->set.by_axis[i / 3].strides[i % 3] = (int32_t)strides[axis_of(i / 3, i % 3)];
     }
-    return GPUSPK_OK;
 }
 
 /* Checks the tensors of end points, and sets *values to the shape that has one value per ray. */
@@ -178,11 +160,16 @@ static gpuspk_status store_rays(gpuspk_geometry *geometry, step_pack_rays *step)
     return ctx->memory->synchronize(ctx);
 }
 
-static void dispose(void *object) {
-    gpuspk_geometry *geometry = object;
-    for (int i = 0; i < geometry->buffer_count; i++)
-        gpuspk_drop(geometry->buffers[i]);
-    free(geometry);
+static gpuspk_status create_bent(gpuspk_context *ctx, const gpuspk_grid *grid,
+                                 const gpuspk_rays *rays, const gpuspk_geometry_options *options,
+                                 gpuspk_geometry **geometry) {
+    gpuspk_host_rays on_host;
+    gpuspk_geometry *fresh;
+    TRY(gpuspk_host_rays_read(ctx, rays, &on_host));
+    const gpuspk_tracing how = {grid, &on_host, options->slowness, options->dtype, 0, 1};
+    TRY(gpuspk_trace_bent(ctx, &how, &fresh));
+    *geometry = gpuspk_keep(fresh);
+    return GPUSPK_OK;
 }
 
 static gpuspk_status create(gpuspk_context *ctx, const gpuspk_grid *grid, const gpuspk_rays *rays,
@@ -198,16 +185,17 @@ static gpuspk_status create(gpuspk_context *ctx, const gpuspk_grid *grid, const 
     IMPORT(given, rays);
     IMPORT(chosen, options);
     TRY(check_options(&chosen));
+    TRY(gpuspk_check_grid(&cells));
+    if (chosen.model == GPUSPK_RAY_BENT)
+        return create_bent(ctx, &cells, &given, &chosen, geometry);
     step_key_rays step = {
         .scale = chosen.scale,
         .set = {.dtype = chosen.dtype, .exact = chosen.model == GPUSPK_RAY_EXACT}};
-    TRY(take_grid(&cells, &step));
+    take_grid(&cells, &step);
     TRY(take_rays(ctx, &given, &step));
     TRY(sort_rays(ctx, given.segments != NULL, &step));
     gpuspk_geometry *fresh;
-    TRY(gpuspk_object_new(ctx, sizeof *fresh, dispose, &fresh));
-    for (int axis = step.ndim - 1; axis >= 0; axis--)
-        fresh->volume.shape[fresh->volume.ndim++] = cells.shape[axis];
+    TRY(gpuspk_geometry_new(ctx, &cells, &fresh));
     TRY(store_rays(fresh, &step));
     *geometry = gpuspk_keep(fresh);
     return GPUSPK_OK;
