@@ -1,4 +1,4 @@
-/* From travel times along straight rays to an image of slowness, as one job.
+/* From travel times along straight or bent rays to an image of slowness, as one job.
  *
  *     gpuspk_grid grid = GPUSPK_GRID_UNKNOWN;
  *     gpuspk_image image = GPUSPK_IMAGE_INIT;
@@ -39,15 +39,22 @@ typedef enum gpuspk_medium {
     GPUSPK_MEDIUM_ANISOTROPIC = 2 /* no delay of all shots is estimated */
 } gpuspk_medium;
 
+/* What the data are sums of. */
+typedef enum gpuspk_quantity {
+    GPUSPK_QUANTITY_SLOWNESS = 0,
+    /* Or anything else that adds up along straight rays. Data and cells may have either sign. */
+    GPUSPK_QUANTITY_ATTENUATION = 1
+} gpuspk_quantity;
+
 typedef struct gpuspk_inversion_options {
     size_t size;
     gpuspk_method method; /* GPUSPK_METHOD_LSQR or GPUSPK_METHOD_TV */
     gpuspk_variation variation;
-    gpuspk_ray_model model;
+    gpuspk_ray_model model;      /* GPUSPK_RAY_AUTO is exact if lambda is given */
     gpuspk_dtype dtype;          /* GPUSPK_DTYPE_AUTO: f32 if the times are, and otherwise f64 */
     double scale;                /* as in gpuspk_geometry_options */
     double lambda;               /* negative: choose it */
-    double lower, upper;         /* for TV: bounds on the slowness */
+    double lower, upper;         /* for TV or bent rays: bounds on the slowness */
     double reference_slowness;   /* the times are differences from this uniform medium; 0: none */
     const gpuspk_tensor *errors; /* the picks' standard errors, one for each or for all; or NULL */
     double tolerance;            /* of the last solution, as in gpuspk_solver_options */
@@ -59,13 +66,18 @@ typedef struct gpuspk_inversion_options {
     gpuspk_sum_fn sum; /* needed if ranks is above 1 */
     void *sum_user;
     int64_t medium; /* a gpuspk_medium */
+    /* The weight of the steps along the last axis, beside 1 for the others. 0: 1, or less below a
+     * surface. Straight rays take one only with LSQR. */
+    double vertical_weight;
+    int64_t depth_down; /* nonzero: the ground below a surface has the larger last coordinates */
+    int64_t quantity;   /* a gpuspk_quantity */
 } gpuspk_inversion_options;
 
 #define GPUSPK_INVERSION_OPTIONS_INIT                                                              \
     {                                                                                              \
         sizeof(gpuspk_inversion_options), GPUSPK_METHOD_LSQR, GPUSPK_VARIATION_ISOTROPIC,          \
-            GPUSPK_RAY_EXACT, GPUSPK_DTYPE_AUTO, 0.0, -1.0, -DBL_MAX, DBL_MAX, 0.0, NULL, 1e-6,    \
-            -1, NULL, NULL, 0, 1, NULL, NULL, GPUSPK_MEDIUM_AUTO                                   \
+            GPUSPK_RAY_AUTO, GPUSPK_DTYPE_AUTO, 0.0, -1.0, -DBL_MAX, DBL_MAX, 0.0, NULL, 1e-6, -1, \
+            NULL, NULL, 0, 1, NULL, NULL, GPUSPK_MEDIUM_AUTO, 0.0, 0, GPUSPK_QUANTITY_SLOWNESS     \
     }
 void gpuspk_inversion_options_init(gpuspk_inversion_options *options, size_t size);
 
@@ -114,13 +126,18 @@ typedef struct gpuspk_inversion_report {
     double rms_before, rms;   /* the misfit of the used picks, at that constant and in the end */
     double chi_square;        /* the mean square of the residuals over the errors; 0 without them */
     double objective;         /* the method's, as in solver.h */
-    double anisotropy; /* the range of the slowness over the rays' directions, as a share; or 0 */
+    double anisotropy;  /* the range of the slowness over the rays' directions, as a share; or 0 */
+    int64_t model;      /* the gpuspk_ray_model of the image */
+    int64_t on_surface; /* 1 if the sensors lie on a surface, above which the slowness is NaN */
+    /* With GPUSPK_RAY_AUTO: by how many times the picks' errors bending changes the times through
+     * the straight-ray image. 0 if that was not measured. */
+    double bending;
 } gpuspk_inversion_report;
 
 #define GPUSPK_INVERSION_REPORT_INIT                                                               \
     {                                                                                              \
         sizeof(gpuspk_inversion_report), GPUSPK_LAMBDA_GIVEN, GPUSPK_STOP_NONE, 0, 0.0, 0, 0, 0,   \
-            0, 0, 0, 0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0                                               \
+            0, 0, 0, 0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, GPUSPK_RAY_EXACT, 0, 0.0                     \
     }
 void gpuspk_inversion_report_init(gpuspk_inversion_report *report, size_t size);
 
@@ -133,9 +150,9 @@ gpuspk_status gpuspk_grid_fit(const gpuspk_rays *rays, gpuspk_grid *grid);
  * around the distinct picks that are not missing, and written back. `report` may be NULL. Waits.
  *
  * GPUSPK_ERROR_NO_SOLUTION means that the picks have no such image, and the message says why: the
- * sensors lie along a surface, the fit stays ten times above the errors, over a quarter of the
- * picks are wrong, delays and anisotropy explain them equally well, or a given lambda leaves a
- * slowness that is not positive. */
+ * sensors lie along a surface but the rays are straight, the fit stays ten times above the errors,
+ * over a quarter of the picks are wrong, delays and anisotropy explain them equally well, or a
+ * given lambda leaves a slowness that is not positive. */
 gpuspk_status gpuspk_invert(const gpuspk_rays *rays, const gpuspk_tensor *times,
                             const gpuspk_inversion_options *options, gpuspk_grid *grid,
                             gpuspk_image *image, gpuspk_inversion_report *report);

@@ -25,7 +25,7 @@ from ._network import Layer, Network
 from ._solver import Solver, SolveReport, solve
 from ._sparse import Sparse
 from ._spikes import Spikes, match
-from ._tomography import Geometry, Grid, Image, reconstruct
+from ._tomography import Geometry, Grid, Image, first_arrivals, reconstruct
 from ._triangle import Triangle
 
 __all__ = [
@@ -46,6 +46,7 @@ __all__ = [
     "__version__",
     "configure",
     "evaluate",
+    "first_arrivals",
     "info",
     "match",
     "matmul",

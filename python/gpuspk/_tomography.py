@@ -1,4 +1,4 @@
-"""Straight rays through a grid, and images from their travel times."""
+"""Straight and bent rays through a grid, and images from their travel times."""
 
 import math
 from collections.abc import Sequence
@@ -79,6 +79,28 @@ def _grid_from(fields: Sequence[Sequence[Any]]) -> Grid:
     return Grid(*map(tuple, fields))
 
 
+def first_arrivals(slowness: Array, sources: Array, grid: Grid) -> Array:
+    """Solve the eikonal equation: give the time from each source to the centre of every cell.
+
+    Args:
+        slowness: A volume, [y][x] or [z][y][x]. NaN is air, which gets an infinite time.
+        sources: A row `x y [z]` for each source, anywhere in the grid.
+        grid: The cells.
+
+    Returns:
+        A volume for each source.
+
+    >>> grid = gpuspk.Grid((0, 0), (1, 1), (4, 1))
+    >>> gpuspk.first_arrivals(np.full((1, 4), 2.0), [[0.5, 0.5]], grid).round(3)
+    array([[[0., 2., 4., 6.]]])
+    """
+    arrays = as_array(slowness), as_array(sources)
+    refuse_gradients(*arrays)
+    with Call(arrays) as call:
+        volume, points = (call.tensor(x) for x in arrays)
+        return call.results(_core.first_arrivals(volume, points, _grid_options(grid, None)))["times"]
+
+
 class Geometry(Operator):
     """Rays through a grid, as a matrix of rays x cells that is never stored.
 
@@ -92,6 +114,9 @@ class Geometry(Operator):
         origin, spacing, shape: The parts of a fitted grid that you want to set.
         mask: 0 for each ray to leave out.
         model: "exact" weighs a cell by the ray's length in it, and "bresenham" weighs all alike.
+            "bent" follows the first arrivals through `slowness`, and is the default beside one.
+        slowness: The volume that bends the rays. Their paths then stay fixed, so the operator
+            gives this volume's times, and is their derivative.
         scale: Bresenham's weight. The default is the ray's length over its cells.
         dtype: float32 or float64, in which it computes.
         device: Such as "cpu" or "cuda:1". The default is the GPU that the rays are on, if any.
@@ -116,12 +141,19 @@ class Geometry(Operator):
         spacing: float | Sequence[float] | None = None,
         shape: int | Sequence[int] | None = None,
         mask: Array | None = None,
-        model: str = "exact",
+        model: str | None = None,
+        slowness: Array | None = None,
         scale: float | None = None,
         dtype: Any = np.float64,
         device: object = None,
     ) -> None:
         arrays = _ray_arrays(rays, mask)
+        model = model or ("exact" if slowness is None else "bent")
+        if slowness is not None:
+            arrays["slowness"] = as_array(slowness)
+            refuse_gradients(arrays["slowness"])
+            if grid is None and shape is None:
+                shape = tuple(arrays["slowness"].shape)[::-1]
         known = _grid_options(
             grid, _dimensions(arrays), origin=origin, spacing=spacing, shape=shape
         )
@@ -163,6 +195,12 @@ class Geometry(Operator):
             return self._map(x, self._transposed)
         return self.matmul(x)
 
+    def paths(self) -> list[NDArray]:
+        """Give each bent ray as rows of `x y [z]`, from its start to its end."""
+        with Call(context=self._context) as call:
+            fields = call.results(self._geometry.paths())
+        return np.split(to_host(fields["points"]), to_host(fields["offsets"])[1:])[:-1]
+
     def to_sparse(self) -> Sparse:
         """Give the weights as a stored matrix."""
         with Call(context=self._context) as call:
@@ -182,7 +220,7 @@ class Image:
     """The result of `reconstruct`. Its arrays are of the same kind as the times."""
 
     slowness: Array
-    """A volume, [y][x] or [z][y][x]."""
+    """A volume, [y][x] or [z][y][x]. It is NaN above the sensors of a surface."""
     grid: Grid
     coverage: Array
     """The length of ray in each cell."""
@@ -200,6 +238,8 @@ class Image:
     """The mean square of the residuals over the errors, or 0 without errors."""
     iterations: int
     converged: bool
+    model: str
+    """That of the rays: "exact", "bresenham" or "bent"."""
     length_unit: str = ""
     velocity_unit: str = ""
     """These two are known only from a file that states them."""
@@ -271,14 +311,17 @@ def reconstruct(
     lower: float | None = None,
     upper: float | None = None,
     reference_velocity: float | None = None,
-    model: str = "exact",
+    model: str = "auto",
     scale: float | None = None,
+    vertical_weight: float | None = None,
+    depth_down: bool = False,
+    quantity: str = "slowness",
     tolerance: float | None = None,
     iterations: int | None = None,
     dtype: Any = None,
     progress: Progress = None,
 ) -> Image:
-    """Fit an image of slowness to travel times along straight rays, as `gpuspk reconstruct` does.
+    """Fit an image of slowness to travel times, as `gpuspk reconstruct` does.
 
     Unless `lambda_` is given, it also merges repeated picks, sets wrong ones aside, and estimates
     the delays of shots and receivers. A time that is NaN, or a marker such as -1, is missing.
@@ -287,11 +330,16 @@ def reconstruct(
         rays: As for a `Geometry`. Or the path of a file of picks, which holds the times too.
         times: One for each ray.
         errors: The picks' standard errors: one for each, or one for all.
-        mask, grid, origin, spacing, shape, model, scale: As for a `Geometry`.
+        mask, grid, origin, spacing, shape, scale: As for a `Geometry`.
+        model: As for a `Geometry`. "auto" bends the rays below a surface, and wherever else that
+            changes the times by more than their errors. Beside `lambda_` it is "exact".
+        vertical_weight: The weight of smoothing along the last axis, beside 1 for the others.
+        depth_down: The last coordinate of sensors on a surface is depth, and not elevation.
+        quantity: "attenuation" for plain line integrals, whose image is then in `slowness`.
         method: "lsqr" for a smooth image, or "tv" for sharp edges.
         lambda_: The weight of smoothness or variation. By default it is chosen from the picks.
         variation: "isotropic" or "anisotropic", for "tv".
-        lower, upper: Bounds on the slowness, for "tv".
+        lower, upper: Bounds on the slowness, for "tv" or bent rays.
         reference_velocity: The times are differences from a uniform medium of this velocity.
         tolerance: That of the last solution, 1e-6 by default.
         iterations: Stop the last solution there. By default it must converge.
@@ -326,6 +374,9 @@ def reconstruct(
         "reference_slowness": _reciprocal(reference_velocity),
         "model": model,
         "scale": scale,
+        "vertical_weight": vertical_weight,
+        "depth_down": int(depth_down),
+        "quantity": quantity,
         "tolerance": tolerance,
         "iterations": iterations,
         "dtype": real_code(dtype),

@@ -5,7 +5,7 @@ using Geometry = Handle<gpuspk_geometry, gpuspk_geometry_destroy>;
 using Operator = Handle<gpuspk_operator, gpuspk_operator_destroy>;
 using Survey = Handle<gpuspk_survey, gpuspk_survey_destroy>;
 
-static const std::vector<const char *> MODELS = {"exact", "bresenham"};
+static const std::vector<const char *> MODELS = {"exact", "bresenham", "bent", "auto"};
 
 static gpuspk_rays rays_of(const Options &given) {
     gpuspk_rays rays = GPUSPK_RAYS_INIT;
@@ -60,10 +60,41 @@ static Geometry create(Context &context, const nb::dict &options) {
     given.choose("model", chosen.model, MODELS);
     given.take("dtype", chosen.dtype);
     given.take("scale", chosen.scale);
+    given.take("slowness", chosen.slowness);
     Geometry geometry(context);
     context.run(
         [&] { return gpuspk_geometry_create(context.ptr, &grid, &rays, &chosen, &geometry.ptr); });
     return geometry;
+}
+
+static nb::dict paths(const Geometry &geometry) {
+    Tensor offsets(geometry.context), points(geometry.context);
+    geometry.context.run(
+        [&] { return gpuspk_geometry_paths(geometry.ptr, &offsets.ptr, &points.ptr); });
+    nb::dict fields;
+    fields["offsets"] = std::move(offsets);
+    fields["points"] = std::move(points);
+    return fields;
+}
+
+static nb::dict first_arrivals(const Tensor &slowness, const Tensor &sources,
+                               const nb::dict &options) {
+    const gpuspk_grid grid = grid_of(Options(options));
+    const gpuspk_tensor_report volume = describe(slowness.ptr);
+    const int64_t shape[] = {describe(sources.ptr).shape[0], volume.shape[0], volume.shape[1],
+                             volume.shape[2]};
+    Tensor times(slowness.context);
+    slowness.context.run([&] {
+        const gpuspk_status status = gpuspk_tensor_create(
+            slowness.context.ptr, volume.dtype == GPUSPK_F32 ? GPUSPK_F32 : GPUSPK_F64,
+            volume.ndim == 2 ? 3 : 4, shape, &times.ptr);
+        return status == GPUSPK_OK
+                   ? gpuspk_first_arrivals(&grid, slowness.ptr, sources.ptr, times.ptr)
+                   : status;
+    });
+    nb::dict fields;
+    fields["times"] = std::move(times);
+    return fields;
 }
 
 static Sparse to_sparse(const Geometry &geometry) {
@@ -123,6 +154,9 @@ static gpuspk_inversion_options inversion_options(const Options &given, Watch &w
     given.take("errors", chosen.errors);
     given.take("tolerance", chosen.tolerance);
     given.take("iterations", chosen.iterations);
+    given.take("vertical_weight", chosen.vertical_weight);
+    given.take("depth_down", chosen.depth_down);
+    given.choose("quantity", chosen.quantity, {"slowness", "attenuation"});
     chosen.progress = Watch::progress;
     chosen.progress_user = &watch;
     return chosen;
@@ -151,6 +185,7 @@ static nb::dict fields_of(Context &context, const gpuspk_grid &grid, const gpusp
     fields["lambda_"] = report.lambda;
     fields["iterations"] = report.iterations;
     fields["converged"] = report.stop == GPUSPK_STOP_CONVERGED;
+    fields["model"] = MODELS.at(static_cast<size_t>(report.model));
     fields["rms"] = report.rms;
     fields["chi_square"] = report.chi_square;
     return fields;
@@ -207,10 +242,12 @@ static nb::dict invert_file(Context &context, const nb::dict &options) {
 void bind_tomography(nb::module_ &module) {
     nb::class_<Geometry>(module, "Geometry")
         .def_static("create", create)
+        .def("paths", paths)
         .def("to_sparse", to_sparse)
         .def("to_operator", to_operator);
     nb::class_<Operator>(module, "Operator").def("apply", apply);
     module.def("fit_grid", fit_grid);
+    module.def("first_arrivals", first_arrivals);
     module.def("invert", invert);
     module.def("invert_file", invert_file);
 }

@@ -108,3 +108,32 @@ def test_a_plot_has_the_grid_and_the_velocity():
 def test_mistakes_are_named(rays, times, options, error, words):
     with pytest.raises(error, match=words):
         reconstruct(rays, times, **options)
+
+
+def test_first_arrivals_and_bent_rays_agree_with_a_gradient(kind):
+    grid = Grid((0, -20), (0.5, 0.5), (80, 40))
+    x, y = np.meshgrid(*grid.centres())
+    slowness = kind.make((1 / (500 - 30 * y)).astype(np.float32))
+    exact = np.arccosh(1 + 900 * ((x - 2) ** 2 + (y + 3) ** 2) / (1180 * (500 - 30 * y))) / 30
+    kind.check(gpuspk.first_arrivals(slowness, [[2, -3]], grid)[0, 20:], exact[20:], rtol=2e-3)
+    rays = [[2, -3, x[30, 70], y[30, 70]], [1, -1, 2, -1]]
+    G = Geometry(rays, grid, slowness=slowness, mask=[1, 0], dtype="float32")
+    kind.check(G.project(slowness), [exact[30, 70], 0], rtol=1e-3)
+    path, masked = G.paths()
+    assert_allclose(path[[0, -1]].ravel(), rays[0], atol=1e-4)
+    assert path[:, 1].min() < -8 and len(masked) == 0
+
+
+def test_a_refraction_line_bends_by_itself(rng):
+    rays = np.array([[s, 0, r, 0] for s in range(-1, 48, 8) for r in range(0, 48, 2)], float)
+    times = np.arcsinh(0.03 * abs(rays[:, 2] - rays[:, 0])) / 15 + rng.normal(0, 1e-4, len(rays))
+    image = reconstruct(rays, times, depth_down=True)
+    truth = 500 + 30 * np.meshgrid(*image.grid.centres())[1]
+    assert image.model == "bent"
+    assert_allclose(image.velocity[image.coverage > 0], truth[image.coverage > 0], rtol=0.05)
+
+
+def test_attenuation_keeps_its_sign():
+    truth = LAYERED - 1.2
+    image = reconstruct(RAYS, Geometry(RAYS, GRID).project(truth), grid=GRID, quantity="attenuation")
+    assert_allclose(image.slowness, truth, atol=0.03)

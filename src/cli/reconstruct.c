@@ -2,6 +2,7 @@
 #include "cli/tomography/survey.h"
 
 #include <math.h>
+#include <string.h>
 
 typedef struct {
     survey_arguments survey;
@@ -13,17 +14,21 @@ enum { ITERATIONS_WITHOUT_TOLERANCE = 5000 };
 
 static void parse_arguments(cli *c, arguments *a) {
     gpuspk_inversion_options *fit = &a->fit;
-    const char *method = "lsqr", *medium = "auto";
+    const char *method = "lsqr", *medium = "auto", *quantity = "slowness";
     double lambda = NAN, reference_velocity = INFINITY;
-    bool anisotropic = false, depth_down = false;
+    bool anisotropic = false, depth_down = false, draw_rays = false;
     const cli_option options[] = {
         SURVEY_OPTIONS(a->survey),
         {"method", "NAME", "lsqr (smooth; the default) or tv (sharp edges)", .text = &method},
         {"lambda", "L", "the weight of smoothness or variation (default: chosen)",
          .number = &lambda},
         {"anisotropic", NULL, "tv: sum each axis's differences apart", .flag = &anisotropic},
-        {"min", "S", "tv: the least slowness", .number = &fit->lower},
-        {"max", "S", "tv: the greatest slowness", .number = &fit->upper},
+        {"min", "S", "tv or bent: the least slowness", .number = &fit->lower},
+        {"max", "S", "tv or bent: the greatest slowness", .number = &fit->upper},
+        {"vertical-weight", "W", "the weight of smoothing along the last axis, beside 1",
+         .number = &fit->vertical_weight},
+        {"quantity", "NAME", "slowness (default), or attenuation for plain line integrals",
+         .text = &quantity},
         {"errors", "FILE|NUMBER", "the picks' standard errors, such as 0.8, 0.1ms or 2%",
          .text = &a->survey.options.errors},
         {"reference-velocity", "V", "TIMES are differences from a medium of this velocity",
@@ -34,20 +39,22 @@ static void parse_arguments(cli *c, arguments *a) {
          .count = &fit->iterations},
         {"residuals", "FILE", "save the picks less the fitted times", .text = &a->to.residuals},
         {"png", "FILE", "draw the velocity", .text = &a->to.png},
-        {"depth-down", NULL, "draw the last axis downwards", .flag = &depth_down},
-        {"output", "FILE", "save the slowness, or as .csv a line for each cell",
+        {"draw-rays", NULL, "show the rays in that picture", .flag = &draw_rays},
+        {"fit-png", "FILE", "plot the picks against the fit", .text = &a->to.fit_png},
+        {"depth-down", NULL, "the last axis is depth, and not elevation", .flag = &depth_down},
+        {"output", "FILE", "save the slowness, or as .csv or .vtk each cell's velocity",
          .text = &a->to.output},
         {0}};
-    cli_parse(c,
-              &(cli_syntax){"TIMES", 1, 1,
-                            "Fits slowness to travel times along straight rays. A table with the "
-                            "columns\nsx sy [sz] rx ry [rz] time [error] needs no other option.",
-                            "gpuspk reconstruct picks.csv --png velocity.png -o slowness.npy",
-                            options, true});
+    cli_parse(c, &(cli_syntax){
+                     "TIMES", 1, 1,
+                     "Fits slowness to travel times along straight or bent rays. A table with the "
+                     "columns\nsx sy [sz] rx ry [rz] time [error] needs no other option.",
+                     "gpuspk reconstruct picks.csv --png velocity.png -o slowness.npy", options,
+                     true});
     if (cli_choice(c, "--method", method, (const char *[]){"lsqr", "tv", NULL}))
         fit->method = GPUSPK_METHOD_TV;
-    else if (anisotropic || fit->lower > -DBL_MAX || fit->upper < DBL_MAX)
-        cli_misuse(c, "--anisotropic, --min and --max need --method tv; see also --medium");
+    else if (anisotropic)
+        cli_misuse(c, "--anisotropic needs --method tv; see also --medium");
     if (lambda < 0 || fit->tolerance < 0 || reference_velocity <= 0 || fit->lower > fit->upper)
         cli_misuse(c, "--lambda and --tol are from 0 up, --reference-velocity is positive, and "
                       "--min is at most --max");
@@ -58,11 +65,21 @@ static void parse_arguments(cli *c, arguments *a) {
     fit->variation = anisotropic ? GPUSPK_VARIATION_ANISOTROPIC : GPUSPK_VARIATION_ISOTROPIC;
     fit->lambda = isnan(lambda) ? fit->lambda : lambda;
     fit->reference_slowness = 1 / reference_velocity;
-    a->to.depth_down = depth_down;
-    cli_check_output(c, a->to.output);
+    fit->quantity =
+        cli_choice(c, "--quantity", quantity, (const char *[]){"slowness", "attenuation", NULL});
+    fit->depth_down = a->to.depth_down = depth_down;
+    a->to.draw_rays = draw_rays;
+    if (draw_rays && !a->to.png)
+        cli_misuse(c, "--draw-rays needs --png");
+    const char *ending = a->to.output ? strrchr(a->to.output, '.') : NULL;
+    if (ending && strcmp(ending, ".vtk") == 0)
+        cli_check_files(c, &a->to.output, 1, 1);
+    else
+        cli_check_output(c, a->to.output);
     if (a->to.residuals)
         cli_check_output(c, a->to.residuals);
     cli_check_files(c, &a->to.png, 1, 1);
+    cli_check_files(c, &a->to.fit_png, 1, 1);
 }
 
 static gpuspk_status sum_over_team(void *c, gpuspk_dtype dtype, void *values, int64_t count) {

@@ -3,6 +3,9 @@
 outcome try_rays(const gpuspk_tensor *segments, const double *times,
                  const gpuspk_inversion_options *options) {
     const gpuspk_rays rays = {sizeof rays, .segments = segments};
+    gpuspk_inversion_options straight = GPUSPK_INVERSION_OPTIONS_INIT;
+    straight.model = GPUSPK_RAY_EXACT;
+    options = options ? options : &straight;
     gpuspk_image image = GPUSPK_IMAGE_INIT;
     outcome o = {.grid = GPUSPK_GRID_UNKNOWN, .report = GPUSPK_INVERSION_REPORT_INIT};
     o.status = gpuspk_invert(&rays, tensor_of(GPUSPK_F64, 1, info_of(segments).shape, times),

@@ -12,6 +12,7 @@ typedef struct {
     long double *slowness, *coverage, *uses, *residuals, *delays[2], *anisotropy;
 } outcome;
 
+/* Without options the rays are straight, as those of crosshole_of() are. */
 outcome try_rays(const gpuspk_tensor *segments, const double *times,
                  const gpuspk_inversion_options *options);
 outcome try_survey(const crosshole *s, const gpuspk_inversion_options *options);

@@ -218,7 +218,7 @@ static void place_sensor(int layout, int i, double point[3]) {
 }
 
 /* Times on a surface are those of a velocity that grows with depth. */
-START_TEST(only_sensors_along_a_surface_are_refused) {
+START_TEST(straight_rays_refuse_only_sensors_along_a_surface) {
     double rays[300][6], times[300];
     int count = 0;
     for (int from = 0; from < 25; from++)
@@ -314,7 +314,7 @@ void add_inversion_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_shot_with_stretched_times_is_set_aside, 0, 2);
     tcase_add_test(tests, no_velocity_is_zero_or_negative);
     tcase_add_test(tests, stated_errors_set_lambda_or_fail_the_fit);
-    tcase_add_loop_test(tests, only_sensors_along_a_surface_are_refused, 0, LAYOUTS);
+    tcase_add_loop_test(tests, straight_rays_refuse_only_sensors_along_a_surface, 0, LAYOUTS);
     tcase_add_loop_test(tests, progress_rises_to_its_end_and_can_cancel, 0, 2);
     tcase_add_test(tests, a_grid_is_completed_around_the_rays_in_use);
 }

@@ -32,14 +32,15 @@ typedef struct gpuspk_survey_options {
     const char *rays, *emitters, *receivers;
     const char *mask;   /* a file with 0 for each ray to leave out */
     const char *errors; /* a file, or a number such as 0.8, 0.1ms or 2%; replaces the picks' own */
-    /* The file of slowness that gpuspk_survey_project() is to read. NAME.json beside NAME.npy
-     * serves as `grid`, unless that, an origin or a spacing is given. */
+    /* The file of slowness that gpuspk_survey_project() is to read, or that bends the rays of its
+     * transpose. NAME.json beside NAME.npy serves as `grid`, unless that, an origin or a spacing is
+     * given. */
     const char *volume;
     /* The NAME.json of an earlier image. It gives the grid and the model, and the rays are
      * converted to its unit of length. */
     const char *grid;
     const gpuspk_grid *known_grid; /* without such a file: what is not to be fitted */
-    int32_t model;                 /* a gpuspk_ray_model; negative: that of `grid`, or else exact */
+    int32_t model;                 /* a gpuspk_ray_model; negative: that of `grid`, or else auto */
     gpuspk_dtype dtype;     /* of the results; auto: f32 if the input is, and otherwise f64 */
     double scale;           /* as in gpuspk_geometry_options */
     gpuspk_warning_fn note; /* is told what the files were taken to mean, if that is news */
@@ -76,7 +77,8 @@ void gpuspk_survey_report_init(gpuspk_survey_report *report, size_t size);
 typedef struct gpuspk_survey_outputs {
     size_t size;
     /* The slowness, in a format of matrix.h. NAME.npy gets its description as NAME.json. A .csv
-     * file has each cell's coordinates, velocity and coverage instead. */
+     * file has each cell's coordinates, velocity and coverage instead, and a .vtk file has those
+     * for ParaView. */
     const char *output;
     /* An array with NaN for the picks that were left out, or a table with a line for every pick. */
     const char *residuals;
@@ -84,10 +86,12 @@ typedef struct gpuspk_survey_outputs {
     const gpuspk_tensor *truth; /* a slowness on the same grid, to be drawn beside it */
     const char *remarks;        /* a JSON object, whose members are added to NAME.json */
     int64_t depth_down;         /* nonzero: the picture's last axis grows downwards */
+    int64_t draw_rays;          /* nonzero: the picture shows up to a thousand rays */
+    const char *fit_png;        /* a plot of the picks against the fit */
 } gpuspk_survey_outputs;
 
 #define GPUSPK_SURVEY_OUTPUTS_INIT                                                                 \
-    { sizeof(gpuspk_survey_outputs), NULL, NULL, NULL, NULL, NULL, 0 }
+    { sizeof(gpuspk_survey_outputs), NULL, NULL, NULL, NULL, NULL, 0, 0, NULL }
 void gpuspk_survey_outputs_init(gpuspk_survey_outputs *outputs, size_t size);
 
 /* Reads a time for each ray from `picks`, and the other files that the options name. `picks` is

@@ -67,7 +67,20 @@ static void tell_delays(cli *c, const gpuspk_survey_report *s, const char *role,
     }
 }
 
+static void tell_model(cli *c, const gpuspk_inversion_report *report) {
+    if (report->on_surface)
+        cli_say(c,
+                "the sensors lie on a surface, so the rays are bent; the last coordinate is taken "
+                "as %s",
+                json_string_value(json_object_get(c->report, "last_axis")));
+    else if (report->bending > 1)
+        cli_say(c, "bending changes the times by %.3g times the picks' errors, %s", report->bending,
+                report->model == GPUSPK_RAY_BENT ? "so the rays are bent"
+                                                 : "but straight rays fit better, and are kept");
+}
+
 void tell_findings(cli *c, const gpuspk_survey_report *s, const gpuspk_inversion_report *report) {
+    tell_model(c, report);
     tell_picks(c, s, GPUSPK_PICK_MISSING, report->missing, "are missing, and are left out");
     tell_picks(c, s, GPUSPK_PICK_OUTSIDE, report->outside,
                "have a ray with no length in the grid, and are left out");
@@ -85,8 +98,11 @@ void tell_findings(cli *c, const gpuspk_survey_report *s, const gpuspk_inversion
             json_string_value(json_object_get(c->report, "method")), report->lambda,
             json_string_value(json_object_get(c->report, "lambda_from")),
             gpuspk_stop_name(report->stop), report->iterations);
-    cli_say(c, "rms misfit of %" PRId64 " picks: %s at a constant velocity of %.5g%s%s, and now %s",
-            report->picks, time_in_words(c, s, report->rms_before), 1 / report->constant_slowness,
+    const bool plain = json_object_get(c->report, "quantity") != NULL;
+    cli_say(c, "rms misfit of %" PRId64 " picks: %s at a constant %s of %.5g%s%s, and now %s",
+            report->picks, time_in_words(c, s, report->rms_before),
+            plain ? "attenuation" : "velocity",
+            plain ? report->constant_slowness : 1 / report->constant_slowness,
             *s->velocity_unit ? " " : "", s->velocity_unit, time_in_words(c, s, report->rms));
     if (s->errors)
         cli_say(c, "chi-square %.3g", report->chi_square);

@@ -31,8 +31,8 @@ gpuspk_survey *load_survey(cli *c, const survey_arguments *given, const char *pi
     if (options.grid && (given->origin || given->spacing || given->shape))
         cli_misuse(c, "--grid takes the place of --origin, --spacing and --shape");
     if (given->model)
-        options.model =
-            cli_choice(c, "--model", given->model, (const char *[]){"exact", "bresenham", NULL});
+        options.model = cli_choice(c, "--model", given->model,
+                                   (const char *[]){"exact", "bresenham", "bent", NULL});
     gpuspk_grid grid = GPUSPK_GRID_UNKNOWN;
     double cells[3];
     const int origins = parse_list(given->origin, grid.origin),

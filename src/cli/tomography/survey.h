@@ -22,7 +22,7 @@ typedef struct {
         {"shape", "NX,NY,NZ", "the number of cells (default: fitted)", .text = &(given).shape},    \
         {"grid", "FILE", "the grid of an earlier reconstruction's .json",                          \
          .text = &(given).options.grid},                                                           \
-        {"model", "NAME", "exact (default) or bresenham", .text = &(given).model}, {               \
+        {"model", "NAME", "exact, bresenham or bent", .text = &(given).model}, {                   \
         "scale", "S", "bresenham: the weight of every cell of a ray",                              \
             .number = &(given).options.scale                                                       \
     }

@@ -31,6 +31,18 @@ void fill_box(canvas *on, int left, int top, int width, int height, colour with)
             on->pixels[y * on->width + x] = with;
 }
 
+void draw_line(canvas *on, int x0, int y0, int x1, int y1, colour with) {
+    const int steps = (int)max64(max64(abs(x1 - x0), abs(y1 - y0)), 1);
+    for (int i = 0; i <= steps; i++)
+        fill_box(on, x0 + (int)lround((double)(x1 - x0) * i / steps),
+                 y0 + (int)lround((double)(y1 - y0) * i / steps), 1, 1, with);
+}
+
+double tick_step(double extent, double most) {
+    const double least = extent / fmax(most, 1), decade = pow(10, floor(log10(least)));
+    return decade * (least <= decade ? 1 : least <= 2 * decade ? 2 : least <= 5 * decade ? 5 : 10);
+}
+
 void draw_text(canvas *on, int x, int top, double anchor, const char *format, ...) {
     char text[80];
     va_list list;

@@ -23,6 +23,11 @@ canvas white_canvas(scope *sc, int width, int height);
 /* What lies outside the canvas is left out. */
 void fill_box(canvas *on, int left, int top, int width, int height, colour with);
 
+void draw_line(canvas *on, int x0, int y0, int x1, int y1, colour with);
+
+/* A round step that cuts an extent into at most `most` parts. */
+double tick_step(double extent, double most);
+
 /* Capitals, digits and ".-+=/". `anchor` is the share of the text that lies left of x. */
 void draw_text(canvas *on, int x, int top, double anchor, const char *format, ...) GPUSPK_PRINTF(5);
 

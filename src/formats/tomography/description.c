@@ -11,7 +11,7 @@
 /* How many picks are listed for each reason to set them aside. */
 enum { MOST_LISTED = 1000 };
 
-static const char *const model_names[] = {"exact", "bresenham"};
+static const char *const model_names[] = {"exact", "bresenham", "bent"};
 
 const char *description_of(scope *sc, const char *volume) {
     if (!gpuspk_has_extension(volume, ".npy"))
@@ -104,10 +104,13 @@ void read_description(scope *sc, const char *path, bool has_model, pick_set *s) 
                    "%s: %s", path, error.text);
     read_grid(sc, path, file, s);
     const char *model = json_string_value(json_object_get(file, "model"));
-    if (model && strcmp(model, model_names[GPUSPK_RAY_BRESENHAM]) == 0) {
-        s->weights.model = GPUSPK_RAY_BRESENHAM;
+    int known = GPUSPK_COUNT(model_names) - 1;
+    while (known >= 0 && !(model && strcmp(model, model_names[known]) == 0))
+        known--;
+    if (known >= 0) {
+        s->weights.model = (gpuspk_ray_model)known;
         s->weights.scale = json_number_value(json_object_get(file, "scale"));
-    } else if (model && !has_model && strcmp(model, model_names[GPUSPK_RAY_EXACT]) != 0) {
+    } else if (model && !has_model) {
         scope_refuse(sc,
                      "%s was made with the model \"%.20s\", which is unknown; give options.model",
                      path, model);
@@ -235,8 +238,14 @@ char *describe_inversion(scope *sc, const pick_set *s, const gpuspk_inversion_op
         "constant_slowness", number(report->constant_slowness), "rms_before",
         number(report->rms_before), "rms", number(report->rms), "objective",
         number(report->objective));
-    if (s->time_unit.kind != UNIT_NONE)
+    if (s->attenuation)
+        add(sc, all, "{ss}", "quantity", quantity_name(s));
+    else if (s->time_unit.kind != UNIT_NONE)
         add(sc, all, "{ss}", "velocity_unit", velocity_unit(s).text);
+    if (report->bending > 0)
+        add(sc, all, "{so}", "bending", number(report->bending));
+    if (report->on_surface)
+        add(sc, all, "{ss}", "last_axis", options->depth_down ? "depth" : "elevation");
     if (report->anisotropy > 0)
         add(sc, all, "{so}", "anisotropy", number(report->anisotropy));
     if (options->errors)

@@ -161,6 +161,7 @@ heading parse_heading(gpuspk_span name) {
     heading found = heading_of_word(word);
     if (found.means == MEANS_NOTHING)
         found = heading_with_joined_unit(word);
+    found.is_depth = found.means < MEANS_SHOT && strstr(word, "depth");
     /* Of several brackets, as in "std(data) [ms]", a known unit wins. */
     while (bracket < name.end) {
         const char *next = first_of((gpuspk_span){bracket + 1, name.end}, "([{");

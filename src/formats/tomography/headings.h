@@ -29,6 +29,7 @@ typedef enum {
 typedef struct {
     meaning means;
     bool vague; /* the name counts only where no other column means the same */
+    bool is_depth;
     unit in;
 } heading;
 

@@ -11,6 +11,7 @@
 static void set_points(pick_set *s, const point_list *list) {
     s->points[0] = list->array;
     s->length_unit = list->in;
+    s->depth_down = list->depth_down;
     memcpy(s->axes, list->axes, sizeof s->axes);
 }
 
@@ -289,6 +290,8 @@ gpuspk_tensor_report volume_shape(const gpuspk_grid *grid) {
 }
 
 phrase velocity_unit(const pick_set *s) {
+    if (s->attenuation)
+        return (phrase){""};
     phrase name = {""};
     if (s->time_unit.kind != UNIT_NONE)
         snprintf(name.text, sizeof name.text, "%s/%s",

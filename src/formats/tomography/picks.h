@@ -10,11 +10,13 @@ typedef struct {
     int ndim;
     char axes[4]; /* their names, such as "xz" */
     unit length_unit, time_unit;
-    gpuspk_tensor_report rays; /* their shape */
-    double *mask;              /* per ray, or NULL */
-    host_array times;          /* none unless they were asked for */
-    double *errors;            /* per ray, in the unit of the times; or NULL */
-    bool relative_errors;      /* they were given as shares of the times */
+    gpuspk_tensor_report rays;    /* their shape */
+    double *mask;                 /* per ray, or NULL */
+    host_array times;             /* none unless they were asked for */
+    double *errors;               /* per ray, in the unit of the times; or NULL */
+    bool relative_errors;         /* they were given as shares of the times */
+    bool depth_down;              /* the last axis is named as a depth, or was inverted as one */
+    bool attenuation, on_surface; /* of the last image */
     gpuspk_grid grid;
     gpuspk_geometry_options weights; /* the model and its scale */
 } pick_set;
@@ -31,7 +33,16 @@ const double *ray_point(const pick_set *s, int64_t ray, int end);
 
 gpuspk_tensor_report volume_shape(const gpuspk_grid *grid);
 
-/* Such as "m/ms", or "length/ms". Empty if the times have no unit. */
+/* Such as "m/ms", or "length/ms". Empty if the times have no unit, or are no times. */
 phrase velocity_unit(const pick_set *s);
+
+/* What tables and pictures show of an image: its name, and its value in a cell. */
+static inline const char *quantity_name(const pick_set *s) {
+    return s->attenuation ? "attenuation" : "velocity";
+}
+
+static inline double shown_value(const pick_set *s, double cell) {
+    return s->attenuation ? cell : 1 / cell;
+}
 
 #endif

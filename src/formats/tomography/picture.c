@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-enum { PLOT = 520, LEFT = 130, TOP = 50, BOTTOM = 70, BAR = 24, RIGHT = 170 };
+enum { PLOT = 520, WIDE_PLOT = 1000, LEFT = 130, TOP = 50, BOTTOM = 70, BAR = 24, RIGHT = 170 };
 
 typedef struct {
     const image *shown;
@@ -51,20 +51,47 @@ static int64_t fullest_slice(scope *sc, const image *shown, int axis) {
     return best;
 }
 
-static void draw_cells(canvas *on, const panel *p) {
+static int64_t cell_under(const panel *p, int x, int y) {
     const gpuspk_grid *grid = &p->shown->s->grid;
+    const int64_t up = is_flipped(p, 1) ? p->size[1] - 1 - y : y;
+    return p->slice * stride_of(grid, p->axes[2]) +
+           x * grid->shape[p->axes[0]] / p->size[0] * stride_of(grid, p->axes[0]) +
+           up * grid->shape[p->axes[1]] / p->size[1] * stride_of(grid, p->axes[1]);
+}
+
+static bool is_air(const panel *p, int x, int y) {
+    return x >= 0 && y >= 0 && x < p->size[0] && y < p->size[1] &&
+           isnan(p->shown->slowness[cell_under(p, x, y)]);
+}
+
+static colour colour_of(const panel *p, int x, int y) {
+    const int64_t cell = cell_under(p, x, y);
+    if (is_air(p, x, y))
+        return WHITE;
+    if (is_air(p, x - 2, y) || is_air(p, x + 2, y) || is_air(p, x, y - 2) || is_air(p, x, y + 2))
+        return BLACK;
+    if (!(p->shown->coverage[cell] > 0))
+        return (colour){205, 205, 205};
+    return colour_at((shown_value(p->shown->s, p->shown->slowness[cell]) - p->range[0]) /
+                     (p->range[1] - p->range[0]));
+}
+
+static void draw_cells(canvas *on, const panel *p) {
     fill_box(on, p->left - 1, TOP - 1, p->size[0] + 2, p->size[1] + 2, BLACK);
     for (int y = 0; y < p->size[1]; y++)
-        for (int x = 0; x < p->size[0]; x++) {
-            const int64_t up = is_flipped(p, 1) ? p->size[1] - 1 - y : y;
-            const int64_t cell =
-                p->slice * stride_of(grid, p->axes[2]) +
-                x * grid->shape[p->axes[0]] / p->size[0] * stride_of(grid, p->axes[0]) +
-                up * grid->shape[p->axes[1]] / p->size[1] * stride_of(grid, p->axes[1]);
-            const double share =
-                (1 / p->shown->slowness[cell] - p->range[0]) / (p->range[1] - p->range[0]);
-            fill_box(on, p->left + x, TOP + y, 1, 1,
-                     p->shown->coverage[cell] > 0 ? colour_at(share) : (colour){205, 205, 205});
+        for (int x = 0; x < p->size[0]; x++)
+            fill_box(on, p->left + x, TOP + y, 1, 1, colour_of(p, x, y));
+}
+
+/* In a volume they are seen across the slice. */
+static void draw_rays(canvas *on, const panel *p) {
+    const polylines *rays = &p->shown->rays;
+    const int ndim = p->shown->s->ndim;
+    for (int64_t ray = 0; ray < rays->count; ray++)
+        for (int64_t i = rays->offsets[ray]; i + 1 < rays->offsets[ray + 1]; i++) {
+            const double *from = rays->points + i * ndim, *to = from + ndim;
+            draw_line(on, pixel_of(p, 0, from[p->axes[0]]), pixel_of(p, 1, from[p->axes[1]]),
+                      pixel_of(p, 0, to[p->axes[0]]), pixel_of(p, 1, to[p->axes[1]]), WHITE);
         }
 }
 
@@ -89,16 +116,10 @@ static void draw_sensors(canvas *on, const panel *p) {
         }
 }
 
-/* A round step that cuts an extent into at most `most` parts. */
-static double tick_step(double extent, double most) {
-    const double least = extent / fmax(most, 1), decade = pow(10, floor(log10(least)));
-    return decade * (least <= decade ? 1 : least <= 2 * decade ? 2 : least <= 5 * decade ? 5 : 10);
-}
-
 static void draw_axes(canvas *on, const panel *p) {
     const gpuspk_grid *grid = &p->shown->s->grid;
     const int bottom = TOP + p->size[1];
-    const char *names = p->shown->s->axes;
+    const char *names = p->shown->s->axes, *in = p->shown->s->length_unit.name;
     for (int which = 0; which < 2; which++) {
         const double origin = grid->origin[p->axes[which]],
                      extent = extent_of(grid, p->axes[which]);
@@ -115,8 +136,8 @@ static void draw_axes(canvas *on, const panel *p) {
                       which ? 1 : 0.5, "%.9g", tick);
         }
     }
-    draw_text(on, p->left + p->size[0] / 2, bottom + 40, 0.5, "%c", names[p->axes[0]]);
-    draw_text(on, p->left - 10, TOP - 30, 1, "%c", names[p->axes[1]]);
+    draw_text(on, p->left + p->size[0] / 2, bottom + 40, 0.5, "%c %s", names[p->axes[0]], in);
+    draw_text(on, p->left - 10, TOP - 30, 1, "%c%s%s", names[p->axes[1]], *in ? " " : "", in);
     const int cut = p->axes[2];
     const double middle = grid->origin[cut] + ((double)p->slice + 0.5) * grid->spacing[cut],
                  digit = pow(10, floor(log10(grid->spacing[cut])) - 1);
@@ -129,10 +150,10 @@ static void draw_axes(canvas *on, const panel *p) {
 }
 
 static void draw_colour_bar(canvas *on, int left, int height, const double range[2],
-                            const char *in) {
+                            const pick_set *s) {
     const double step = tick_step(range[1] - range[0], height / 50.0);
-    draw_text(on, left, TOP - 30, 0, "velocity");
-    draw_text(on, left, TOP + height + 12, 0, "%s", in);
+    draw_text(on, left, TOP - 30, 0, "%s", quantity_name(s));
+    draw_text(on, left, TOP + height + 12, 0, "%s", velocity_unit(s).text);
     for (int y = 0; y < height; y++)
         fill_box(on, left, TOP + y, BAR, 1, colour_at(1 - (y + 0.5) / height));
     for (int i = 0; (ceil(range[0] / step) + i) * step <= range[1] && i < 20; i++) {
@@ -143,15 +164,15 @@ static void draw_colour_bar(canvas *on, int left, int height, const double range
     }
 }
 
-/* Widens the range by the slice's cells that have a ray and a positive slowness. */
+/* Widens the range by the slice's cells that have a ray and a value to show. */
 static void widen_range(const panel *p, double range[2]) {
     const image *shown = p->shown;
     const gpuspk_grid *grid = &shown->s->grid;
     for (int64_t i = volume_shape(grid).elements - 1; i >= 0; i--)
         if (i / stride_of(grid, p->axes[2]) % side_of(grid, p->axes[2]) == p->slice &&
-            shown->coverage[i] > 0 && shown->slowness[i] > 0) {
-            range[0] = fmin(range[0], 1 / shown->slowness[i]);
-            range[1] = fmax(range[1], 1 / shown->slowness[i]);
+            shown->coverage[i] > 0 && (shown->s->attenuation || shown->slowness[i] > 0)) {
+            range[0] = fmin(range[0], shown_value(shown->s, shown->slowness[i]));
+            range[1] = fmax(range[1], shown_value(shown->s, shown->slowness[i]));
         }
 }
 
@@ -160,6 +181,7 @@ void draw_images(scope *sc, const image *shown, int count, const char *path) {
     const gpuspk_grid *grid = &shown->s->grid;
     const double longest =
         fmax(fmax(extent_of(grid, 0), extent_of(grid, 1)), extent_of(grid, (int)grid->ndim - 1));
+    const bool wide = grid->ndim == 2 && longest > 1.8 * extent_of(grid, 1);
     const int total = count * (grid->ndim == 3 ? 3 : 1);
     panel *panels = scope_memory(sc, total, sizeof *panels);
     double range[2] = {NAN, NAN};
@@ -173,20 +195,22 @@ void draw_images(scope *sc, const image *shown, int count, const char *path) {
                      right + LEFT,
                      .range = range};
         for (int which = 0; which < 2; which++)
-            p->size[which] = (int)fmax(
-                (count > 1 ? 0.7 : 1) * PLOT * extent_of(grid, axes[which]) / longest, 40);
+            p->size[which] = (int)fmax((count > 1 ? 0.7 : 1) * (wide ? WIDE_PLOT : PLOT) *
+                                           extent_of(grid, axes[which]) / longest,
+                                       40);
         widen_range(p, range);
         right = p->left + p->size[0];
         height = (int)max64(height, p->size[1]);
     }
     range[0] = isnan(range[0]) ? 1 : range[0];
-    range[1] = fmax(range[1], range[0] * (1 + 1e-4));
+    range[1] = fmax(range[1], range[0] + fmax(1e-4 * fabs(range[0]), 1e-30));
     canvas picture = white_canvas(sc, right + 40 + RIGHT, TOP + height + BOTTOM);
     for (const panel *p = panels; p < panels + total; p++) {
         draw_cells(&picture, p);
+        draw_rays(&picture, p);
         draw_sensors(&picture, p);
         draw_axes(&picture, p);
     }
-    draw_colour_bar(&picture, right + 40, height, range, velocity_unit(shown->s).text);
+    draw_colour_bar(&picture, right + 40, height, range, shown->s);
     save_canvas(sc, picture, path);
 }

@@ -4,17 +4,25 @@
 
 #include "formats/tomography/picks.h"
 
+/* As gpuspk_geometry_paths() gives them. */
+typedef struct {
+    int64_t count;
+    const int64_t *offsets;
+    const double *points;
+} polylines;
+
 typedef struct {
     const pick_set *s;
     const double *slowness;
     const double *coverage; /* the length of the rays in each cell */
     bool depth_down;        /* the last axis grows downwards */
     const char *title;      /* may be NULL */
+    polylines rays;
 } image;
 
-/* Velocity, with the sensors and in grey the cells that no ray reaches. A volume gets the slice
- * across each axis that has most cells with a ray. Several images of one survey share a colour
- * scale. */
+/* Velocity, with the sensors and in grey the cells that no ray reaches. Air is white, above a black
+ * line. A volume gets the slice across each axis that has most cells with a ray. Several images of
+ * one survey share a colour scale. */
 void draw_images(scope *sc, const image *shown, int count, const char *path);
 
 #endif

@@ -95,6 +95,7 @@ point_list read_points(scope *sc, sheet *from, int points) {
     find_axes(sc, from, points, columns, list.axes);
     const int width = (int)strlen(list.axes) * points;
     list.in = common_unit(sc, from, columns, width);
+    list.depth_down = from->headings[columns[width - 1]].is_depth;
     list.array =
         rows_of(from->rows, width,
                 from->array.values ? scope_memory(sc, from->rows * width, sizeof(double))

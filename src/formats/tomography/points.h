@@ -8,7 +8,8 @@
 typedef struct {
     host_array array;
     unit in;
-    char axes[4]; /* their names, such as "xz" */
+    char axes[4];    /* their names, such as "xz" */
+    bool depth_down; /* the last is named as a depth */
 } point_list;
 
 /* One point from each row of a sheet, or two. A sheet with no header has them first. */

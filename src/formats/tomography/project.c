@@ -87,6 +87,16 @@ static void project(scope *sc, gpuspk_survey *survey, gpuspk_orientation orienta
                                    : load_volume(sc, survey->files[VOLUME_FILE], s.weights.dtype);
     if (!back)
         adopt_volume(sc, survey, tensor_info(sc, in), &s);
+    s.weights.model = s.weights.model == GPUSPK_RAY_AUTO ? GPUSPK_RAY_EXACT : s.weights.model;
+    if (s.weights.model == GPUSPK_RAY_BENT && !survey->files[VOLUME_FILE])
+        scope_fail(sc, GPUSPK_ERROR_ARGUMENT,
+                   "the transpose along bent rays needs the slowness that bends them; give "
+                   "options.volume, or options.model exact");
+    if (s.weights.model == GPUSPK_RAY_BENT)
+        s.weights.slowness =
+            back ? load_volume(sc, survey->files[VOLUME_FILE], s.weights.dtype) : in;
+    if (back && s.weights.slowness)
+        adopt_volume(sc, survey, tensor_info(sc, s.weights.slowness), &s);
     int64_t rays_inside;
     gpuspk_operator *op = make_operator(sc, &survey->rays, &s, &rays_inside);
     gpuspk_tensor_report result = back ? volume_shape(&s.grid) : s.rays;
@@ -103,6 +113,7 @@ static void project(scope *sc, gpuspk_survey *survey, gpuspk_orientation orienta
         save_times(sc, &s, out.dense, output);
     else
         save_matrix(sc, out, output);
+    s.weights.slowness = NULL;
     keep_result(sc, survey, &s, NULL, description);
 }
 

@@ -34,7 +34,7 @@ static gpuspk_survey_options take_options(scope *sc, const gpuspk_survey_options
     if (!given.emitters != !given.receivers)
         scope_fail(sc, GPUSPK_ERROR_ARGUMENT,
                    "give either options.rays, or both options.emitters and options.receivers");
-    if (given.model > GPUSPK_RAY_BRESENHAM)
+    if (given.model > GPUSPK_RAY_BENT)
         scope_fail(sc, GPUSPK_ERROR_ARGUMENT, "options.model is %d, which is no model",
                    given.model);
     if (given.dtype != GPUSPK_DTYPE_AUTO && given.dtype != GPUSPK_F32 && given.dtype != GPUSPK_F64)
@@ -66,12 +66,13 @@ static void settle_grid(scope *sc, gpuspk_survey_options *given, pick_set *s) {
     s->grid = (gpuspk_grid)GPUSPK_GRID_UNKNOWN;
     s->weights = (gpuspk_geometry_options)GPUSPK_GEOMETRY_OPTIONS_INIT;
     SCOPE_IMPORT(sc, s->grid, given->known_grid);
+    s->weights.model = GPUSPK_RAY_AUTO;
     given->grid = grid_file(sc, given, s);
     if (given->grid)
         read_description(sc, given->grid, given->model >= 0, s);
     if (given->model >= 0)
         s->weights.model = (gpuspk_ray_model)given->model;
-    if (given->scale != 0 || given->model == GPUSPK_RAY_EXACT)
+    if (given->scale != 0 || (given->model >= 0 && given->model != GPUSPK_RAY_BRESENHAM))
         s->weights.scale = given->scale;
     s->weights.dtype = given->dtype;
     if (given->dtype == GPUSPK_DTYPE_AUTO && s->times.values)
@@ -105,6 +106,7 @@ static gpuspk_survey *new_survey(scope *sc, const char *picks, gpuspk_survey_opt
     survey->ctx = sc->ctx;
     survey->known_grid = s.grid;
     survey->weights = s.weights;
+    survey->named_depth = s.depth_down;
     survey->velocity_unit = velocity_unit(&s);
     s.points[0].values = s.points[1].values = s.mask = s.times.values = s.errors = NULL;
     s.source = given.rays       ? survey->files[RAYS_FILE]
@@ -188,10 +190,14 @@ void keep_result(scope *sc, gpuspk_survey *survey, const pick_set *s, const gpus
     survey->description = scope_give(sc, description);
     survey->about.grid = s->grid;
     survey->about.weights = s->weights;
+    survey->about.depth_down = s->depth_down;
+    survey->about.attenuation = s->attenuation;
+    survey->about.on_surface = s->on_surface;
+    survey->velocity_unit = velocity_unit(s);
 }
 
 void spare_inputs(scope *sc, const gpuspk_survey *survey, const char *const *outputs, int count) {
-    const char *paths[4 + INPUT_FILES];
+    const char *paths[5 + INPUT_FILES];
     for (int i = 0; i < count + INPUT_FILES; i++)
         paths[i] = i < count ? outputs[i] : survey->files[i - count];
     scope_check(sc, gpuspk_check_outputs(paths, count, count + INPUT_FILES));
@@ -215,10 +221,15 @@ static void invert(scope *sc, gpuspk_survey *survey, const gpuspk_inversion_opti
                    "give them as times");
     chosen.errors = chosen.errors ? chosen.errors : survey->errors;
     chosen.dtype = chosen.dtype != GPUSPK_DTYPE_AUTO ? chosen.dtype : survey->weights.dtype;
-    if (chosen.model == GPUSPK_RAY_EXACT && chosen.scale == 0) {
+    /* Exact rays were the default of options that ended before the vertical weight. */
+    const bool early =
+        options && options->size <= offsetof(gpuspk_inversion_options, vertical_weight);
+    if (chosen.scale == 0 &&
+        (chosen.model == GPUSPK_RAY_AUTO || (early && chosen.model == GPUSPK_RAY_EXACT))) {
         chosen.model = survey->weights.model;
         chosen.scale = survey->weights.scale;
     }
+    chosen.depth_down |= survey->named_depth;
     gpuspk_grid grid = survey->known_grid;
     gpuspk_image *found = scope_memory(sc, 1, sizeof *found);
     *found = (gpuspk_image)GPUSPK_IMAGE_INIT;
@@ -227,8 +238,11 @@ static void invert(scope *sc, gpuspk_survey *survey, const gpuspk_inversion_opti
                    gpuspk_invert(&survey->rays, survey->times, &chosen, &grid, found, &about));
     pick_set s = survey_on_host(sc, survey);
     s.grid = grid;
-    s.weights =
-        (gpuspk_geometry_options){sizeof s.weights, chosen.model, chosen.dtype, chosen.scale, NULL};
+    s.depth_down = chosen.depth_down;
+    s.attenuation = chosen.quantity == GPUSPK_QUANTITY_ATTENUATION;
+    s.on_surface = about.on_surface;
+    s.weights = (gpuspk_geometry_options){sizeof s.weights, (gpuspk_ray_model)about.model,
+                                          chosen.dtype, chosen.scale, NULL};
     char *description = describe_inversion(sc, &s, &chosen, found, &about);
     SCOPE_EXPORT(sc, about, report);
     keep_result(sc, survey, &s, found, description);

@@ -25,6 +25,7 @@ struct gpuspk_survey {
     pick_set about; /* without its arrays, and with the grid and the model of the last result */
     gpuspk_grid known_grid;
     gpuspk_geometry_options weights; /* its dtype is auto if only a volume can tell it */
+    bool named_depth;
     phrase velocity_unit;
     gpuspk_image image;
     char *description;
@@ -39,7 +40,7 @@ pick_set survey_on_host(scope *sc, const gpuspk_survey *survey);
 void keep_result(scope *sc, gpuspk_survey *survey, const pick_set *s, const gpuspk_image *image,
                  char *description);
 
-/* Refuses outputs, of which there are at most four, that would replace each other or an input. */
+/* Refuses outputs, of which there are at most five, that would replace each other or an input. */
 void spare_inputs(scope *sc, const gpuspk_survey *survey, const char *const *outputs, int count);
 
 #endif

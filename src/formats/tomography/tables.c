@@ -15,13 +15,14 @@ static gpuspk_status write_cells(gpuspk_output *output, const void *content) {
     const phrase in = velocity_unit(table->s);
     for (int axis = 0; axis < grid->ndim; axis++)
         TRY(gpuspk_output_text(output, "%c,", table->s->axes[axis]));
-    TRY(gpuspk_output_text(output, "velocity,coverage%s\n", *in.text ? ",velocity_unit" : ""));
+    TRY(gpuspk_output_text(output, "%s,coverage%s\n", quantity_name(table->s),
+                           *in.text ? ",velocity_unit" : ""));
     for (int64_t i = 0; i < cells; i++) {
         for (int64_t axis = 0, rest = i; axis < grid->ndim; rest /= grid->shape[axis++])
             TRY(gpuspk_output_text(output, "%.15g,",
                                    grid->origin[axis] + ((double)(rest % grid->shape[axis]) + 0.5) *
                                                             grid->spacing[axis]));
-        TRY(gpuspk_output_text(output, "%.9g,%.9g%s%s\n", 1 / table->slowness[i],
+        TRY(gpuspk_output_text(output, "%.9g,%.9g%s%s\n", shown_value(table->s, table->slowness[i]),
                                table->coverage[i], *in.text ? "," : "", in.text));
         if (i % 4096 == 0)
             TRY(gpuspk_output_progress(output, i, cells));

@@ -1,20 +1,36 @@
 /* The inversion from start to end: its checks, its stages and its verdicts. */
 #include "base/words.h"
-#include "frontend/tomography/job.h"
+#include "frontend/tomography/bent/bending.h"
 
-PUBLIC_STRUCT(gpuspk_inversion_options, GPUSPK_INVERSION_OPTIONS_INIT, medium);
+PUBLIC_STRUCT(gpuspk_inversion_options, GPUSPK_INVERSION_OPTIONS_INIT, quantity);
 PUBLIC_STRUCT(gpuspk_image, GPUSPK_IMAGE_INIT, anisotropy);
-PUBLIC_STRUCT(gpuspk_inversion_report, GPUSPK_INVERSION_REPORT_INIT, anisotropy);
+PUBLIC_STRUCT(gpuspk_inversion_report, GPUSPK_INVERSION_REPORT_INIT, bending);
 
 enum { MOST_ITERATIONS = 100000, MOST_REVIEWS = 3 };
 
+static gpuspk_status check_physics(const gpuspk_inversion_options *o) {
+    if ((unsigned)o->model > GPUSPK_RAY_AUTO)
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "model %d is not a gpuspk_ray_model", o->model);
+    if (!(o->vertical_weight >= 0) || isinf(o->vertical_weight))
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "vertical_weight is %g, not a finite number from 0 up",
+                    o->vertical_weight);
+    if (o->quantity != GPUSPK_QUANTITY_SLOWNESS && o->quantity != GPUSPK_QUANTITY_ATTENUATION)
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "quantity is %" PRId64 ", which is no gpuspk_quantity",
+                    o->quantity);
+    if (o->quantity == GPUSPK_QUANTITY_ATTENUATION &&
+        (o->model == GPUSPK_RAY_BENT || o->reference_slowness != 0 ||
+         o->medium == GPUSPK_MEDIUM_ANISOTROPIC))
+        return FAIL(GPUSPK_ERROR_ARGUMENT,
+                    "attenuation has no velocity to bend rays, to refer to or to be anisotropic");
+    return GPUSPK_OK;
+}
+
 static gpuspk_status check_options(const gpuspk_inversion_options *o) {
-    const bool bounded = o->lower > -DBL_MAX || o->upper < DBL_MAX;
+    TRY(check_physics(o));
     if (o->method != GPUSPK_METHOD_LSQR && o->method != GPUSPK_METHOD_TV)
         return FAIL(GPUSPK_ERROR_ARGUMENT, "method %d is neither LSQR nor TV", o->method);
-    if (!(o->lower <= o->upper) || (bounded && o->method != GPUSPK_METHOD_TV))
-        return FAIL(GPUSPK_ERROR_ARGUMENT,
-                    "lower is %g and upper %g; they must be in order, and only TV takes bounds",
+    if (!(o->lower <= o->upper))
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "lower is %g and upper %g; they must be in order",
                     o->lower, o->upper);
     if (!isfinite(o->lambda))
         return FAIL(GPUSPK_ERROR_ARGUMENT, "lambda is %g", o->lambda);
@@ -38,25 +54,8 @@ static gpuspk_status check_options(const gpuspk_inversion_options *o) {
     return GPUSPK_OK;
 }
 
-/* The two scales of lambda: the operator's gain for a uniform change, and its typical column norm.
- * A ray that crosses n cells has about 1/n of its length in each. */
-static void measure_gains(gpuspk_job *job) {
-    double squares = 0, per_cell = 0, in_cells = 0, size = 1;
-    for (int axis = 0; axis < job->grid.ndim; axis++)
-        size *= pow(job->grid.spacing[axis], 1 / (double)job->grid.ndim);
-    for (int64_t path = 0; path < job->path_count; path++) {
-        const double length = job->weights[path] * job->lengths[path];
-        squares += length * length;
-        const double share = fmin(size / gpuspk_ray_length(&job->survey, job->rays[path]), 1);
-        per_cell += length * length * share;
-        in_cells += job->lengths[path] * share;
-    }
-    job->cell_length = in_cells / (double)job->path_count;
-    job->gain = sqrt(squares / (double)job->cell_count);
-    job->cell_gain = sqrt(per_cell / (double)job->cell_count);
-}
-
-static gpuspk_status prepare(gpuspk_job *job, const gpuspk_rays *rays, const gpuspk_tensor *times) {
+static gpuspk_status prepare(gpuspk_job *job, const gpuspk_rays *rays, const gpuspk_tensor *times,
+                             bool *on_surface) {
     int64_t distinct;
     TRY(gpuspk_host_rays_read(job->ctx, rays, &job->survey));
     TRY(gpuspk_gather_picks(job, times));
@@ -67,22 +66,24 @@ static gpuspk_status prepare(gpuspk_job *job, const gpuspk_rays *rays, const gpu
     job->method = GPUSPK_METHOD_LSQR;
     job->constant = gpuspk_best_constant(job);
     gpuspk_merge_picks(job);
-    measure_gains(job);
+    gpuspk_measure_gains(job);
     if (chooses_lambda(job))
         TRY(gpuspk_start_robustly(job));
-    if (!(job->options.reference_slowness + job->constant > 0))
+    if (images_slowness(job) && !(unit_slowness(job) > 0))
         return FAIL(GPUSPK_ERROR_NO_SOLUTION,
                     "the differences take away more than the whole time through the reference "
                     "medium; check the units of its velocity");
-    return gpuspk_refuse_surface(job);
+    return gpuspk_find_surface(job, on_surface);
 }
 
 /* Fits the screened picks and their delays by cross-validation, and judges the picks again. */
 static gpuspk_status fit_and_review(gpuspk_job *job) {
     job->lambda = 4 * job->cell_gain;
     TRY(gpuspk_cross_validate(job, true, false));
-    TRY(gpuspk_remove_trends(job));
-    TRY(gpuspk_estimate_statics(job));
+    if (images_slowness(job)) {
+        TRY(gpuspk_remove_trends(job));
+        TRY(gpuspk_estimate_statics(job));
+    }
     for (int review = 0; review < MOST_REVIEWS; review++) {
         int64_t changed;
         const double before = gpuspk_misfit(job);
@@ -115,7 +116,7 @@ static gpuspk_status choose_lambda(gpuspk_job *job, gpuspk_lambda_rule *rule) {
 
 static int64_t count_nonpositive(const gpuspk_job *job) {
     int64_t count = 0;
-    for (int64_t i = 0; i < job->cell_count; i++)
+    for (int64_t i = 0; i < job->cell_count && images_slowness(job) && !job->slowness; i++)
         count += !(job->options.reference_slowness + job->constant + job->model.cells[i] > 0);
     return job->options.lower > -DBL_MAX ? 0 : count; /* the caller's own bound decides */
 }
@@ -133,13 +134,17 @@ static gpuspk_status solve_in_full(gpuspk_job *job) {
     return GPUSPK_OK;
 }
 
+static bool sets_too_many_aside(const gpuspk_inversion_report *report) {
+    return 3 * report->wrong > report->picks;
+}
+
 static gpuspk_status give_verdict(const gpuspk_job *job, const gpuspk_inversion_report *report) {
     if (count_nonpositive(job) > 0)
         return FAIL(GPUSPK_ERROR_NO_SOLUTION,
                     "a lambda of %g leaves %" PRId64 " cells with no positive velocity; raise it, "
                     "or let it be chosen, which also sets wrong picks aside",
                     job->lambda, count_nonpositive(job));
-    if (3 * report->wrong > report->picks)
+    if (sets_too_many_aside(report))
         return FAIL(GPUSPK_ERROR_NO_SOLUTION,
                     "%" PRId64 " of %" PRId64 " picks contradict the others, which is too many to "
                     "set aside; check their units and their sensors",
@@ -153,17 +158,28 @@ static gpuspk_status give_verdict(const gpuspk_job *job, const gpuspk_inversion_
     if (chooses_lambda(job) && report->chi_square >= 100)
         return FAIL(GPUSPK_ERROR_NO_SOLUTION,
                     "the misfit stays %.3g times above the picks' stated errors (chi-square %.3g); "
-                    "either those are too small, or straight rays do not explain the times",
-                    sqrt(report->chi_square), report->chi_square);
+                    "either those are too small, or %s rays do not explain the times",
+                    sqrt(report->chi_square), report->chi_square,
+                    job->slowness ? "bent" : "straight");
     return GPUSPK_OK;
 }
 
-static gpuspk_status run(gpuspk_job *job, const gpuspk_rays *rays, const gpuspk_tensor *times,
-                         gpuspk_inversion_report *report) {
-    TRY(prepare(job, rays, times));
-    job->lambda = job->options.lambda;
-    if (chooses_lambda(job))
-        TRY(choose_lambda(job, &report->lambda_from));
+static gpuspk_status start_straight(gpuspk_job *job, gpuspk_inversion_report *report) {
+    const gpuspk_inversion_options *o = &job->options;
+    const bool smooth = o->method == GPUSPK_METHOD_LSQR;
+    if (smooth ? o->lower > -DBL_MAX || o->upper < DBL_MAX : o->vertical_weight > 0)
+        return FAIL(GPUSPK_ERROR_ARGUMENT,
+                    "along straight rays, only TV takes bounds, and only LSQR a vertical weight; "
+                    "change options.method, or give options.model bent");
+    if (o->vertical_weight > 0)
+        TRY(HOST_SCRATCH(job->ctx, job->grid.ndim * job->cell_count, job->edge_weights));
+    gpuspk_weigh_edges(job, NULL, o->vertical_weight, 0);
+    report->model = o->model == GPUSPK_RAY_AUTO ? GPUSPK_RAY_EXACT : o->model;
+    job->lambda = o->lambda;
+    return chooses_lambda(job) ? choose_lambda(job, &report->lambda_from) : GPUSPK_OK;
+}
+
+static gpuspk_status finish_straight(gpuspk_job *job, gpuspk_inversion_report *report) {
     TRY(gpuspk_begin_stage(job, 1000));
     TRY(solve_in_full(job));
     for (int i = 0; i < 20 && chooses_lambda(job) && count_nonpositive(job) > 0; i++) {
@@ -172,7 +188,76 @@ static gpuspk_status run(gpuspk_job *job, const gpuspk_rays *rays, const gpuspk_
         TRY(solve_in_full(job));
     }
     gpuspk_describe_fit(job, report);
+    return GPUSPK_OK;
+}
+
+/* Whether one fit predicts the picks better than another. The misfit is Cauchy's, so that a pick
+ * that only one of them has set aside counts, but does not decide. */
+static gpuspk_status predicts_better(gpuspk_job *job, gpuspk_job *other, bool *better) {
+    gpuspk_job *const both[] = {job, other};
+    double scatters[2], sums[2] = {0, 0};
+    for (int i = 0; i < 2; i++)
+        TRY(gpuspk_measure_scatter(both[i], 0, fmax(1 - both[i]->freedom, 0.1), &scatters[i]));
+    for (int i = 0; i < 2; i++) {
+        const gpuspk_job *j = both[i];
+        const double scale = 3 * fmin(scatters[0], scatters[1]) * fmax(1 - j->freedom, 0.1);
+        for (const gpuspk_pick *pick = j->picks; pick < j->picks + j->pick_count; pick++)
+            if (is_measured(j, pick))
+                sums[i] += log1p(pow(pick->weight * residual_of(j, pick) / scale, 2));
+    }
+    *better = sums[0] < sums[1];
+    return GPUSPK_OK;
+}
+
+/* Inverts `rival`, which starts as the caller's job, along bent rays if they matter. */
+static gpuspk_status try_bending(gpuspk_job *job, gpuspk_job *rival, const gpuspk_rays *rays,
+                                 const gpuspk_tensor *times, gpuspk_inversion_report *report) {
+    gpuspk_inversion_report other = GPUSPK_INVERSION_REPORT_INIT;
+    bool on_surface;
+    TRY(gpuspk_rate_bending(job, &report->bending));
+    if (!(report->bending > 1))
+        return GPUSPK_OK;
+    other.bending = report->bending;
+    rival->stage_end = job->stage_end;
+    TRY(prepare(rival, rays, times, &on_surface));
+    TRY(gpuspk_invert_bent(rival, NULL, false, &other));
+    job->stage_end = rival->stage_end;
+    /* Fits that both end at the stated errors cannot be told apart by their misfit. */
+    bool better = other.lambda_from == GPUSPK_LAMBDA_CHI_SQUARE;
+    if (!better)
+        TRY(predicts_better(rival, job, &better));
+    if (better && !sets_too_many_aside(&other))
+        *report = other;
+    return GPUSPK_OK;
+}
+
+/* Both jobs start as the caller's. Sets *chosen to the one that has the image. */
+static gpuspk_status run(gpuspk_job jobs[2], const gpuspk_rays *rays, const gpuspk_tensor *times,
+                         gpuspk_inversion_report *report, gpuspk_job **chosen) {
+    gpuspk_job *job = jobs;
+    const gpuspk_ray_model model = job->options.model;
+    const bool may_bend = model == GPUSPK_RAY_AUTO && chooses_lambda(job) && images_slowness(job);
+    bool on_surface;
+    TRY(prepare(job, rays, times, &on_surface));
+    if (model == GPUSPK_RAY_BENT || (on_surface && may_bend)) {
+        TRY(gpuspk_invert_bent(job, &jobs[1].grid, on_surface, report));
+    } else if (on_surface) {
+        return FAIL(
+            GPUSPK_ERROR_NO_SOLUTION,
+            "the sensors lie along a surface, as in a refraction survey. Its first arrivals "
+            "bend through the ground, which straight rays cannot image; give options.model "
+            "bent");
+    } else {
+        TRY(start_straight(job, report));
+        if (may_bend && !job->rays_leave)
+            TRY(try_bending(job, &jobs[1], rays, times, report));
+        job = &jobs[report->model == GPUSPK_RAY_BENT];
+        if (job == jobs)
+            TRY(finish_straight(job, report));
+    }
+    *chosen = job;
     TRY(give_verdict(job, report));
+    TRY(gpuspk_begin_stage(job, 1000));
     return gpuspk_begin_stage(job, 1000);
 }
 
@@ -205,8 +290,9 @@ static gpuspk_status invert(const gpuspk_rays *rays, const gpuspk_tensor *times,
     TRY(check_options(&job.options));
     if (job.options.dtype == GPUSPK_DTYPE_AUTO)
         job.options.dtype = gpuspk_arithmetic_type(&times->view, 1);
-    TRY(without_inner_names(run(&job, &our_rays, times, &about)));
-    TRY(without_inner_names(gpuspk_make_image(&job, &made)));
+    gpuspk_job jobs[2] = {job, job}, *chosen = jobs;
+    TRY(without_inner_names(run(jobs, &our_rays, times, &about, &chosen)));
+    TRY(without_inner_names(gpuspk_make_image(chosen, &made)));
     if (report)
         TRY(gpuspk_export_struct(&about, sizeof about, report));
     gpuspk_tensor *const tensors[] = {made.slowness,  made.coverage,    made.uses,
@@ -215,7 +301,7 @@ static gpuspk_status invert(const gpuspk_rays *rays, const gpuspk_tensor *times,
     for (int i = 0; i < GPUSPK_COUNT(tensors); i++)
         gpuspk_keep(tensors[i]);
     *image = made;
-    return gpuspk_export_struct(&job.grid, sizeof job.grid, grid);
+    return gpuspk_export_struct(&chosen->grid, sizeof job.grid, grid);
 }
 
 gpuspk_status gpuspk_invert(const gpuspk_rays *rays, const gpuspk_tensor *times,

@@ -70,6 +70,7 @@ typedef struct {
     gpuspk_grid grid;
     int upright;        /* the axis across any layers, once trends have been sought */
     gpuspk_view volume; /* its shape alone */
+    bool rays_leave;    /* the grid, as only differences from a reference may */
     double *uses;       /* per ray, a gpuspk_pick_use */
 
     int64_t pick_count, path_count, station_count, cell_count;
@@ -78,17 +79,21 @@ typedef struct {
     int32_t *rays;      /* per path, that of its first pick */
     double *rademacher; /* per path, a random 1 or -1 that does not depend on the picks' order */
     double *lengths;    /* per path, within the grid */
+    double *offsets;    /* per path, what bent rays add to the times of the linear model */
     double *weights;    /* per path, with the trust */
-    double *anomalies;  /* per path, the mean time less that through the constant */
+    double *anomalies;  /* per path, the mean time less that through the constant and the offset */
     double *residuals;  /* per path, as gpuspk_misfit() last found them */
     int64_t live_paths; /* those with a weight */
 
     gpuspk_operator *op; /* from cells to paths */
     double constant;     /* without the reference slowness */
-    double gain;         /* a cell's typical effect on the weighted times, if all cells change */
-    double cell_gain;    /* the same if it changes alone */
-    double cell_length;  /* what a ray typically weighs in a cell */
+    double level;       /* for attenuation, whose constant may be 0: its typical size along a ray */
+    double gain;        /* a cell's typical effect on the weighted times, if all cells change */
+    double cell_gain;   /* the same if it changes alone */
+    double cell_length; /* what a ray typically weighs in a cell */
 
+    double *edge_weights; /* per cell and axis, of the step to the next cell; NULL if all are 1 */
+    double *slowness;     /* of the finished image, if that is not the constant plus the cells */
     gpuspk_method method;
     double lambda;
     bool free_delays; /* they are solved for; otherwise they are subtracted as they stand */
@@ -106,6 +111,15 @@ static inline double dot(const double *a, const double *b, int64_t count) {
     for (int64_t i = 0; i < count; i++)
         sum += a[i] * b[i];
     return sum;
+}
+
+static inline bool images_slowness(const gpuspk_job *job) {
+    return job->options.quantity == GPUSPK_QUANTITY_SLOWNESS;
+}
+
+static inline double typical_slowness(const gpuspk_job *job) {
+    return images_slowness(job) ? fabs(job->options.reference_slowness + job->constant)
+                                : job->level;
 }
 
 static inline bool chooses_lambda(const gpuspk_job *job) {
@@ -134,8 +148,8 @@ static inline double travel_time(const gpuspk_job *job, const gpuspk_pick *pick)
 }
 
 static inline double residual_of(const gpuspk_job *job, const gpuspk_pick *pick) {
-    return pick->time - job->constant * job->lengths[pick->path] - job->model.times[pick->path] -
-           delay_of(&job->model, pick);
+    return pick->time - job->constant * job->lengths[pick->path] - job->offsets[pick->path] -
+           job->model.times[pick->path] - delay_of(&job->model, pick);
 }
 
 /* Whether a pick is a measurement of its own, whatever its trust. */
@@ -167,9 +181,36 @@ void gpuspk_merge_picks(gpuspk_job *job);
 /* operator.c: makes job->op, and measures the paths. */
 gpuspk_status gpuspk_trace_paths(gpuspk_job *job);
 
+/* Sets the volume and the count of cells from the grid. */
+void gpuspk_adopt_grid(gpuspk_job *job);
+
+/* Sets the gains and the cell length, from the paths' weights and the grid. */
+void gpuspk_measure_gains(gpuspk_job *job);
+
+/* Whether there is room to assemble a matrix with that many entries. */
+bool gpuspk_can_store(const gpuspk_context *ctx, double entries);
+
+/* A kept operator of a geometry's rays, through their matrix if that is `stored`. */
+gpuspk_status gpuspk_fastest_operator(const gpuspk_geometry *geometry, bool stored,
+                                      gpuspk_operator **op);
+
+/* Makes job->op the sum of that of each process in a team. */
+gpuspk_status gpuspk_sum_over_team(gpuspk_job *job);
+
 /* The operator, or its transpose, times host values. */
 gpuspk_status gpuspk_apply_to_values(gpuspk_job *job, gpuspk_orientation orientation,
                                      const double *in, double *out);
+
+/* edges.c: sets any job->edge_weights. Those beside a cell whose `ground` is NaN are 0, and it may
+ * be NULL. With a `corner` they fall as the steps of job->model exceed it, as total variation has.
+ */
+void gpuspk_weigh_edges(gpuspk_job *job, const double *ground, double vertical, double corner);
+
+/* Multiplies a value for each step, in the order of joint.h, by its weight. */
+void gpuspk_scale_edges(const gpuspk_job *job, double *edges);
+
+/* The method's term for roughness. */
+double gpuspk_roughness(const gpuspk_job *job);
 
 /* joint.c: the weight of the difference between a pick and its reciprocal; 0 if it has none. */
 double gpuspk_pair_weight(const gpuspk_job *job, const gpuspk_pick *pick);
@@ -190,9 +231,8 @@ void gpuspk_drop_delays(gpuspk_job *job);
 void gpuspk_add_delays(const gpuspk_job *job, const gpuspk_model *model, double factor,
                        double *values);
 
-/* The sum of the paths' squared weighted residuals, and the method's term for roughness. */
+/* The sum of the paths' squared weighted residuals. */
 double gpuspk_misfit(const gpuspk_job *job);
-double gpuspk_roughness(const gpuspk_job *job);
 
 gpuspk_status gpuspk_model_new(gpuspk_job *job, gpuspk_model *model);
 void gpuspk_model_copy(const gpuspk_job *job, const gpuspk_model *from, gpuspk_model *to);
@@ -204,11 +244,22 @@ gpuspk_status gpuspk_begin_stage(gpuspk_job *job, int64_t end);
  * that is `wide` looks past a plateau. With `to_errors` it stops once chi-square is 1 or less. */
 gpuspk_status gpuspk_cross_validate(gpuspk_job *job, bool wide, bool to_errors);
 
+/* Sets job->freedom, and gives the logarithm of the present fit's cross-validation score. */
+gpuspk_status gpuspk_score_fit(gpuspk_job *job, double *score);
+
+/* From there up the image is nearly flat. */
+double gpuspk_largest_lambda(const gpuspk_job *job);
+
 /* Chooses the lambda of the caller's method, with the wrong picks and the delays as they stand. */
 gpuspk_status gpuspk_settle_lambda(gpuspk_job *job, gpuspk_lambda_rule *rule);
 
 /* robust.c: sets the constant and the first trust from the picks alone. */
 gpuspk_status gpuspk_start_robustly(gpuspk_job *job);
+
+/* Lowers the trust of the picks that are far from the present fit, and restores that of the others.
+ * None is far that is within the share `leniency` of its time.
+ */
+gpuspk_status gpuspk_clip_residuals(gpuspk_job *job, double leniency);
 
 /* Sets aside the picks that a robust fit with free delays leaves far behind. */
 gpuspk_status gpuspk_screen_picks(gpuspk_job *job);
@@ -242,8 +293,8 @@ gpuspk_status gpuspk_remove_trends(gpuspk_job *job);
 /* Gives them back to the times. */
 void gpuspk_restore_trends(gpuspk_job *job);
 
-/* surface.c: refuses sensors along a surface. It may leave a solution in job->model. */
-gpuspk_status gpuspk_refuse_surface(gpuspk_job *job);
+/* surface.c: whether the sensors lie along a surface. It may leave a solution in job->model. */
+gpuspk_status gpuspk_find_surface(gpuspk_job *job, bool *found);
 
 /* results.c: the constant that fits the used picks best, without the reference slowness. */
 double gpuspk_best_constant(const gpuspk_job *job);

@@ -11,7 +11,9 @@ typedef struct {
 /* The unknown is the delay in this unit, which gives its column a norm like the image's. */
 static double delay_unit(const gpuspk_job *job, int64_t station) {
     const gpuspk_station *s = &job->stations[station];
-    return isinf(s->damping) ? 0 : 0.5 * job->gain / sqrt(s->squares + s->damping * s->damping);
+    return !job->free_delays || isinf(s->damping)
+               ? 0
+               : 0.5 * job->gain / sqrt(s->squares + s->damping * s->damping);
 }
 
 /* The volume's shape with one cell less on an axis. */
@@ -191,7 +193,8 @@ gpuspk_status gpuspk_joint_pose(gpuspk_job *job, const double *data, const gpusp
     memcpy(values, data, (size_t)job->path_count * sizeof *values);
     const gpuspk_pick *const end = job->picks + job->pick_count;
     double *next = values + first_pair;
-    for (const gpuspk_pick *pick = job->picks; pick < end && start == &job->model; pick++)
+    for (const gpuspk_pick *pick = job->picks;
+         pick < end && job->free_delays && start == &job->model; pick++)
         if (gpuspk_pair_weight(job, pick) > 0)
             *next++ = pick->time - job->picks[pick->reciprocal].time;
     TRY(gpuspk_tensor_of_values(ctx, dtype, 1, &rows, values, &problem->b));
@@ -201,6 +204,7 @@ gpuspk_status gpuspk_joint_pose(gpuspk_job *job, const double *data, const gpusp
             *next++ = gpuspk_pair_weight(job, pick);
     for (int64_t i = 0; i < first_station; i++)
         values[i] = i < job->path_count ? job->weights[i] : job->lambda;
+    gpuspk_scale_edges(job, values + job->path_count);
     for (int64_t i = 0; i < job->station_count; i++)
         values[first_station + i] = delay_unit(job, i) > 0 ? job->stations[i].damping : 0;
     TRY(gpuspk_tensor_of_values(ctx, dtype, 1, &rows, values, &problem->weights));
@@ -217,6 +221,8 @@ gpuspk_status gpuspk_joint_read(gpuspk_job *job, const gpuspk_problem *problem,
     const gpuspk_view delays =
         gpuspk_view_sliced(problem->x->view, 0, job->cell_count, job->station_count);
     TRY(gpuspk_read_values(job->ctx, &cells, model->cells));
+    if (!job->free_delays)
+        return GPUSPK_OK;
     TRY(gpuspk_read_values(job->ctx, &delays, model->delays));
     for (int64_t i = 0; i < job->station_count; i++)
         model->delays[i] *= delay_unit(job, i);

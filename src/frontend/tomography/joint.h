@@ -3,7 +3,7 @@
  *
  *     rows       x    d    weight
  *     paths      A    B    the paths'
- *     edges      D         lambda
+ *     edges      D         lambda, times any weight of the edge
  *     stations        I    the stations' damping
  *     pairs           C    the lesser of the two picks'
  *

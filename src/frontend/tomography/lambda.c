@@ -21,14 +21,14 @@ static double typical_anomaly(const gpuspk_job *job) {
     return fmax(sqrt(squares / (double)job->live_paths), 1e-3 * gpuspk_least_noise(job));
 }
 
-/* From there up the image is nearly flat. */
-static double largest_lambda(const gpuspk_job *job) {
+double gpuspk_largest_lambda(const gpuspk_job *job) {
     return job->gain * (job->method == GPUSPK_METHOD_TV ? 4 * typical_anomaly(job) : 32);
 }
 
 /* From there down, single cells follow single picks. */
 static double smallest_lambda(const gpuspk_job *job) {
-    return job->method == GPUSPK_METHOD_TV ? ldexp(largest_lambda(job), -18) : job->cell_gain / 32;
+    return job->method == GPUSPK_METHOD_TV ? ldexp(gpuspk_largest_lambda(job), -18)
+                                           : job->cell_gain / 32;
 }
 
 /* Sets job->freedom to the trace of the influence matrix over the number of paths. This is
@@ -68,6 +68,13 @@ static double spare_share(double freedom) {
     return fmax(1 - freedom * fmax(1, 4 * freedom - 0.8), 0);
 }
 
+gpuspk_status gpuspk_score_fit(gpuspk_job *job, double *score) {
+    TRY(estimate_trace(job));
+    *score = log(fmax(chi_square(job), pow(1e-3 * gpuspk_least_noise(job), 2))) -
+             2 * log(spare_share(job->freedom));
+    return GPUSPK_OK;
+}
+
 /* Lambda on a ladder of doublings, and the logarithm of the score at each rung that was tried. */
 typedef struct {
     double start, scores[2 * MOST_STEPS + 1], freedoms[2 * MOST_STEPS + 1];
@@ -81,10 +88,9 @@ static double lambda_at(const ladder *l, double rung) {
 
 static gpuspk_status try_rung(gpuspk_job *job, ladder *l, int rung) {
     TRY(gpuspk_solve_roughly(job, lambda_at(l, rung)));
-    TRY(estimate_trace(job));
+    TRY(gpuspk_score_fit(job, &l->scores[rung]));
+    l->scores[rung] -= MARGIN * rung;
     l->freedoms[rung] = job->freedom;
-    l->scores[rung] = log(fmax(chi_square(job), pow(1e-3 * gpuspk_least_noise(job), 2))) -
-                      2 * log(spare_share(job->freedom)) - MARGIN * rung;
     l->lowest = rung < l->lowest ? rung : l->lowest;
     l->highest = rung > l->highest ? rung : l->highest;
     if (l->scores[rung] <= l->scores[l->best] && (rung >= l->best || isfinite(l->scores[rung]))) {
@@ -100,7 +106,7 @@ static bool should_descend(const gpuspk_job *job, const ladder *l, bool wide) {
         return false;
     /* Fine structure lowers the score only once lambda lets the image show it. */
     const double fine =
-        job->method == GPUSPK_METHOD_TV ? largest_lambda(job) / 128 : job->cell_gain;
+        job->method == GPUSPK_METHOD_TV ? gpuspk_largest_lambda(job) / 128 : job->cell_gain;
     return l->best == l->lowest ||
            (wide && lambda > fine && l->scores[l->lowest] < l->scores[l->best] + 0.1);
 }
@@ -109,7 +115,7 @@ static bool should_descend(const gpuspk_job *job, const ladder *l, bool wide) {
  * thousandth. */
 static bool should_ascend(const gpuspk_job *job, const ladder *l) {
     return l->best == l->highest && l->highest < 2 * MOST_STEPS &&
-           lambda_at(l, l->highest) < largest_lambda(job) && l->freedoms[l->highest] > 1e-3;
+           lambda_at(l, l->highest) < gpuspk_largest_lambda(job) && l->freedoms[l->highest] > 1e-3;
 }
 
 /* The least of a parabola through the best rung and its neighbours, so that lambda follows the
@@ -148,7 +154,7 @@ gpuspk_status gpuspk_cross_validate(gpuspk_job *job, bool wide, bool to_errors) 
 static gpuspk_status raise_to_errors(gpuspk_job *job) {
     double low = job->lambda, high = low;
     while (chi_square(job) <= 1) {
-        if (high >= largest_lambda(job))
+        if (high >= gpuspk_largest_lambda(job))
             return GPUSPK_OK;
         low = high;
         TRY(gpuspk_solve_roughly(job, high *= 2));
@@ -171,7 +177,8 @@ static bool is_too_fast(const gpuspk_job *job) {
                 fmin(least_apparent, constant + job->model.times[path] / job->lengths[path]);
     for (int64_t i = 0; i < job->cell_count; i++)
         least = fmin(least, constant + job->model.cells[i]);
-    return job->options.lower == -DBL_MAX && !(least > fmax(least_apparent / 4, constant / 100));
+    return images_slowness(job) && job->options.lower == -DBL_MAX &&
+           !(least > fmax(least_apparent / 4, constant / 100));
 }
 
 gpuspk_status gpuspk_settle_lambda(gpuspk_job *job, gpuspk_lambda_rule *rule) {
@@ -179,7 +186,7 @@ gpuspk_status gpuspk_settle_lambda(gpuspk_job *job, gpuspk_lambda_rule *rule) {
     *rule = GPUSPK_LAMBDA_CROSS_VALIDATION;
     if (job->options.method == GPUSPK_METHOD_TV) {
         job->method = GPUSPK_METHOD_TV;
-        job->lambda = largest_lambda(job) / 16;
+        job->lambda = gpuspk_largest_lambda(job) / 16;
         TRY(gpuspk_cross_validate(job, true, has_errors));
     }
     if (has_errors && chi_square(job) <= 1) {

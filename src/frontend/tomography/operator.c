@@ -6,6 +6,9 @@
 
 enum { MOST_STORED = 8 << 20 };
 
+/* For each entry: its place and value, the sort's keys and buffers, and the matrix. */
+enum { ASSEMBLY_BYTES = 56 };
+
 typedef struct {
     const gpuspk_inversion_options *options;
     gpuspk_operator *own;
@@ -30,8 +33,10 @@ static gpuspk_status backproject(void *share, const gpuspk_tensor *x, gpuspk_ten
     return summed_product(share, GPUSPK_TRANSPOSE, x, y);
 }
 
-static gpuspk_status sum_over_team(gpuspk_job *job) {
+gpuspk_status gpuspk_sum_over_team(gpuspk_job *job) {
     team_share *share;
+    if (job->options.ranks == 1)
+        return GPUSPK_OK;
     TRY(HOST_SCRATCH(job->ctx, 1, share));
     *share = (team_share){&job->options, job->op, NULL};
     TRY(HOST_SCRATCH(job->ctx, max64(job->path_count, job->cell_count), share->values));
@@ -46,6 +51,22 @@ static gpuspk_status sum_over_team(gpuspk_job *job) {
     TRY(gpuspk_operator_from_callback(job->ctx, &callbacks, &job->op));
     gpuspk_make_temporary(job->op);
     return GPUSPK_OK;
+}
+
+bool gpuspk_can_store(const gpuspk_context *ctx, double entries) {
+    const int64_t room =
+        min64(gpuspk_pool_allowance(ctx) / 2, (ctx->memory_total - ctx->pool.in_use) / 8);
+    return entries * ASSEMBLY_BYTES <= (double)room;
+}
+
+gpuspk_status gpuspk_fastest_operator(const gpuspk_geometry *geometry, bool stored,
+                                      gpuspk_operator **op) {
+    if (!stored)
+        return gpuspk_operator_from_geometry(geometry, op);
+    gpuspk_sparse *matrix;
+    TRY(gpuspk_geometry_to_sparse(geometry, &matrix));
+    gpuspk_make_temporary(matrix);
+    return gpuspk_operator_from_sparse(matrix, op);
 }
 
 /* Choosing lambda takes thousands of products, and a small matrix gives them faster than tracing. A
@@ -73,17 +94,13 @@ static gpuspk_status trace_own_share(gpuspk_job *job) {
                                 &segments));
     TRY(gpuspk_tensor_of_values(job->ctx, GPUSPK_U8, 1, &count, own, &mask));
     const gpuspk_rays rays = {sizeof rays, .segments = segments, .mask = mask};
-    const gpuspk_geometry_options options = {sizeof options, given->model, given->dtype,
-                                             given->scale, NULL};
+    const gpuspk_geometry_options options = {
+        sizeof options, given->model == GPUSPK_RAY_BRESENHAM ? given->model : GPUSPK_RAY_EXACT,
+        given->dtype, given->scale, NULL};
     gpuspk_geometry *geometry;
     TRY(gpuspk_geometry_create(job->ctx, &job->grid, &rays, &options, &geometry));
     gpuspk_make_temporary(geometry);
-    if (!is_worth_storing(job))
-        return gpuspk_operator_from_geometry(geometry, &job->op);
-    gpuspk_sparse *matrix;
-    TRY(gpuspk_geometry_to_sparse(geometry, &matrix));
-    gpuspk_make_temporary(matrix);
-    return gpuspk_operator_from_sparse(matrix, &job->op);
+    return gpuspk_fastest_operator(geometry, is_worth_storing(job), &job->op);
 }
 
 gpuspk_status gpuspk_apply_to_values(gpuspk_job *job, gpuspk_orientation orientation,
@@ -129,6 +146,7 @@ static gpuspk_status drop_picks_outside(gpuspk_job *job) {
     if (inside == 0)
         return FAIL(GPUSPK_ERROR_ARGUMENT,
                     "no ray meets the grid; check its origin, spacing and shape");
+    job->rays_leave = cut > 0;
     if (cut > 0 && job->options.reference_slowness == 0)
         return FAIL(GPUSPK_ERROR_ARGUMENT,
                     "%" PRId64 " rays leave the grid, and their time outside it would make it seem "
@@ -138,18 +156,39 @@ static gpuspk_status drop_picks_outside(gpuspk_job *job) {
     return GPUSPK_OK;
 }
 
+void gpuspk_adopt_grid(gpuspk_job *job) {
+    job->volume = (gpuspk_view){.ndim = (int)job->grid.ndim};
+    for (int axis = 0; axis < job->volume.ndim; axis++)
+        job->volume.shape[job->volume.ndim - 1 - axis] = job->grid.shape[axis];
+    job->cell_count = gpuspk_view_elements(&job->volume);
+}
+
+/* The two scales of lambda: the operator's gain for a uniform change, and its typical column norm.
+ * A ray that crosses n cells has about 1/n of its length in each. */
+void gpuspk_measure_gains(gpuspk_job *job) {
+    double squares = 0, per_cell = 0, in_cells = 0, size = 1;
+    for (int axis = 0; axis < job->grid.ndim; axis++)
+        size *= pow(job->grid.spacing[axis], 1 / (double)job->grid.ndim);
+    for (int64_t path = 0; path < job->path_count; path++) {
+        const double length = job->weights[path] * job->lengths[path];
+        squares += length * length;
+        const double share = fmin(size / gpuspk_ray_length(&job->survey, job->rays[path]), 1);
+        per_cell += length * length * share;
+        in_cells += job->lengths[path] * share;
+    }
+    job->cell_length = in_cells / (double)job->path_count;
+    job->gain = sqrt(squares / (double)job->cell_count);
+    job->cell_gain = sqrt(per_cell / (double)job->cell_count);
+}
+
 gpuspk_status gpuspk_trace_paths(gpuspk_job *job) {
     gpuspk_context *ctx = job->ctx;
     const gpuspk_object *mark = ctx->temporaries;
     TRY(trace_own_share(job));
     gpuspk_drop_temporaries(ctx, mark);
     gpuspk_make_temporary(job->op);
-    job->volume = (gpuspk_view){.ndim = (int)job->grid.ndim};
-    for (int axis = 0; axis < job->volume.ndim; axis++)
-        job->volume.shape[job->volume.ndim - 1 - axis] = job->grid.shape[axis];
-    job->cell_count = gpuspk_view_elements(&job->volume);
-    if (job->options.ranks > 1)
-        TRY(sum_over_team(job));
+    gpuspk_adopt_grid(job);
+    TRY(gpuspk_sum_over_team(job));
     mark = ctx->temporaries;
     double *ones;
     TRY(HOST_SCRATCH(ctx, job->cell_count, ones));

@@ -96,6 +96,7 @@ static gpuspk_status allocate_paths(gpuspk_job *job) {
     TRY(HOST_SCRATCH(ctx, job->station_count, job->stations));
     TRY(HOST_SCRATCH(ctx, job->path_count, job->rays));
     TRY(HOST_SCRATCH(ctx, job->path_count, job->lengths));
+    TRY(HOST_SCRATCH(ctx, job->path_count, job->offsets));
     TRY(HOST_SCRATCH(ctx, job->path_count, job->weights));
     TRY(HOST_SCRATCH(ctx, job->path_count, job->anomalies));
     TRY(HOST_SCRATCH(ctx, job->path_count, job->residuals));
@@ -159,7 +160,8 @@ void gpuspk_merge_picks(gpuspk_job *job) {
         const int64_t path = pick->path;
         job->live_paths += job->weights[path] == 0;
         job->weights[path] = fmax(job->weights[path], sqrt(pick->trust) * pick->weight);
-        job->anomalies[path] += pick->share * (pick->time - job->constant * job->lengths[path]);
+        job->anomalies[path] +=
+            pick->share * (pick->time - job->constant * job->lengths[path] - job->offsets[path]);
         for (int role = 0; role < 2; role++) {
             job->stations[pick->stations[role]].picks++;
             job->stations[pick->stations[role]].squares += pick->share * squared_weight(job, pick);

@@ -159,10 +159,11 @@ static gpuspk_status sort_out_rays(gpuspk_job *job, const double *times) {
                          : !isfinite(times[ray])          ? GPUSPK_PICK_MISSING
                          : gpuspk_ray_length(s, ray) == 0 ? GPUSPK_PICK_OUTSIDE
                                                           : GPUSPK_PICK_USED;
-    if (job->options.reference_slowness == 0)
+    const bool whole_times = images_slowness(job) && job->options.reference_slowness == 0;
+    if (whole_times)
         TRY(drop_nonpositive(job, times));
     TRY(drop_markers(job, times));
-    if (job->options.reference_slowness == 0 && chooses_lambda(job))
+    if (whole_times && chooses_lambda(job))
         TRY(drop_stray_sensors(job, times));
     return GPUSPK_OK;
 }

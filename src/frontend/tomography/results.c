@@ -17,7 +17,8 @@ static gpuspk_status make_volumes(gpuspk_job *job, gpuspk_image *image) {
     TRY(HOST_SCRATCH(job->ctx, job->path_count, live));
     for (int64_t i = 0; i < job->cell_count; i++) {
         const double slowness = given->reference_slowness + job->constant + job->model.cells[i];
-        cells[i] = fmin(fmax(slowness, given->lower), given->upper);
+        cells[i] =
+            job->slowness ? job->slowness[i] : fmin(fmax(slowness, given->lower), given->upper);
     }
     TRY(gpuspk_tensor_of_values(job->ctx, given->dtype, volume->ndim, volume->shape, cells,
                                 &image->slowness));

@@ -130,7 +130,7 @@ static double trust_at(double size) {
 /* Gives the picks their robust weights for the present fit. */
 static gpuspk_status reweigh(gpuspk_job *job, weighing *w) {
     const gpuspk_object *mark = job->ctx->temporaries;
-    const double slowness = fabs(job->options.reference_slowness + job->constant);
+    const double slowness = typical_slowness(job);
     double *slack;
     TRY(gpuspk_measure_scatter(job, 0, 1, &w->scatter));
     TRY(HOST_SCRATCH(job->ctx, job->path_count, slack));
@@ -155,6 +155,24 @@ static gpuspk_status reweigh(gpuspk_job *job, weighing *w) {
     return GPUSPK_OK;
 }
 
+gpuspk_status gpuspk_clip_residuals(gpuspk_job *job, double leniency) {
+    const gpuspk_object *mark = job->ctx->temporaries;
+    double scatter, *slack;
+    TRY(gpuspk_measure_scatter(job, 0, 1, &scatter));
+    TRY(HOST_SCRATCH(job->ctx, job->path_count, slack));
+    TRY(discretisation_error(job, -1, slack));
+    for (gpuspk_pick *pick = job->picks; pick < job->picks + job->pick_count; pick++)
+        if (is_measured(job, pick)) {
+            const double lenient = leniency * typical_slowness(job) * job->lengths[pick->path],
+                         allowed = fmax(fmax(PLATEAU * scatter / pick->weight, slack[pick->path]),
+                                        lenient);
+            pick->trust = fmin(pow(allowed / residual_of(job, pick), 2), 1);
+        }
+    gpuspk_merge_picks(job);
+    gpuspk_drop_temporaries(job->ctx, mark);
+    return GPUSPK_OK;
+}
+
 gpuspk_status gpuspk_start_robustly(gpuspk_job *job) {
     const gpuspk_object *mark = job->ctx->temporaries;
     double *slownesses;
@@ -164,6 +182,11 @@ gpuspk_status gpuspk_start_robustly(gpuspk_job *job) {
         if (is_measured(job, pick))
             slownesses[count++] = pick->time / job->lengths[pick->path];
     job->constant = gpuspk_quantile(slownesses, count, 0.5);
+    int64_t nonzero = 0;
+    for (int64_t i = 0; i < count && !images_slowness(job); i++)
+        if (slownesses[i] != 0)
+            slownesses[nonzero++] = fabs(slownesses[i]);
+    job->level = nonzero > 0 ? gpuspk_quantile(slownesses, nonzero, 0.9) : 1;
     gpuspk_drop_temporaries(job->ctx, mark);
     return reweigh(job, &(weighing){.leniency = FIRST_LENIENCY});
 }

@@ -63,14 +63,22 @@ static int pass_on_progress(void *user, int64_t iterations, int64_t most) {
                                  WHOLE_JOB);
 }
 
-static gpuspk_status pose_for_cells(gpuspk_job *job, const double *data, const gpuspk_model *start,
-                                    gpuspk_problem *problem) {
+/* Whether the steps between cells are rows of the operator, and not left to the solver. */
+static bool is_joint(const gpuspk_job *job) {
+    return job->free_delays || job->edge_weights;
+}
+
+static gpuspk_status pose(gpuspk_job *job, const double *data, const gpuspk_model *start,
+                          gpuspk_problem *problem) {
     gpuspk_context *ctx = job->ctx;
     const gpuspk_dtype dtype = job->options.dtype;
     double *corrected;
     TRY(HOST_SCRATCH(ctx, job->path_count, corrected));
     memcpy(corrected, data, (size_t)job->path_count * sizeof *data);
-    gpuspk_add_delays(job, start, -1, corrected);
+    if (!job->free_delays)
+        gpuspk_add_delays(job, start, -1, corrected);
+    if (is_joint(job))
+        return gpuspk_joint_pose(job, corrected, start, problem);
     problem->op = job->op;
     TRY(gpuspk_tensor_of_values(ctx, dtype, 1, &job->path_count, corrected, &problem->b));
     TRY(gpuspk_tensor_of_values(ctx, dtype, 1, &job->path_count, job->weights, &problem->weights));
@@ -83,7 +91,7 @@ static gpuspk_solver_options solver_options(gpuspk_job *job, const gpuspk_proble
     gpuspk_solver_options options = GPUSPK_SOLVER_OPTIONS_INIT;
     options.method = job->method;
     options.variation = given->variation;
-    options.lambda = job->free_delays ? 0 : job->lambda;
+    options.lambda = is_joint(job) ? 0 : job->lambda;
     options.weights = problem->weights;
     options.preconditioner = GPUSPK_PRECONDITIONER_NONE; /* the columns are even already */
     options.progress = given->progress ? pass_on_progress : NULL;
@@ -100,7 +108,7 @@ gpuspk_status gpuspk_solve_for(gpuspk_job *job, const double *data, double toler
     gpuspk_context *ctx = job->ctx;
     const gpuspk_object *mark = ctx->temporaries;
     gpuspk_problem problem;
-    TRY((job->free_delays ? gpuspk_joint_pose : pose_for_cells)(job, data, model, &problem));
+    TRY(pose(job, data, model, &problem));
     gpuspk_solver_options options = solver_options(job, &problem);
     options.tolerance = tolerance;
     options.iterations = iterations;
@@ -111,8 +119,8 @@ gpuspk_status gpuspk_solve_for(gpuspk_job *job, const double *data, double toler
     job->last = (gpuspk_solve_report)GPUSPK_SOLVE_REPORT_INIT;
     TRY(gpuspk_solver_report(solver, &job->last));
     job->stage_iterations += job->last.iterations;
-    TRY(job->free_delays ? gpuspk_joint_read(job, &problem, model)
-                         : gpuspk_read_values(ctx, &problem.x->view, model->cells));
+    TRY(is_joint(job) ? gpuspk_joint_read(job, &problem, model)
+                      : gpuspk_read_values(ctx, &problem.x->view, model->cells));
     gpuspk_drop_temporaries(ctx, mark);
     return gpuspk_apply_to_values(job, GPUSPK_NO_TRANSPOSE, model->cells, model->times);
 }
@@ -132,25 +140,4 @@ double gpuspk_misfit(const gpuspk_job *job) {
     for (int64_t path = 0; path < job->path_count; path++)
         squares += job->weights[path] * sums[path] * job->weights[path] * sums[path];
     return squares;
-}
-
-double gpuspk_roughness(const gpuspk_job *job) {
-    const gpuspk_grid *grid = &job->grid;
-    const double *cells = job->model.cells;
-    const bool anisotropic = job->options.variation == GPUSPK_VARIATION_ANISOTROPIC;
-    double sum = 0;
-    for (int64_t i = 0; i < job->cell_count; i++) {
-        double squares = 0, sizes = 0;
-        for (int64_t axis = 0, stride = 1; axis < grid->ndim; stride *= grid->shape[axis++]) {
-            const double step = i / stride % grid->shape[axis] + 1 < grid->shape[axis]
-                                    ? cells[i + stride] - cells[i]
-                                    : 0;
-            squares += step * step;
-            sizes += fabs(step);
-        }
-        sum += job->method == GPUSPK_METHOD_LSQR ? job->lambda * squares
-               : anisotropic                     ? sizes
-                                                 : sqrt(squares);
-    }
-    return job->lambda * sum;
 }

@@ -26,8 +26,8 @@ double gpuspk_quantile(double *values, int64_t count, double share) {
 
 /* The stated errors come first. Exact synthetic times have no scatter by which to judge them. */
 double gpuspk_least_noise(const gpuspk_job *job) {
-    const double typical_time = fabs(job->options.reference_slowness + job->constant) * job->gain *
-                                sqrt((double)job->cell_count / (double)job->path_count);
+    const double typical_time =
+        typical_slowness(job) * job->gain * sqrt((double)job->cell_count / (double)job->path_count);
     return job->options.errors ? 1 : LEAST_NOISE * typical_time;
 }
 

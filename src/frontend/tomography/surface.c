@@ -1,8 +1,8 @@
 /* Recognising sensors along a surface. Their first arrivals dive below it, where no straight ray
  * goes, so a straight-ray image would be a thin strip of apparent velocities.
  *
- * The sensors of a line are refused for their layout alone. Those on a steep hill look like a
- * half ring, and those on a sheet may record surface waves. They are refused only if their times
+ * The sensors of a line are known by their layout alone. Those on a steep hill look like a
+ * half ring, and those on a sheet may record surface waves. They count only if their times
  * dive: long rays are faster than short ones, in a way that no smooth image explains. */
 #include "frontend/tomography/job.h"
 
@@ -163,22 +163,18 @@ static gpuspk_status test_for_diving(gpuspk_job *job, bool *diving) {
     return GPUSPK_OK;
 }
 
-gpuspk_status gpuspk_refuse_surface(gpuspk_job *job) {
+gpuspk_status gpuspk_find_surface(gpuspk_job *job, bool *found) {
     enum { FEWEST_PATHS = 10 }; /* fewer can line up by chance */
-    if (job->path_count < FEWEST_PATHS)
+    *found = false;
+    if (job->path_count < FEWEST_PATHS || !images_slowness(job))
         return GPUSPK_OK;
     const layout l = layout_of(job);
-    bool refused =
-        chooses_lambda(job) && is_thin(job, &l, 1, 0.35, 45, 0.05) && is_one_curve(job, &l);
-    if (!refused &&
+    const bool bent = job->options.model == GPUSPK_RAY_BENT;
+    *found = (chooses_lambda(job) || bent) && is_thin(job, &l, 1, 0.35, 45, 0.05) &&
+             is_one_curve(job, &l);
+    if (!*found &&
         (is_thin(job, &l, 1, 0.5, 55, 0.1) ||
          (job->survey.ndim == 3 && is_thin(job, &l, 2, 0.4, 45, 0.1) && fills_middle(job, &l))))
-        TRY(test_for_diving(job, &refused));
-    if (refused)
-        return FAIL(
-            GPUSPK_ERROR_NO_SOLUTION,
-            "the sensors lie along a surface, as in a refraction survey. Its first arrivals "
-            "bend through the ground, which straight rays cannot image, and bent rays are "
-            "not supported");
+        TRY(test_for_diving(job, found));
     return GPUSPK_OK;
 }

@@ -1,0 +1,79 @@
+/* The inversion along bent rays: Gauss-Newton in the logarithm of the slowness.
+ *
+ * The job's cells are log(slowness / start) times its constant slowness, so that they have the
+ * scale that they have for straight rays. Linearising sets the job's operator and offsets such that
+ * its linear model has the right times and derivatives at the present cells. Every stage of job.h
+ * then works on that model as it is.
+ *
+ * The files are listed from the bottom up. */
+#ifndef GPUSPK_FRONTEND_TOMOGRAPHY_BENT_BENDING_H
+#define GPUSPK_FRONTEND_TOMOGRAPHY_BENT_BENDING_H
+
+#include "frontend/tomography/job.h"
+
+/* Rays through one slowness. */
+typedef struct {
+    gpuspk_geometry *geometry; /* a temporary */
+    double *times;             /* per path, from the whole team */
+} gpuspk_traced;
+
+typedef struct {
+    gpuspk_object object;
+    gpuspk_job *job;
+    gpuspk_host_rays paths;
+    double *start;          /* per cell; NaN in air */
+    double *cells;          /* at which the job is linearised */
+    gpuspk_operator *along; /* from slowness to this process's paths */
+    gpuspk_tensor *slopes;  /* the derivative of each cell's slowness */
+    bool on_surface;
+    double vertical_weight;
+    double corner;   /* the step between cells below which total variation is quadratic; 0: none */
+    double stride;   /* the share of the Gauss-Newton step that was last taken */
+    double leniency; /* for gpuspk_clip_residuals() at the next lambda; 0: the trust stays */
+    int64_t steps;
+} gpuspk_bending;
+
+static inline double unit_slowness(const gpuspk_job *job) {
+    return job->options.reference_slowness + job->constant;
+}
+
+/* terrain.c: completes the grid below sensors on a surface. Gives new scratch with the start, which
+ * is a gradient in depth that is fitted to the picks, and NaN above the surface. */
+gpuspk_status gpuspk_lay_out_ground(gpuspk_job *job, double **start);
+
+/* linearise.c: a temporary for a job whose grid is complete. It replaces the job's operator and
+ * models, and linearises at the start. */
+gpuspk_status gpuspk_bending_new(gpuspk_job *job, double *start, gpuspk_bending **bending);
+
+/* The slowness of cells, within the bounds. */
+void gpuspk_slowness_of(const gpuspk_bending *b, const double *cells, double *slowness);
+
+/* Traces through the slowness of the cells, into temporaries. */
+gpuspk_status gpuspk_trace_through(gpuspk_bending *b, const double *cells, gpuspk_traced *traced);
+
+/* Linearises at job->model.cells, through which the rays were traced. */
+gpuspk_status gpuspk_linearise(gpuspk_bending *b, const gpuspk_traced *traced);
+
+/* Returns job->model to the cells at which it was linearised, and keeps its delays. */
+gpuspk_status gpuspk_return_to_rays(gpuspk_bending *b);
+
+/* By how much bending shortens each path's time through a slowness on the job's grid. It traces
+ * from one source in `every`, and gives the other paths NaN. */
+gpuspk_status gpuspk_measure_bending(gpuspk_job *job, const double *slowness, int64_t every,
+                                     double *savings);
+
+/* newton.c: steps at job->lambda until one gains less than that share of the objective, which sets
+ * *converged, or for `most` steps. */
+gpuspk_status gpuspk_iterate(gpuspk_bending *b, double tolerance, int64_t most, bool *converged);
+
+/* Takes steps while lambda moves to the least cross-validation score, or to a chi-square of 1. */
+gpuspk_status gpuspk_cool(gpuspk_bending *b, gpuspk_lambda_rule *rule);
+
+/* bend.c: by how many times the noise bending changes the times through a straight-ray image. */
+gpuspk_status gpuspk_rate_bending(gpuspk_job *job, double *ratio);
+
+/* The whole inversion of a prepared job, up to its report. A surface needs the caller's `grid`. */
+gpuspk_status gpuspk_invert_bent(gpuspk_job *job, const gpuspk_grid *grid, bool on_surface,
+                                 gpuspk_inversion_report *report);
+
+#endif
