@@ -98,7 +98,9 @@ def first_arrivals(slowness: Array, sources: Array, grid: Grid) -> Array:
     refuse_gradients(*arrays)
     with Call(arrays) as call:
         volume, points = (call.tensor(x) for x in arrays)
-        return call.results(_core.first_arrivals(volume, points, _grid_options(grid, None)))["times"]
+        return call.results(_core.first_arrivals(volume, points, _grid_options(grid, None)))[
+            "times"
+        ]
 
 
 class Geometry(Operator):

@@ -135,5 +135,7 @@ def test_a_refraction_line_bends_by_itself(rng):
 
 def test_attenuation_keeps_its_sign():
     truth = LAYERED - 1.2
-    image = reconstruct(RAYS, Geometry(RAYS, GRID).project(truth), grid=GRID, quantity="attenuation")
+    image = reconstruct(
+        RAYS, Geometry(RAYS, GRID).project(truth), grid=GRID, quantity="attenuation"
+    )
     assert_allclose(image.slowness, truth, atol=0.03)

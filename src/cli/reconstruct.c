@@ -55,6 +55,9 @@ static void parse_arguments(cli *c, arguments *a) {
         fit->method = GPUSPK_METHOD_TV;
     else if (anisotropic)
         cli_misuse(c, "--anisotropic needs --method tv; see also --medium");
+    else if ((fit->lower > -DBL_MAX || fit->upper < DBL_MAX) &&
+             !(a->survey.model && strcmp(a->survey.model, "bent") == 0))
+        cli_misuse(c, "--min and --max need --method tv or --model bent");
     if (lambda < 0 || fit->tolerance < 0 || reference_velocity <= 0 || fit->lower > fit->upper)
         cli_misuse(c, "--lambda and --tol are from 0 up, --reference-velocity is positive, and "
                       "--min is at most --max");

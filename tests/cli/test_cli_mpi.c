@@ -80,8 +80,8 @@ START_TEST(reconstruct_screens_picks_as_one_process_does) {
     for (int i = 0; i < 12; i++)
         survey.times[60 + i] += 1e-3;
     write_crosshole("picks.csv", &survey, "sx,sy,rx,ry,time");
-    EXPECT_RUN(0, "1 shots have a delay", ALONE "reconstruct picks.csv -o a.npy");
-    EXPECT_RUN(0, "pick 18, ", TEAM "reconstruct picks.csv -o b.npy", 2);
+    EXPECT_RUN(0, "1 shots have a delay", ALONE "reconstruct picks.csv --model exact -o a.npy");
+    EXPECT_RUN(0, "pick 18, ", TEAM "reconstruct picks.csv --model exact -o b.npy", 2);
     expect_near("b.npy", "a.npy", 1e-7);
 }
 END_TEST
