@@ -22,7 +22,7 @@ struct gpuspk_walk;
 typedef struct {
     /* The best size of a batch, if each source needs memory for that many factors. */
     int64_t (*sources_at_once)(const gpuspk_context *ctx, int64_t nodes);
-    /* Sets the strides and the factors. It may wait. */
+    /* Sets the width and the factors, which are scratch. It may wait. */
     gpuspk_status (*solve)(gpuspk_context *ctx, struct gpuspk_fronts *fronts);
     gpuspk_status (*give_times)(gpuspk_context *ctx, const struct gpuspk_time_fields *job);
     gpuspk_status (*trace)(gpuspk_context *ctx, const struct gpuspk_descents *job);

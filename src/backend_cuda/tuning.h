@@ -173,7 +173,7 @@ enum { THREADS = 256, ROWS = 8, BLOCKS = 6 };
  * nodes. A batch takes up to one in MEMORY_PARTS of the device's memory. Not tuned. */
 namespace tuning::bending {
 enum { THREADS = 256, SOURCE_THREADS = 512, RAY_THREADS = 128, LARGEST_BLOCK_PLANE = 1024 };
-enum { MEMORY_PARTS = 8, MOST_SOURCES = 4096 };
+enum { SWEEP_THREADS = 128, SWEEP_SPAN = 8, MEMORY_PARTS = 6, MOST_SOURCES = 4096 };
 } // namespace tuning::bending
 
 /* Timed with `spikes` on 384 channels and 1000 templates. The host enqueues PASSES_PER_SYNC passes

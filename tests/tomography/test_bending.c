@@ -101,6 +101,17 @@ START_TEST(a_refraction_line_fits_to_its_noise) {
 }
 END_TEST
 
+START_TEST(exact_times_are_not_blamed_for_the_cells) {
+    const crosshole s = refraction_line(false);
+    for (int64_t i = 0; i < s.count; i++)
+        s.times[i] = asinh(0.2 * fabs(s.rays[4 * i + 2] - s.rays[4 * i])) / 100;
+    const outcome o = invert(&s, &defaults);
+    ck_assert(o.report.wrong == 0 && o.report.delayed_shots + o.report.delayed_receivers == 0);
+    ck_assert_double_lt(o.report.rms, 0.15 / 500); /* of the time through a cell */
+    ;
+}
+END_TEST
+
 START_TEST(a_line_may_count_depth_but_not_stand_upright) {
     crosshole s = refraction_line(true);
     gpuspk_inversion_options options = GPUSPK_INVERSION_OPTIONS_INIT;
@@ -353,6 +364,7 @@ END_TEST
 
 void add_bending_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_refraction_line_fits_to_its_noise, 0, 4);
+    tcase_add_test(tests, exact_times_are_not_blamed_for_the_cells);
     tcase_add_test(tests, a_line_may_count_depth_but_not_stand_upright);
     tcase_add_loop_test(tests, wrong_picks_and_a_late_shot_stay_out_of_the_image, 0, 2);
     tcase_add_test(tests, a_sheet_of_sensors_gets_a_volume_below_it);

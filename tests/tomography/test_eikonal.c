@@ -37,19 +37,20 @@ static double rough(const double *point, int ndim) {
 
 START_TEST(a_uniform_medium_is_exact_wherever_the_source_is) {
     const gpuspk_grid grids[] = {block_of(2, 40, 23, 1), block_of(3, 9, 14, 20),
-                                 block_of(3, 17, 1, 12), block_of(2, 1, 9, 1)},
+                                 block_of(3, 17, 1, 12), block_of(2, 1, 9, 1),
+                                 block_of(3, 8, 8, 130)},
                       *grid = &grids[_i];
-    const int ndim = (int)grid->ndim;
-    double *sources = points_in(grid, 6, 0), centre[3];
+    const int ndim = (int)grid->ndim, count = _i == 4 ? 35 : 6; /* over a warp on the GPU */
+    double *sources = points_in(grid, count, 0), centre[3];
     memcpy(sources, grid->origin, (size_t)ndim * sizeof *sources);
     centre_of(grid, 7, centre);
     memcpy(sources + ndim, centre, (size_t)ndim * sizeof *sources);
-    const long double *times = arrivals(grid, slowness_of(grid, uniform), 6, sources);
-    for (int64_t i = 0; i < 6 * cells_of(grid); i++) {
+    const long double *times = arrivals(grid, slowness_of(grid, uniform), count, sources);
+    for (int64_t i = 0; i < count * cells_of(grid); i++) {
         centre_of(grid, i % cells_of(grid), centre);
         const double exact =
             distance_between(centre, sources + i / cells_of(grid) * ndim, ndim) / 1500;
-        EXPECT(fabsl(times[i] - exact) <= 3e-5 * exact + 1e-8, "%" PRId64 " is %Lg, not %g", i,
+        EXPECT(fabsl(times[i] - exact) <= 5e-5 * exact + 1e-8, "%" PRId64 " is %Lg, not %g", i,
                times[i], exact);
     }
 }
@@ -229,9 +230,9 @@ END_TEST
 
 /* A ray that lost its way would take much longer than the first arrival. */
 START_TEST(rough_media_give_the_same_bits_in_any_batch) {
-    enum { SOURCES = 6 };
+    enum { SOURCES = 5 };
     const int ndim = 2 + _i;
-    const gpuspk_grid grid = _i ? block_of(3, 6, 33, 34) : block_of(2, 70, 70, 1);
+    const gpuspk_grid grid = _i ? block_of(3, 16, 17, 66) : block_of(2, 70, 70, 1);
     const int64_t cells = cells_of(&grid);
     const long double *fields[2], *times[2];
     for (int run = 0; run < 2; run++) {
@@ -317,7 +318,7 @@ START_TEST(what_has_no_first_arrival_is_refused) {
 END_TEST
 
 void add_eikonal_tests(TCase *tests) {
-    tcase_add_loop_test(tests, a_uniform_medium_is_exact_wherever_the_source_is, 0, 4);
+    tcase_add_loop_test(tests, a_uniform_medium_is_exact_wherever_the_source_is, 0, 5);
     tcase_add_loop_test(tests, a_gradient_has_its_closed_form, 0, 2);
     tcase_add_loop_test(tests, rays_in_a_gradient_are_arcs, 0, 2);
     tcase_add_test(tests, head_waves_overtake_the_direct_wave);

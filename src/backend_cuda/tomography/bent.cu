@@ -7,18 +7,15 @@
 
 using namespace tuning::bending;
 
-/* Updates the node of a plane that is the y-th and z-th in the sweep's order, if there is one. */
+/* Finds the node of a plane that is the y-th and z-th in the sweep's order, if there is one. */
 template <int NDIM>
-static __device__ inline bool relax_in_plane(const gpuspk_fronts &all, const gpuspk_front &front,
-                                             int sweep, int plane, int y, int z) {
-    const int32_t *sides = all.lattice.sides;
-    int32_t cell[3] = {plane - y - z, y, z};
-    if (cell[0] < 0 || cell[0] >= sides[0] || y >= sides[1])
-        return false;
+static __device__ inline bool find_in_plane(const gpuspk_lattice &l, int sweep, int plane, int y,
+                                            int z, int32_t cell[3]) {
+    const int32_t ahead[3] = {plane - y - z, y, z};
 #pragma unroll
-    for (int axis = 0; axis < NDIM; axis++)
-        cell[axis] = sweeps_down(NDIM, sweep, axis) ? sides[axis] - 1 - cell[axis] : cell[axis];
-    return relax_node(NDIM, &all, &front, cell, sweep);
+    for (int axis = 0; axis < 3; axis++)
+        cell[axis] = sweeps_down(NDIM, sweep, axis) ? l.sides[axis] - 1 - ahead[axis] : ahead[axis];
+    return ahead[0] >= 0 && ahead[0] < l.sides[0] && y < l.sides[1];
 }
 
 static __host__ __device__ inline int plane_count(const gpuspk_lattice &l) {
@@ -37,7 +34,9 @@ static __global__ void __launch_bounds__(SOURCE_THREADS)
         for (int plane = 0; plane < plane_count(all.lattice); plane++) {
             for (int i = threadIdx.x; i < width * sides[2]; i += blockDim.x) {
                 const int z = NDIM == 3 ? i / width : 0, first = max(plane - z - sides[0] + 1, 0);
-                changed |= relax_in_plane<NDIM>(all, front, sweep, plane, first + i - z * width, z);
+                int32_t cell[3];
+                if (find_in_plane<NDIM>(all.lattice, sweep, plane, first + i - z * width, z, cell))
+                    changed |= relax_node(NDIM, &all, &front, cell, sweep);
             }
             __syncthreads();
         }
@@ -46,46 +45,82 @@ static __global__ void __launch_bounds__(SOURCE_THREADS)
     }
 }
 
-/* Large planes: a launch does one plane. The sources of a node are neighbours in memory and in the
- * warp. `due` has each source's last sweep, which is the one after its last change. */
-static __global__ void __launch_bounds__(THREADS)
-    sweep_plane(const __grid_constant__ gpuspk_fronts all, int32_t *due, int sweep, int plane,
-                int first_z) {
-    const unsigned item = blockIdx.x * THREADS + threadIdx.x, count = (unsigned)all.count;
-    const int z = first_z + blockIdx.y, source = item % count,
-              y = max(plane - z - all.lattice.sides[0] + 1, 0) + item / count;
-    const int last = due[source];
-    if (last >= sweep && relax_in_plane<3>(all, front_of(&all, source), sweep, plane, y, z) &&
-        last == sweep)
-        due[source] = sweep + 1;
+/* Large planes: a launch does one plane. A group of up to a warp of sources has its factors side by
+ * side, and shares its marks. */
+typedef struct {
+    uint8_t *stale;   /* per group and node */
+    int32_t *changed; /* the count of sweeps up to the last that changed a factor */
+    int span;         /* the nodes of a warp */
+} plane_sweeps;
+
+static __global__ void mark_sources(const __grid_constant__ gpuspk_fronts all, uint8_t *stale) {
+    const int64_t source = thread_number();
+    if (source < all.count)
+        mark_seeds(3, &all.lattice, all.sources[source],
+                   stale + source / all.width * all.lattice.nodes);
 }
 
-static gpuspk_status sweep_planes(gpuspk_context *ctx, const gpuspk_fronts *all, int32_t *due,
+/* A warp reads the marks of a stretch of nodes at once, and then updates those that are stale. */
+static __global__ void __launch_bounds__(SWEEP_THREADS)
+    sweep_plane(const __grid_constant__ gpuspk_fronts all, const plane_sweeps s, int sweep,
+                int plane, int first_z) {
+    const gpuspk_lattice &l = all.lattice;
+    const int lane = threadIdx.x % WARP, z = first_z + blockIdx.y,
+              y = max(plane - z - l.sides[0] + 1, 0) +
+                  (blockIdx.x * SWEEP_THREADS + threadIdx.x) / WARP * s.span;
+    uint8_t *const stale = s.stale + blockIdx.z * l.nodes;
+    int32_t cell[3];
+    const bool due = lane < s.span && find_in_plane<3>(l, sweep, plane, y + lane, z, cell) &&
+                     stale[node_at(&l, cell)];
+    if (due)
+        stale[node_at(&l, cell)] = 0;
+    const unsigned marks = __ballot_sync(ALL_LANES, due);
+    const int shift = __ffs(all.width) - 1, own = lane & (all.width - 1),
+              source = (blockIdx.z << shift) + own;
+    if (marks == 0 || source >= all.count)
+        return;
+    const gpuspk_front front = {all.sources[source], all.factors + (source - own) * l.nodes + own,
+                                all.width};
+    bool changed = false;
+    for (int i = lane >> shift; i < s.span; i += WARP >> shift)
+        if (marks >> i & 1) {
+            find_in_plane<3>(l, sweep, plane, y + i, z, cell);
+            if (relax_node(3, &all, &front, cell, sweep)) {
+                mark_neighbours(3, &l, stale + node_at(&l, cell));
+                changed = true;
+            }
+        }
+    if (changed && *s.changed <= sweep)
+        *s.changed = sweep + 1;
+}
+
+static gpuspk_status sweep_planes(gpuspk_context *ctx, const gpuspk_fronts *all, plane_sweeps s,
                                   int sweep) {
     const int32_t *sides = all->lattice.sides;
     for (int plane = 0; plane < plane_count(all->lattice); plane++) {
         const int first_z = max(plane - sides[0] - sides[1] + 2, 0),
                   last_z = min(plane, sides[2] - 1),
-                  width = min(min(sides[0], sides[1]),
-                              min(plane - first_z + 1, sides[0] + sides[1] - 1 - plane + last_z));
-        TRY(launch(ctx, sweep_plane,
-                   dim3(blocks_for(width * all->count, THREADS), last_z - first_z + 1), THREADS, 0,
-                   *all, due, sweep, plane, first_z));
+                  longest = min(min(sides[0], sides[1]),
+                                min(plane - first_z + 1, sides[0] + sides[1] - 1 - plane + last_z));
+        const dim3 blocks(blocks_for(longest, SWEEP_THREADS / WARP * s.span), last_z - first_z + 1,
+                          blocks_for(all->count, all->width));
+        TRY(launch(ctx, sweep_plane, blocks, SWEEP_THREADS, 0, *all, s, sweep, plane, first_z));
     }
     return GPUSPK_OK;
 }
 
 static gpuspk_status solve_by_planes(gpuspk_context *ctx, const gpuspk_fronts *all) {
-    const int64_t bytes = all->count * (int64_t)sizeof(int32_t);
-    int32_t *due, *seen;
-    TRY(SCRATCH(ctx, all->count, due));
-    TRY(HOST_SCRATCH(ctx, all->count, seen));
-    CUDA_TRY(cudaMemsetAsync(due, 0, (size_t)bytes, stream_of(ctx)));
-    for (int sweep = 0, last = 0; sweep <= last && sweep < GPUSPK_MOST_SWEEPS; sweep++) {
-        TRY(sweep_planes(ctx, all, due, sweep));
-        TRY(ctx->memory->copy(ctx, GPUSPK_HOST, seen, GPUSPK_DEVICE, due, bytes));
-        for (int64_t source = 0; source < all->count; source++)
-            last = max(last, seen[source]);
+    const int64_t marks = ceil_div(all->count, all->width) * all->lattice.nodes;
+    plane_sweeps s = {NULL, NULL, max(WARP / all->width, SWEEP_SPAN)};
+    TRY(SCRATCH(ctx, marks, s.stale));
+    TRY(SCRATCH(ctx, 1, s.changed));
+    CUDA_TRY(cudaMemsetAsync(s.stale, 0, (size_t)marks, stream_of(ctx)));
+    CUDA_TRY(cudaMemsetAsync(s.changed, 0, sizeof *s.changed, stream_of(ctx)));
+    TRY(launch(ctx, mark_sources, blocks_for(all->count, THREADS), THREADS, 0, *all, s.stale));
+    for (int32_t sweep = 0, changed = 0; sweep == changed && sweep < GPUSPK_MOST_SWEEPS; sweep++) {
+        TRY(sweep_planes(ctx, all, s, sweep));
+        TRY(ctx->memory->copy(ctx, GPUSPK_HOST, &changed, GPUSPK_DEVICE, s.changed,
+                              sizeof changed));
     }
     return GPUSPK_OK;
 }
@@ -105,11 +140,14 @@ static gpuspk_status solve(gpuspk_context *ctx, gpuspk_fronts *all) {
     const gpuspk_lattice &l = all->lattice;
     const int64_t plane = min64(l.sides[0], l.sides[1]) * l.sides[2];
     const bool by_planes = l.ndim == 3 && plane > LARGEST_BLOCK_PLANE;
-    all->node_stride = by_planes ? all->count : 1;
-    all->source_stride = by_planes ? 1 : l.nodes;
+    all->width = 1;
+    while (by_planes && 2 * all->width <= min64(all->count, WARP))
+        all->width *= 2;
+    const int64_t factors = round_up(all->count, all->width) * l.nodes;
+    TRY(SCRATCH(ctx, factors, all->factors));
     ctx->path = by_planes ? "sweep-planes" : "sweep-sources";
-    TRY(launch(ctx, clear_factors, blocks_for(all->count * l.nodes, 8 * THREADS), THREADS, 0,
-               all->factors, all->count * l.nodes));
+    TRY(launch(ctx, clear_factors, blocks_for(factors, 8 * THREADS), THREADS, 0, all->factors,
+               factors));
     if (by_planes)
         return solve_by_planes(ctx, all);
     return launch(ctx, l.ndim == 2 ? solve_sources<2> : solve_sources<3>, (unsigned)all->count,

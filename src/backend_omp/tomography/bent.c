@@ -26,10 +26,7 @@ GPUSPK_SPECIALISED bool sweep_row(int ndim, const gpuspk_fronts *all, const gpus
         if (!relax_node(ndim, all, front, cell, sweep))
             continue;
         changed = true;
-        for (int axis = 0; axis < ndim; axis++) {
-            const int64_t pitch = l->pitches[axis];
-            own[-2 * pitch] = own[-pitch] = own[pitch] = own[2 * pitch] = 1;
-        }
+        mark_neighbours(ndim, l, own);
     }
     return changed;
 }
@@ -38,16 +35,12 @@ GPUSPK_SPECIALISED void solve_source(int ndim, const gpuspk_fronts *all, int64_t
                                      uint8_t *stale) {
     const gpuspk_lattice *l = &all->lattice;
     gpuspk_front front = front_of(all, source);
-    const gpuspk_corners seeds = corners_around(ndim, front.source);
     int32_t cell[3];
-    front.stride = 1;
+    front.stride = 1; /* as a constant */
     for (int64_t node = 0; node < l->nodes; node++)
         front.factors[node] = INFINITY;
     memset(stale, 0, (size_t)l->nodes);
-    for (int corner = 0; corner < 1 << ndim; corner++) {
-        corner_of(ndim, &seeds, corner, cell);
-        stale[node_at(l, cell)] = 1;
-    }
+    mark_seeds(ndim, l, front.source, stale);
     bool changed = true;
     for (int32_t sweep = 0; changed && sweep < GPUSPK_MOST_SWEEPS; sweep++) {
         changed = false;
@@ -76,8 +69,8 @@ static int64_t sources_at_once(const gpuspk_context *ctx, int64_t nodes) {
 
 static gpuspk_status solve(gpuspk_context *ctx, gpuspk_fronts *fronts) {
     const int workers = (int)min64(ctx->threads, fronts->count);
-    fronts->node_stride = 1;
-    fronts->source_stride = fronts->lattice.nodes;
+    fronts->width = 1;
+    TRY(SCRATCH(ctx, fronts->count * fronts->lattice.nodes, fronts->factors));
     sweeping s = {*fronts, NULL};
     TRY(SCRATCH(ctx, workers * fronts->lattice.nodes, s.stale));
     gpuspk_parallel_queue(workers, fronts->count, 1, solve_sources, &s);

@@ -88,6 +88,7 @@ typedef struct {
     gpuspk_operator *op; /* from cells to paths */
     double constant;     /* without the reference slowness */
     double level;       /* for attenuation, whose constant may be 0: its typical size along a ray */
+    double least_error; /* of a time below a surface, whose top cells are coarse for its gradient */
     double gain;        /* a cell's typical effect on the weighted times, if all cells change */
     double cell_gain;   /* the same if it changes alone */
     double cell_length; /* what a ray typically weighs in a cell */

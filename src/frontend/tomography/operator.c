@@ -1,10 +1,12 @@
 /* The operator from cells to paths. In a team each process traces its share of the paths and runs
  * the whole solver, so both products are sums over the team. */
+#include "frontend/solver/operator.h"
 #include "frontend/tomography/job.h"
 
 #include <string.h>
 
-enum { MOST_STORED = 8 << 20 };
+/* The entries of a matrix on a device, and the iterations that repay assembling one on the host. */
+enum { MOST_ON_DEVICE = 4 << 20, MANY_ITERATIONS = 50 };
 
 /* For each entry: its place and value, the sort's keys and buffers, and the matrix. */
 enum { ASSEMBLY_BYTES = 56 };
@@ -53,9 +55,10 @@ gpuspk_status gpuspk_sum_over_team(gpuspk_job *job) {
     return GPUSPK_OK;
 }
 
+/* It ignores how much memory is free, so that results do not depend on other allocations. */
 bool gpuspk_can_store(const gpuspk_context *ctx, double entries) {
     const int64_t room =
-        min64(gpuspk_pool_allowance(ctx) / 2, (ctx->memory_total - ctx->pool.in_use) / 8);
+        min64(ctx->pool.limit ? ctx->pool.limit / 2 : INT64_MAX, ctx->memory_total / 3);
     return entries * ASSEMBLY_BYTES <= (double)room;
 }
 
@@ -66,14 +69,33 @@ gpuspk_status gpuspk_fastest_operator(const gpuspk_geometry *geometry, bool stor
     gpuspk_sparse *matrix;
     TRY(gpuspk_geometry_to_sparse(geometry, &matrix));
     gpuspk_make_temporary(matrix);
-    return gpuspk_operator_from_sparse(matrix, op);
+    TRY(gpuspk_operator_from_sparse(matrix, op));
+    (*op)->nonnegative = true;
+    return GPUSPK_OK;
 }
 
-/* Choosing lambda takes thousands of products, and a small matrix gives them faster than tracing. A
- * ray meets at most as many cells as the grid's sides add up to. */
+/* About the cells that all paths meet, also those of the rest of a team. */
+static double count_entries(const gpuspk_job *job) {
+    double entries = (double)job->path_count;
+    for (int64_t path = 0; path < job->path_count; path++) {
+        const double *from = ray_end(&job->survey, job->rays[path], 0),
+                     *to = ray_end(&job->survey, job->rays[path], 1);
+        for (int axis = 0; axis < job->grid.ndim; axis++)
+            entries += fmin(fabs(to[axis] - from[axis]) / job->grid.spacing[axis],
+                            (double)job->grid.shape[axis]);
+    }
+    return entries;
+}
+
+/* Choosing lambda takes thousands of products. In host memory a matrix gives them faster than
+ * tracing, and on a device a small one does. */
 static bool is_worth_storing(const gpuspk_job *job) {
-    const int64_t *sides = job->grid.shape;
-    return chooses_lambda(job) && job->path_count * (sides[0] + sides[1] + sides[2]) <= MOST_STORED;
+    const bool on_host = job->ctx->backend->space == GPUSPK_HOST;
+    const int64_t iterations = job->options.iterations;
+    if (!chooses_lambda(job) && !(on_host && (iterations < 0 || iterations > MANY_ITERATIONS)))
+        return false;
+    const double entries = count_entries(job);
+    return (on_host || entries <= MOST_ON_DEVICE) && gpuspk_can_store(job->ctx, entries);
 }
 
 /* Leaves job->op with the caller's reference. */

@@ -28,7 +28,7 @@ double gpuspk_quantile(double *values, int64_t count, double share) {
 double gpuspk_least_noise(const gpuspk_job *job) {
     const double typical_time =
         typical_slowness(job) * job->gain * sqrt((double)job->cell_count / (double)job->path_count);
-    return job->options.errors ? 1 : LEAST_NOISE * typical_time;
+    return job->options.errors ? 1 : fmax(LEAST_NOISE * typical_time, job->least_error);
 }
 
 gpuspk_status gpuspk_measure_scatter(gpuspk_job *job, double least_trust, double spare,

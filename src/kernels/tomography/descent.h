@@ -49,7 +49,7 @@ GPUSPK_SPECIALISED void turn_at(int ndim, const gpuspk_lattice *l, const gpuspk_
                                      : copysignf(least, b.unit[axis]);
         squares += along[axis] * along[axis];
     }
-    const float scale = 1 / sqrtf(squares);
+    const float scale = INVERSE_ROOT(squares);
     for (int axis = 0; axis < ndim; axis++) {
         along[axis] *= scale;
         turn[axis] = b.seed ? 0 : along[axis] - b.unit[axis];
@@ -104,7 +104,7 @@ GPUSPK_SPECIALISED gpuspk_place moved(int ndim, const gpuspk_lattice *l, gpuspk_
     float squares = 1e-37F;
     for (int axis = 0; axis < ndim; axis++)
         squares += way[axis] * l->inverse[axis] * way[axis] * l->inverse[axis];
-    const float scale = cells / sqrtf(squares);
+    const float scale = cells * INVERSE_ROOT(squares);
     for (int axis = 0; axis < ndim; axis++)
         place.at[axis] =
             lesser(greater(place.at[axis] + scale * way[axis] * l->inverse[axis], -0.5F),

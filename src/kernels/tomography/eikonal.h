@@ -45,8 +45,10 @@ typedef struct gpuspk_fronts {
     float tolerance; /* a factor keeps its value unless it would change by this share */
     int64_t count;
     const gpuspk_place *sources;
-    float *factors;                     /* per source and node; infinite where no wave comes */
-    int64_t node_stride, source_stride; /* the backend chooses these */
+    /* The backend sets these. The factors are [count / width][node][width], rounded up, and are
+     * infinite where no wave comes. */
+    float *factors;
+    int32_t width;
 } gpuspk_fronts;
 
 /* One of those sources. */
@@ -57,8 +59,10 @@ typedef struct {
 } gpuspk_front;
 
 GPUSPK_INLINE gpuspk_front front_of(const gpuspk_fronts *all, int64_t source) {
-    const gpuspk_front front = {all->sources[source], all->factors + source * all->source_stride,
-                                all->node_stride};
+    const int32_t lane = (int32_t)source % all->width;
+    const gpuspk_front front = {all->sources[source],
+                                all->factors + (source - lane) * all->lattice.nodes + lane,
+                                all->width};
     return front;
 }
 
@@ -80,6 +84,17 @@ GPUSPK_INLINE float lesser(float a, float b) {
 GPUSPK_INLINE float greater(float a, float b) {
     return a > b ? a : b;
 }
+
+/* The GPU's approximations are good to two units in the last place, and far shorter. */
+#ifdef __CUDA_ARCH__
+#define INVERSE_ROOT(x) rsqrtf(x)
+#define ROOT(x) ((x)*rsqrtf(x))
+#define QUOTIENT_OF(x, y) __fdividef(x, y)
+#else
+#define INVERSE_ROOT(x) (1 / sqrtf(x))
+#define ROOT(x) sqrtf(x)
+#define QUOTIENT_OF(x, y) ((x) / (y))
+#endif
 
 GPUSPK_INLINE int32_t round_down(float x) {
     const int32_t whole = (int32_t)x;
@@ -142,8 +157,8 @@ GPUSPK_SPECIALISED gpuspk_bearing bearing_of(int ndim, const gpuspk_lattice *l, 
         squares += b.unit[axis] * b.unit[axis];
         b.seed &= fabsf(b.cells[axis]) <= 1;
     }
-    b.distance = sqrtf(squares);
-    b.nearness = 1 / b.distance;
+    b.distance = ROOT(squares);
+    b.nearness = INVERSE_ROOT(squares);
     for (int axis = 0; axis < ndim; axis++)
         b.unit[axis] *= b.nearness;
     return b;
@@ -223,7 +238,8 @@ GPUSPK_SPECIALISED float solve_factor(int ndim, const gpuspk_upwind u[3], float 
                 spread += cross * cross;
             }
         }
-        const float excess = (sqrtf(greater(square * wanted - spread, 0)) - linear) / square;
+        const float discriminant = greater(square * wanted - spread, 1e-36F),
+                    excess = QUOTIENT_OF(ROOT(discriminant) - linear, square);
         float short_by = 0, over = 1;
         for (int axis = 0; axis < ndim; axis++) {
             const float spare = slopes[axis] * excess + starts[axis] - slowness * u[axis].least;
@@ -267,6 +283,25 @@ GPUSPK_SPECIALISED bool relax_node(int ndim, const gpuspk_fronts *all, const gpu
         return false;
     *factor = fresh;
     return true;
+}
+
+/* A node is stale while an update could change it, so skipping the others changes no result. At
+ * first only those around the source are. */
+GPUSPK_SPECIALISED void mark_seeds(int ndim, const gpuspk_lattice *l, gpuspk_place source,
+                                   uint8_t *stale) {
+    const gpuspk_corners seeds = corners_around(ndim, source);
+    for (int corner = 0; corner < 1 << ndim; corner++) {
+        int32_t cell[3];
+        corner_of(ndim, &seeds, corner, cell);
+        stale[node_at(l, cell)] = 1;
+    }
+}
+
+GPUSPK_SPECIALISED void mark_neighbours(int ndim, const gpuspk_lattice *l, uint8_t *own) {
+    for (int axis = 0; axis < ndim; axis++) {
+        const int64_t pitch = l->pitches[axis];
+        own[-2 * pitch] = own[-pitch] = own[pitch] = own[2 * pitch] = 1;
+    }
 }
 
 /* Turning the factors of a batch into times. */

@@ -144,6 +144,5 @@ gpuspk_status gpuspk_solve_fronts(gpuspk_context *ctx, const gpuspk_ground *grou
     *fronts = (gpuspk_fronts){ground->lattice, tolerance, .count = count};
     TRY(gpuspk_on_backend(ctx, GPUSPK_HOST, sources, count * (int64_t)sizeof *sources,
                           &fronts->sources));
-    TRY(SCRATCH(ctx, count * ground->lattice.nodes, fronts->factors));
     return ctx->backend->tomography->bending->solve(ctx, fronts);
 }

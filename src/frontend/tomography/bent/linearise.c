@@ -135,7 +135,9 @@ gpuspk_status gpuspk_linearise(gpuspk_bending *b, const gpuspk_traced *traced) {
     b->along = NULL;
     memcpy(b->cells, job->model.cells, (size_t)job->cell_count * sizeof *b->cells);
     TRY(gpuspk_fastest_operator(
-        traced->geometry, gpuspk_can_store(job->ctx, per_cell * traced->geometry->lines.total),
+        traced->geometry,
+        gpuspk_can_store(job->ctx,
+                         per_cell * traced->geometry->lines.total * (double)job->options.ranks),
         &b->along));
     TRY(set_slopes(b));
     TRY(gpuspk_return_to_rays(b));

@@ -9,6 +9,10 @@ enum { MOST_CELLS = 128 * 128 * 128, CELLS_PER_PATH = 24 };
 
 enum { MOST_SAMPLED = 1000 };
 
+/* The traced times are uncertain by this share of the difference between the times through two
+ * cells at the top. */
+#define TOP_ERROR 0.4
+
 /* The longest rays are few, and would dive after a gradient that went on too far. So its floor is
  * that of 0.7 times the longest offset, unless another lowers the misfit by this share. Below the
  * floor, the start keeps a share of the gradient, so that longer rays still go deeper. */
@@ -22,7 +26,7 @@ typedef struct {
 typedef struct {
     landmark *marks; /* the sensors, by rising x */
     int64_t count;
-    double gap; /* the median distance to a sensor's nearest neighbour */
+    double gap; /* the median distance between neighbours, in the role that has the least */
     double up;  /* 1, or -1 for depths */
 } terrain;
 
@@ -47,26 +51,36 @@ static double nearest_neighbour(const terrain *t, int64_t mark, double same) {
     return least;
 }
 
-/* Of sensors above each other, such as a buried shot and a geophone, the upper one counts. */
-static gpuspk_status survey_terrain(gpuspk_job *job, double size, terrain *t) {
+/* Lists the paths' ends from `first` on, in steps of 1 or 2. Of sensors above each other, such as a
+ * buried shot and a geophone, the upper one counts. */
+static void list_marks(const gpuspk_job *job, int first, int step, terrain *t) {
     const int last = job->survey.ndim - 1;
-    double *gaps;
-    *t = (terrain){.up = job->options.depth_down ? -1 : 1};
-    TRY(HOST_SCRATCH(job->ctx, 2 * job->path_count, t->marks));
-    for (int64_t i = 0; i < 2 * job->path_count; i++) {
+    int64_t count = 0;
+    for (int64_t i = first; i < 2 * job->path_count; i += step) {
         const double *point = ray_end(&job->survey, job->rays[i / 2], (int)(i % 2));
-        t->marks[i] =
+        t->marks[count++] =
             (landmark){point[0] - job->bounds.low[0], last == 2 ? point[1] - job->bounds.low[1] : 0,
                        t->up * point[last]};
     }
-    qsort(t->marks, (size_t)(2 * job->path_count), sizeof *t->marks, by_place);
-    for (int64_t i = 0; i < 2 * job->path_count; i++)
+    qsort(t->marks, (size_t)count, sizeof *t->marks, by_place);
+    t->count = 0;
+    for (int64_t i = 0; i < count; i++)
         if (t->count == 0 || apart(&t->marks[i], &t->marks[t->count - 1]) > 0)
             t->marks[t->count++] = t->marks[i];
-    TRY(HOST_SCRATCH(job->ctx, t->count, gaps));
-    for (int64_t i = 0; i < t->count; i++)
-        gaps[i] = nearest_neighbour(t, i, 1e-4 * size);
-    t->gap = fmin(gpuspk_quantile(gaps, t->count, 0.5), size);
+}
+
+static gpuspk_status survey_terrain(gpuspk_job *job, double size, terrain *t) {
+    double *gaps;
+    *t = (terrain){.gap = size, .up = job->options.depth_down ? -1 : 1};
+    TRY(HOST_SCRATCH(job->ctx, 2 * job->path_count, t->marks));
+    TRY(HOST_SCRATCH(job->ctx, job->path_count, gaps));
+    for (int role = 0; role < 2; role++) {
+        list_marks(job, role, 2, t);
+        for (int64_t i = 0; i < t->count; i++)
+            gaps[i] = nearest_neighbour(t, i, 1e-4 * size);
+        t->gap = fmin(t->gap, gpuspk_quantile(gaps, t->count, 0.5));
+    }
+    list_marks(job, 0, 1, t);
     return GPUSPK_OK;
 }
 
@@ -253,6 +267,8 @@ gpuspk_status gpuspk_lay_out_ground(gpuspk_job *job, double **start) {
     TRY(survey_terrain(job, width, &t));
     TRY(fit_gradient(job, longest, &g));
     TRY(fit_grid(job, &t, fmax(1.1 * floor_depth(g), longest / 3)));
+    const double cell = job->grid.spacing[last];
+    job->least_error = TOP_ERROR * fmin(fmax(cell / g.scale, 0.1), 0.5) * cell / g.top;
     TRY(HOST_SCRATCH(job->ctx, job->grid.shape[0] * job->grid.shape[1] * job->grid.shape[2],
                      *start));
     return fill_start(job, &t, g, *start);
