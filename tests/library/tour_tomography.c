@@ -14,7 +14,7 @@ gpuspk_status tour_geometry(tour *t) {
     return gpuspk_operator_apply(1, t->operators[0], GPUSPK_TRANSPOSE, T(X), 1, T(Y));
 }
 
-/* The slowness also serves as sources and as rays. */
+/* The slowness also serves as sources, rays and times. */
 gpuspk_status tour_bent_rays(tour *t) {
     const double cells[] = {1, 2, 3, 1, 2, 1, 1, 3};
     const gpuspk_grid grid = {sizeof grid, N(2), {0, 0}, {1, 2}, {N(4), 2}};
@@ -29,7 +29,18 @@ gpuspk_status tour_bent_rays(tour *t) {
     TRY(gpuspk_geometry_create(t->ctx, &grid, &rays, &options, &t->geometry));
     TRY(gpuspk_geometry_to_sparse(t->geometry, &t->matrices[0]));
     TRY(gpuspk_geometry_paths(P(t->geometry), P(&t->tensors[6]), P(&t->tensors[7])));
-    return look_at(t, t->tensors[7]);
+    TRY(look_at(t, t->tensors[7]));
+    gpuspk_inversion_options how = GPUSPK_INVERSION_OPTIONS_INIT;
+    gpuspk_grid known = grid;
+    gpuspk_image image = GPUSPK_IMAGE_INIT;
+    how.model = GPUSPK_RAY_BENT;
+    how.lambda = 1;
+    how.iterations = 1;
+    TRY(gpuspk_tensor_slice(t->tensors[3], 1, 1, 2, 1, &t->tensors[8]));
+    TRY(gpuspk_invert(&rays, t->tensors[8], &how, &known, &image, NULL));
+    const gpuspk_status status = look_at(t, image.slowness);
+    gpuspk_image_release(&image);
+    return status;
 }
 
 /* Six picks, of which one is a reciprocal and one is missing. */

@@ -183,6 +183,18 @@ START_TEST(rays_bend_where_that_matters) {
 }
 END_TEST
 
+START_TEST(a_late_shot_does_not_bend_the_rays) {
+    crosshole s = bent_crosshole();
+    const outcome clean = invert(&s, &defaults);
+    for (int i = 0; i < 16; i++)
+        s.times[80 + i] += 8e-4;
+    const outcome late = invert(&s, &defaults);
+    ck_assert_int_eq(late.report.model, GPUSPK_RAY_BENT);
+    ck_assert_double_eq_tol((double)late.delays[0][80], 8e-4, 4e-5);
+    ck_assert_double_lt(velocity_error(&late, two_discs), 1.1 * velocity_error(&clean, two_discs));
+}
+END_TEST
+
 static double steps_along(const outcome *o, int64_t stride) {
     double sum = 0;
     for (int64_t i = 0; i + stride < o->cells; i++)
@@ -289,7 +301,7 @@ static void *run_member(void *argument) {
 }
 
 START_TEST(a_team_divides_the_sources) {
-    const crosshole s = refraction_line(true);
+    const crosshole s = _i ? bent_crosshole() : refraction_line(true);
     const outcome alone = invert(&s, &defaults);
     pthread_barrier_t barrier;
     pthread_t other;
@@ -302,6 +314,7 @@ START_TEST(a_team_divides_the_sources) {
     pthread_join(other, NULL);
     pthread_barrier_destroy(&barrier);
     ck_assert(team[0].status == GPUSPK_OK && team[1].status == GPUSPK_OK);
+    ck_assert_double_eq_tol(team[1].report.bending, alone.report.bending, 0.01);
     ck_assert(team[0].report.objective == team[1].report.objective);
     ck_assert_double_eq_tol(team[0].report.objective / alone.report.objective, 1, 0.1);
 }
@@ -369,9 +382,10 @@ void add_bending_tests(TCase *tests) {
     tcase_add_loop_test(tests, wrong_picks_and_a_late_shot_stay_out_of_the_image, 0, 2);
     tcase_add_test(tests, a_sheet_of_sensors_gets_a_volume_below_it);
     tcase_add_test(tests, rays_bend_where_that_matters);
+    tcase_add_test(tests, a_late_shot_does_not_bend_the_rays);
     tcase_add_test(tests, a_given_lambda_weighs_the_steps_of_the_logarithm);
     tcase_add_test(tests, differences_from_a_reference_bend_alike);
-    tcase_add_test(tests, a_team_divides_the_sources);
+    tcase_add_loop_test(tests, a_team_divides_the_sources, 0, 2);
     tcase_add_loop_test(tests, attenuation_may_be_zero_or_negative, 0, 4);
     tcase_add_test(tests, the_commands_save_and_project_a_bent_image);
 }

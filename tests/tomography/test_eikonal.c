@@ -53,6 +53,9 @@ START_TEST(a_uniform_medium_is_exact_wherever_the_source_is) {
         EXPECT(fabsl(times[i] - exact) <= 5e-5 * exact + 1e-8, "%" PRId64 " is %Lg, not %g", i,
                times[i], exact);
     }
+    const double length = distance_between(sources, sources + ndim, ndim);
+    ck_assert_double_eq_tol((double)*bent_times(grid, slowness_of(grid, uniform), 1, sources),
+                            length / 1500, 1e-5 * length / 1500);
 }
 END_TEST
 

@@ -69,8 +69,8 @@ typedef struct {
     gpuspk_bounds bounds; /* of the picks' sensors */
     gpuspk_grid grid;
     int upright;        /* the axis across any layers, once trends have been sought */
-    gpuspk_view volume; /* its shape alone */
     bool rays_leave;    /* the grid, as only differences from a reference may */
+    gpuspk_view volume; /* its shape alone */
     double *uses;       /* per ray, a gpuspk_pick_use */
 
     int64_t pick_count, path_count, station_count, cell_count;

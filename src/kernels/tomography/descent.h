@@ -17,7 +17,7 @@ enum { GPUSPK_DRAFT_VERTICES = 64 };
 
 /* The rays of a batch of sources. */
 typedef struct gpuspk_descents {
-    gpuspk_fronts fronts;
+    gpuspk_fronts fronts; /* without factors in a uniform medium, whose rays are straight */
     int64_t count;
     const gpuspk_place *ends;
     const int32_t *sources; /* per ray, numbered from `first_source` */
@@ -201,7 +201,7 @@ GPUSPK_SPECIALISED int64_t descend(int ndim, const gpuspk_lattice *l, const gpus
 }
 
 GPUSPK_SPECIALISED void trace_ray(int ndim, const gpuspk_descents *job, int64_t ray) {
-    const gpuspk_front front = front_of(&job->fronts, job->sources[ray] - job->first_source);
+    const int64_t source = job->sources[ray] - job->first_source;
     gpuspk_place *const draft = job->drafts + ray * GPUSPK_DRAFT_VERTICES;
     gpuspk_place *const to = job->vertices ? job->vertices + job->starts[ray] : draft;
     const int64_t room =
@@ -211,6 +211,13 @@ GPUSPK_SPECIALISED void trace_ray(int ndim, const gpuspk_descents *job, int64_t 
             to[i] = draft[i];
         return;
     }
+    if (!job->fronts.factors) {
+        draft[0] = job->ends[ray];
+        draft[1] = job->fronts.sources[source];
+        job->starts[ray] = 2;
+        return;
+    }
+    const gpuspk_front front = front_of(&job->fronts, source);
     const int64_t count = descend(ndim, &job->fronts.lattice, &front, job->ends[ray], to, room);
     if (!job->vertices)
         job->starts[ray] = count;

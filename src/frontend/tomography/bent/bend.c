@@ -24,17 +24,19 @@ static int64_t one_source_in(const gpuspk_job *job) {
 
 gpuspk_status gpuspk_rate_bending(gpuspk_job *job, double *ratio) {
     const gpuspk_object *mark = job->ctx->temporaries;
-    double *slowness, *savings, noise = 1, squares = 0, count = 0;
+    double *slowness, *times[2], noise = 1, squares = 0, count = 0;
     TRY(HOST_SCRATCH(job->ctx, job->cell_count, slowness));
-    TRY(HOST_SCRATCH(job->ctx, job->path_count, savings));
     for (int64_t i = 0; i < job->cell_count; i++)
         slowness[i] = fmax(unit_slowness(job) + job->model.cells[i], unit_slowness(job) / 100);
-    TRY(gpuspk_measure_bending(job, slowness, one_source_in(job), savings));
+    for (int bent = 0; bent < 2; bent++) {
+        TRY(HOST_SCRATCH(job->ctx, job->path_count, times[bent]));
+        TRY(gpuspk_time_paths(job, slowness, bent, one_source_in(job), times[bent]));
+    }
     if (!job->options.errors)
         TRY(gpuspk_measure_scatter(job, 0.5, sqrt(fmax(1 - job->freedom, 0.25)), &noise));
     for (int64_t path = 0; path < job->path_count; path++)
-        if (job->weights[path] > 0 && !isnan(savings[path])) {
-            squares += pow(job->weights[path] * savings[path], 2);
+        if (job->weights[path] > 0 && times[0][path] > 0) {
+            squares += pow(job->weights[path] * (times[0][path] - times[1][path]), 2);
             count++;
         }
     *ratio = sqrt(squares / fmax(count, 1)) / noise;
@@ -44,9 +46,9 @@ gpuspk_status gpuspk_rate_bending(gpuspk_job *job, double *ratio) {
 
 static void add_to_times(gpuspk_job *job, const double *amounts, double factor) {
     for (gpuspk_pick *pick = job->picks; pick < job->picks + job->pick_count; pick++)
-        pick->time += isnan(amounts[pick->path]) ? 0 : factor * amounts[pick->path];
+        pick->time += factor * amounts[pick->path];
     for (int64_t path = 0; path < job->path_count; path++)
-        job->offsets[path] += isnan(amounts[path]) ? 0 : factor * amounts[path];
+        job->offsets[path] += factor * amounts[path];
     gpuspk_merge_picks(job);
 }
 
@@ -54,11 +56,16 @@ static void add_to_times(gpuspk_job *job, const double *amounts, double factor) 
 static gpuspk_status remove_trends(gpuspk_bending *b) {
     gpuspk_job *job = b->job;
     const gpuspk_object *mark = job->ctx->temporaries;
-    double *slowness, *savings;
+    double *slowness, *savings, *linear;
+    TRY(HOST_SCRATCH(job->ctx, job->path_count, linear));
     TRY(HOST_SCRATCH(job->ctx, job->cell_count, slowness));
     TRY(HOST_SCRATCH(job->ctx, job->path_count, savings));
     gpuspk_slowness_of(b, b->cells, slowness);
-    TRY(gpuspk_measure_bending(job, slowness, 1, savings));
+    TRY(gpuspk_time_paths(job, slowness, false, 1, savings));
+    TRY(gpuspk_apply_to_values(job, GPUSPK_NO_TRANSPOSE, b->cells, linear));
+    for (int64_t path = 0; path < job->path_count; path++)
+        savings[path] -=
+            unit_slowness(job) * job->lengths[path] + job->offsets[path] + linear[path];
     add_to_times(job, savings, 1);
     TRY(gpuspk_remove_trends(job));
     add_to_times(job, savings, -1);

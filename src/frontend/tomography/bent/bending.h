@@ -57,10 +57,11 @@ gpuspk_status gpuspk_linearise(gpuspk_bending *b, const gpuspk_traced *traced);
 /* Returns job->model to the cells at which it was linearised, and keeps its delays. */
 gpuspk_status gpuspk_return_to_rays(gpuspk_bending *b);
 
-/* By how much bending shortens each path's time through a slowness on the job's grid. It traces
- * from one source in `every`, and gives the other paths NaN. */
-gpuspk_status gpuspk_measure_bending(gpuspk_job *job, const double *slowness, int64_t every,
-                                     double *savings);
+/* The paths' times through a slowness on the job's grid. Straight ones are traced too, through a
+ * uniform medium, so that they interpolate alike. It takes one source in `every`, and gives the
+ * other paths 0. */
+gpuspk_status gpuspk_time_paths(gpuspk_job *job, const double *slowness, bool bent, int64_t every,
+                                double *times);
 
 /* newton.c: steps at job->lambda until one gains less than that share of the objective, which sets
  * *converged, or for `most` steps. */

@@ -27,7 +27,8 @@ static gpuspk_status solve_batch(gpuspk_context *ctx, const gpuspk_ground *groun
         TRY(gpuspk_view_scratch(ctx, GPUSPK_F32, times->ndim, times->shape, &narrow));
     gpuspk_time_fields job = {.unit = (float)(ground->length_unit * ground->slowness_unit),
                               .times = narrow.data};
-    TRY(gpuspk_solve_fronts(ctx, ground, sources, times->shape[0], TOLERANCE, &job.fronts));
+    TRY(gpuspk_list_fronts(ctx, ground, sources, times->shape[0], TOLERANCE, &job.fronts));
+    TRY(ctx->backend->tomography->bending->solve(ctx, &job.fronts));
     TRY(ctx->backend->tomography->bending->give_times(ctx, &job));
     if (!direct)
         TRY(gpuspk_view_assign(ctx, GPUSPK_SET, &narrow, times));

@@ -35,6 +35,7 @@ static gpuspk_status measure(const double *values, gpuspk_ground *ground) {
                     "the slowness runs from %g to %g, over a factor of %g; mark air with NaN",
                     least, most, WIDEST_RANGE);
     ground->slowness_unit = most;
+    ground->uniform = least == most && !ground->has_air;
     return GPUSPK_OK;
 }
 
@@ -138,11 +139,10 @@ int64_t gpuspk_batch_size(const gpuspk_context *ctx, const gpuspk_ground *ground
     return max64(min64(min64(liked, allowed), sources), 1);
 }
 
-gpuspk_status gpuspk_solve_fronts(gpuspk_context *ctx, const gpuspk_ground *ground,
-                                  const gpuspk_place *sources, int64_t count, float tolerance,
-                                  gpuspk_fronts *fronts) {
+gpuspk_status gpuspk_list_fronts(gpuspk_context *ctx, const gpuspk_ground *ground,
+                                 const gpuspk_place *sources, int64_t count, float tolerance,
+                                 gpuspk_fronts *fronts) {
     *fronts = (gpuspk_fronts){ground->lattice, tolerance, .count = count};
-    TRY(gpuspk_on_backend(ctx, GPUSPK_HOST, sources, count * (int64_t)sizeof *sources,
-                          &fronts->sources));
-    return ctx->backend->tomography->bending->solve(ctx, fronts);
+    return gpuspk_on_backend(ctx, GPUSPK_HOST, sources, count * (int64_t)sizeof *sources,
+                             &fronts->sources);
 }

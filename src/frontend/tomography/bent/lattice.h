@@ -10,7 +10,7 @@ typedef struct {
     gpuspk_lattice lattice, on_host; /* which differ in where their slowness is */
     int64_t cells;
     double length_unit, slowness_unit;
-    bool has_air;
+    bool has_air, uniform;
 } gpuspk_ground;
 
 /* Checks a slowness for each cell of a checked grid, and copies it to scratch. */
@@ -29,9 +29,9 @@ gpuspk_status gpuspk_find_stand_ins(gpuspk_context *ctx, const gpuspk_ground *gr
 int64_t gpuspk_batch_size(const gpuspk_context *ctx, const gpuspk_ground *ground, int64_t sources,
                           int64_t bytes);
 
-/* Solves for sources on the host, into scratch. */
-gpuspk_status gpuspk_solve_fronts(gpuspk_context *ctx, const gpuspk_ground *ground,
-                                  const gpuspk_place *sources, int64_t count, float tolerance,
-                                  gpuspk_fronts *fronts);
+/* A batch of sources on the host, for the backend to solve. */
+gpuspk_status gpuspk_list_fronts(gpuspk_context *ctx, const gpuspk_ground *ground,
+                                 const gpuspk_place *sources, int64_t count, float tolerance,
+                                 gpuspk_fronts *fronts);
 
 #endif

@@ -50,9 +50,11 @@ static gpuspk_status volume_of(const gpuspk_job *job, const double *values,
                                    job->volume.shape, values, tensor);
 }
 
+/* Over the whole team. */
 static gpuspk_status sum_along(const gpuspk_job *job, const gpuspk_geometry *geometry,
                                const gpuspk_tensor *volume, double *sums) {
     const gpuspk_object *mark = job->ctx->temporaries;
+    const gpuspk_inversion_options *given = &job->options;
     gpuspk_operator *op;
     gpuspk_tensor *out;
     TRY(gpuspk_operator_from_geometry(geometry, &op));
@@ -61,7 +63,8 @@ static gpuspk_status sum_along(const gpuspk_job *job, const gpuspk_geometry *geo
     TRY(gpuspk_operator_apply(1, op, GPUSPK_NO_TRANSPOSE, volume, 0, out));
     TRY(gpuspk_read_values(job->ctx, &out->view, sums));
     gpuspk_drop_temporaries(job->ctx, mark);
-    return GPUSPK_OK;
+    return given->ranks > 1 ? given->sum(given->sum_user, GPUSPK_F64, sums, job->path_count)
+                            : GPUSPK_OK;
 }
 
 gpuspk_status gpuspk_trace_through(gpuspk_bending *b, const double *cells, gpuspk_traced *traced) {
@@ -76,14 +79,10 @@ gpuspk_status gpuspk_trace_through(gpuspk_bending *b, const double *cells, gpusp
     const gpuspk_tracing how = {&job->grid,   &b->paths,   volume,
                                 given->dtype, given->rank, given->ranks};
     TRY(gpuspk_trace_bent(job->ctx, &how, &traced->geometry));
-    TRY(sum_along(job, traced->geometry, volume, traced->times));
-    return given->ranks > 1
-               ? given->sum(given->sum_user, GPUSPK_F64, traced->times, job->path_count)
-               : GPUSPK_OK;
+    return sum_along(job, traced->geometry, volume, traced->times);
 }
 
-static gpuspk_status project(void *user, const gpuspk_tensor *x, gpuspk_tensor *y) {
-    const gpuspk_bending *b = user;
+static gpuspk_status project(const gpuspk_bending *b, const gpuspk_tensor *x, gpuspk_tensor *y) {
     gpuspk_context *ctx = b->object.ctx;
     const gpuspk_object *mark = ctx->temporaries;
     const gpuspk_view *slopes = &b->slopes->view,
@@ -97,12 +96,22 @@ static gpuspk_status project(void *user, const gpuspk_tensor *x, gpuspk_tensor *
     return GPUSPK_OK;
 }
 
-static gpuspk_status backproject(void *user, const gpuspk_tensor *y, gpuspk_tensor *x) {
-    const gpuspk_bending *b = user;
+static gpuspk_status backproject(const gpuspk_bending *b, const gpuspk_tensor *y,
+                                 gpuspk_tensor *x) {
     const gpuspk_view *slopes = &b->slopes->view,
                       cells = gpuspk_vector_view(x->view.data, x->view.dtype, slopes->shape[0]);
     TRY(gpuspk_operator_apply(1, b->along, GPUSPK_TRANSPOSE, y, 0, x));
     return gpuspk_view_assign(b->object.ctx, GPUSPK_MULTIPLY, slopes, &cells);
+}
+
+static gpuspk_status multiply(const gpuspk_operator *op, bool transposed, const gpuspk_tensor *x,
+                              gpuspk_tensor *y) {
+    return (transposed ? backproject : project)(op->source, x, y);
+}
+
+static gpuspk_status apply(double alpha, const gpuspk_operator *op, bool transposed,
+                           const gpuspk_tensor *x, double beta, gpuspk_tensor *y) {
+    return gpuspk_scale_product(multiply, alpha, op, transposed, x, beta, y);
 }
 
 /* A cell that a bound holds has no slope, so only its neighbours can draw it back. */
@@ -151,16 +160,10 @@ gpuspk_status gpuspk_linearise(gpuspk_bending *b, const gpuspk_traced *traced) {
 
 static gpuspk_status make_operator(gpuspk_bending *b) {
     gpuspk_job *job = b->job;
-    const gpuspk_operator_callbacks callbacks = {.size = sizeof callbacks,
-                                                 .dtype = job->options.dtype,
-                                                 .nonnegative = 1,
-                                                 .rows = job->path_count,
-                                                 .cols = job->cell_count,
-                                                 .apply = project,
-                                                 .apply_transposed = backproject,
-                                                 .user = b};
-    TRY(gpuspk_operator_from_callback(job->ctx, &callbacks, &job->op));
-    gpuspk_make_temporary(job->op);
+    TRY(gpuspk_operator_new((gpuspk_operator_kind){apply, NULL, NULL}, b, job->options.dtype,
+                            job->path_count, job->cell_count, &job->op));
+    job->op->nonnegative = true;
+    gpuspk_drop(job->op); /* which leaves it a temporary */
     return gpuspk_sum_over_team(job);
 }
 
@@ -189,28 +192,22 @@ gpuspk_status gpuspk_bending_new(gpuspk_job *job, double *start, gpuspk_bending 
     return GPUSPK_OK;
 }
 
-/* The straight rays are traced too, through a uniform medium, so that both have the same weights.
- */
-gpuspk_status gpuspk_measure_bending(gpuspk_job *job, const double *slowness, int64_t every,
-                                     double *savings) {
+gpuspk_status gpuspk_time_paths(gpuspk_job *job, const double *slowness, bool bent, int64_t every,
+                                double *times) {
     const gpuspk_object *mark = job->ctx->temporaries;
+    const gpuspk_inversion_options *given = &job->options;
     gpuspk_host_rays paths;
     gpuspk_tensor *volume, *uniform;
     gpuspk_geometry *geometry;
-    double *bent;
     TRY(list_paths(job, &paths));
-    TRY(HOST_SCRATCH(job->ctx, job->path_count, bent));
     TRY(volume_of(job, slowness, &volume));
     TRY(volume_of(job, NULL, &uniform));
     TRY(gpuspk_view_fill(job->ctx, &uniform->view, 1));
-    for (int bends = 0; bends < 2; bends++) {
-        const gpuspk_tracing how = {&job->grid,         &paths, bends ? volume : uniform,
-                                    job->options.dtype, 0,      every};
-        TRY(gpuspk_trace_bent(job->ctx, &how, &geometry));
-        TRY(sum_along(job, geometry, volume, bends ? bent : savings));
-    }
-    for (int64_t path = 0; path < job->path_count; path++)
-        savings[path] = bent[path] > 0 ? savings[path] - bent[path] : NAN;
+    const gpuspk_tracing how = {
+        &job->grid,          &paths, bent ? volume : uniform, given->dtype, given->rank * every,
+        given->ranks * every};
+    TRY(gpuspk_trace_bent(job->ctx, &how, &geometry));
+    TRY(sum_along(job, geometry, volume, times));
     gpuspk_drop_temporaries(job->ctx, mark);
     return GPUSPK_OK;
 }

@@ -113,8 +113,9 @@ static gpuspk_status trace_batch(gpuspk_geometry *geometry, const gpuspk_ground 
     const int64_t path = list->firsts[first], count = list->firsts[end] - path,
                   bytes = (count + 1) * (int64_t)sizeof *starts;
     gpuspk_descents job = {.count = count, .first_source = first};
-    TRY(gpuspk_solve_fronts(ctx, ground, list->places + first, end - first, TOLERANCE,
-                            &job.fronts));
+    TRY(gpuspk_list_fronts(ctx, ground, list->places + first, end - first, TOLERANCE, &job.fronts));
+    if (!ground->uniform)
+        TRY(table->solve(ctx, &job.fronts));
     TRY(gpuspk_on_backend(ctx, GPUSPK_HOST, list->ends + path, count * (int64_t)sizeof *job.ends,
                           &job.ends));
     TRY(gpuspk_on_backend(ctx, GPUSPK_HOST, list->owners + path,
