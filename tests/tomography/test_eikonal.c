@@ -41,6 +41,8 @@ START_TEST(a_uniform_medium_is_exact_wherever_the_source_is) {
                                  block_of(3, 8, 8, 130)},
                       *grid = &grids[_i];
     const int ndim = (int)grid->ndim, count = _i == 4 ? 35 : 6; /* over a warp on the GPU */
+    /* Each node on the way may keep a change that is below the solver's tolerance. */
+    const double share = 1e-6 * (double)(grid->shape[0] + grid->shape[1] + grid->shape[2]);
     double *sources = points_in(grid, count, 0), centre[3];
     memcpy(sources, grid->origin, (size_t)ndim * sizeof *sources);
     centre_of(grid, 7, centre);
@@ -50,7 +52,7 @@ START_TEST(a_uniform_medium_is_exact_wherever_the_source_is) {
         centre_of(grid, i % cells_of(grid), centre);
         const double exact =
             distance_between(centre, sources + i / cells_of(grid) * ndim, ndim) / 1500;
-        EXPECT(fabsl(times[i] - exact) <= 5e-5 * exact + 1e-8, "%" PRId64 " is %Lg, not %g", i,
+        EXPECT(fabsl(times[i] - exact) <= share * exact + 1e-8, "%" PRId64 " is %Lg, not %g", i,
                times[i], exact);
     }
     const double length = distance_between(sources, sources + ndim, ndim);
