@@ -17,7 +17,7 @@ enum { MOST_TRIALS = 4 };
 /* The score is flat around its least, and so is the image's error. Between sensors that face each
  * other, lambda is taken this many halvings lower, where the image fits as closely as that of
  * straight rays, whose cells have sharp edges. */
-#define SHARPER 0.6
+#define SHARPER 0.75
 
 /* A fit within the errors has a chi-square at most this far below 1. */
 #define CLOSE 0.03
