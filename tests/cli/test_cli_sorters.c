@@ -32,6 +32,23 @@ START_TEST(both_halves_of_a_split_cluster_get_their_spikes) {
 }
 END_TEST
 
+START_TEST(a_cluster_that_was_split_off_with_five_spikes_gets_its_own) {
+    tissue first = record_tissue(CHANNELS, UNITS, 1);
+    const tissue day = record_tissue(CHANNELS, UNITS, 2);
+    int64_t kept = 0;
+    for (int64_t i = 0, rare = 0; i < first.spikes.count; i++)
+        if (first.spikes.templates[i] != 3 || rare++ < 5) {
+            first.spikes.times[kept] = first.spikes.times[i];
+            first.spikes.templates[kept++] = first.spikes.templates[i];
+        }
+    first.spikes.count = kept;
+    write_sorter(&first, (sorter_habits){.numbers = (int32_t[]){0, 1, 2, 2, 3, 4}});
+    write_flat("day1.dat", &first, GPUSPK_SAMPLE_INT16, CHANNELS, NULL);
+    save_day(&day);
+    expect_match(&day, "", "\"templates\": 6");
+}
+END_TEST
+
 START_TEST(a_cluster_that_was_split_by_amplitude_stays_so) {
     const tissue first = record_tissue(CHANNELS, UNITS, 1),
                  day = record_tissue(CHANNELS, UNITS + 1, 2);
@@ -113,6 +130,7 @@ END_TEST
 
 void add_cli_sorters_tests(TCase *tests) {
     tcase_add_loop_test(tests, both_halves_of_a_split_cluster_get_their_spikes, 0, 3);
+    tcase_add_test(tests, a_cluster_that_was_split_off_with_five_spikes_gets_its_own);
     tcase_add_test(tests, a_cluster_that_was_split_by_amplitude_stays_so);
     tcase_add_test(tests, a_folder_of_version_1_serves_as_templates);
     tcase_add_test(tests, force_replaces_only_earlier_results);

@@ -101,12 +101,13 @@ static bool is_normalised(const gpuspk_waveforms *w, piece_list list) {
                                            0.1 * (sums[1][1] - sums[1][0] * sums[1][0] / count)));
 }
 
-/* Keeps the largest piece of each template, and the others that need a template of their own. A few
- * stray spikes need none, and nor does a small share of a cluster that has other templates. */
+/* Keeps the largest piece of each template, and the others that need a template of their own. A
+ * cluster's largest piece does, however small. Its others do not if they are a few stray spikes, or
+ * a small share of their template. */
 static gpuspk_status find_splits(const match_job *job, piece_list *list, split *splits,
                                  int64_t *count) {
     const bool joins = job->options.splits == GPUSPK_SPLITS_JOIN;
-    int64_t kept = 0, lost = 0, *largest;
+    int64_t kept = 0, *largest;
     TRY(HOST_SCRATCH(job->ctx, list->ids, largest));
     for (const piece *p = list->pieces; p < list->pieces + list->count; p++)
         largest[p->cluster] = max64(largest[p->cluster], p->count);
@@ -115,11 +116,9 @@ static gpuspk_status find_splits(const match_job *job, piece_list *list, split *
         const bool leads = kept == 0 || list->pieces[kept - 1].number != p.number,
                    alone = p.count == largest[p.cluster];
         first = leads ? kept : first;
-        if (!leads && (joins || p.count < FEWEST_SPIKES ||
-                       (!alone && 10 * p.count < list->pieces[first].count))) {
-            lost += alone && !joins;
+        const bool strays = p.count < FEWEST_SPIKES || 10 * p.count < list->pieces[first].count;
+        if (!leads && (joins || (strays && !alone)))
             continue;
-        }
         list->pieces[kept++] = p;
         if (kept - first == 2)
             splits[(*count)++].pieces = list->pieces + first;
@@ -127,12 +126,6 @@ static gpuspk_status find_splits(const match_job *job, piece_list *list, split *
             splits[*count - 1].count = kept - first;
     }
     list->count = kept;
-    if (lost)
-        gpuspk_job_warn(job,
-                        "%" PRId64
-                        " clusters were split off with under %d spikes, too few for a template; "
-                        "later spikes like theirs go to the cluster that they left",
-                        lost, FEWEST_SPIKES);
     return GPUSPK_OK;
 }
 
