@@ -142,6 +142,22 @@ START_TEST(exact_times_through_a_lens_beside_the_sensors_are_kept) {
 }
 END_TEST
 
+static double rounded_body(double x, double y) {
+    return 2000 / (1 + 0.2 * exp(-2 * (pow(x / 2, 2) + pow((y - 12.5) / 3, 2))));
+}
+
+static double square_body(double x, double y) {
+    return x < 2.2 && fabs(y - 15) < 3.75 ? 1850 : 2000;
+}
+
+/* Either has almost the times of a delay of the shots that it touches. */
+START_TEST(a_body_that_touches_the_shots_is_no_delay) {
+    const crosshole s = crosshole_of(24, 1e-6, _i ? square_body : rounded_body);
+    const outcome o = invert(&s, NULL);
+    ck_assert_int_eq(o.report.delayed_shots + o.report.delayed_receivers, 0);
+}
+END_TEST
+
 START_TEST(an_early_time_zero_needs_the_kind_of_medium) {
     const crosshole s = crosshole_of(SENSORS, 1e-5, gentle_bodies);
     for (int i = 0; i < PICKS; i++)
@@ -212,6 +228,7 @@ void add_systematic_tests(TCase *tests) {
     tcase_add_loop_test(tests, anisotropy_is_not_imaged, 0, 3);
     tcase_add_test(tests, anisotropy_in_a_noisy_ring_is_not_taken_for_delays);
     tcase_add_loop_test(tests, exact_times_through_a_lens_beside_the_sensors_are_kept, 0, 2);
+    tcase_add_loop_test(tests, a_body_that_touches_the_shots_is_no_delay, 0, 2);
     tcase_add_test(tests, an_early_time_zero_needs_the_kind_of_medium);
     tcase_add_test(tests, a_slightly_early_time_zero_is_accepted);
     tcase_add_test(tests, wrong_picks_do_not_hide_among_layers);

@@ -167,6 +167,9 @@ gpuspk_status gpuspk_measure_scatter(gpuspk_job *job, double least_trust, double
 /* The least scatter of weighted times that is ever assumed. */
 double gpuspk_least_noise(const gpuspk_job *job);
 
+/* The root mean square of the weighted times through the constant. */
+double gpuspk_typical_time(const gpuspk_job *job);
+
 /* The value with that share of the others below it. Reorders them. 0 if there are none. */
 double gpuspk_quantile(double *values, int64_t count, double share);
 
@@ -278,6 +281,10 @@ gpuspk_status gpuspk_seek_majority(gpuspk_job *job, bool *found);
 /* neighbours.c: each station's delay less what its two nearest neighbours in that role suggest,
  * and 0 for one without a delay. */
 gpuspk_status gpuspk_own_delays(gpuspk_job *job, double *own);
+
+/* The time that the image's contrasts around a station are worth along one cell. The cells and the
+ * smoothing blur a body that touches the station, which leaves it a delay of a few times that. */
+double gpuspk_time_in_contrasts(const gpuspk_job *job, int64_t station);
 
 /* Counts the stations of a role, and gives each a place from 0 to 1 along the array. It adds to
  * `along_x` those that follow the one before mainly in x. */

@@ -95,6 +95,28 @@ gpuspk_status gpuspk_own_delays(gpuspk_job *job, double *own) {
     return GPUSPK_OK;
 }
 
+double gpuspk_time_in_contrasts(const gpuspk_job *job, int64_t station) {
+    enum { REACH = 2 };
+    const gpuspk_grid *grid = &job->grid;
+    int64_t low[3] = {0}, high[3] = {0};
+    double least = INFINITY, most = -INFINITY;
+    for (int axis = 0; axis < grid->ndim; axis++) {
+        const double last = (double)grid->shape[axis] - 1,
+                     own = floor((job->stations[station].place[axis] - grid->origin[axis]) /
+                                 grid->spacing[axis]);
+        low[axis] = (int64_t)fmin(fmax(own - REACH, 0), last);
+        high[axis] = (int64_t)fmin(fmax(own + REACH, 0), last);
+    }
+    for (int64_t z = low[2]; z <= high[2]; z++)
+        for (int64_t y = low[1]; y <= high[1]; y++)
+            for (int64_t x = low[0]; x <= high[0]; x++) {
+                const double cell = job->model.cells[(z * grid->shape[1] + y) * grid->shape[0] + x];
+                least = fmin(least, cell);
+                most = fmax(most, cell);
+            }
+    return (most - least) * job->cell_length;
+}
+
 /* Puts the stations in a chain, from one end of their widest axis to the nearest one each time.
  * That follows a borehole or a ring. Too many for the quadratic search stay in the order of the
  * picks. */

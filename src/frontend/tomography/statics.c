@@ -15,6 +15,11 @@ enum { ROUNDS = 5 };
 /* And by how much the delays must lower the logarithm of the cross-validation score. */
 #define LEAST_GCV_GAIN 0.25
 
+/* The faults of the cells and of the smoothing reach this share of a typical time. If the delays
+ * explain no more of the misfit, each must exceed so many cells of the contrasts around it. */
+#define FAINT 8e-4
+#define BLURRED_CELLS 4
+
 static bool has_delay(const gpuspk_station *station) {
     return isfinite(station->damping);
 }
@@ -40,7 +45,8 @@ typedef struct {
     double noise, lambda; /* of the cross-validated fit with free delays */
     double step;          /* the scatter of the image's steps between cells */
     double typical[2];    /* each role's scatter of delays; it never grows */
-    double *own;          /* the size of each station's */
+    bool faint;
+    double *own; /* the size of each station's */
 } priors;
 
 /* The prior scatter of the differences between neighbouring cells: their squares over the number of
@@ -101,8 +107,11 @@ static void drop_small_delays(gpuspk_job *job, const priors *b) {
     const double of_a_step = b->step * job->cell_length;
     for (int64_t i = 0; i < job->station_count; i++) {
         gpuspk_station *station = &job->stations[i];
-        if (has_delay(station) &&
-            !(expected_size(job, b, i) > fmax(2 * b->noise / sqrt(station->squares), of_a_step))) {
+        if (!has_delay(station))
+            continue;
+        const double of_image =
+            fmax(of_a_step, b->faint ? BLURRED_CELLS * gpuspk_time_in_contrasts(job, i) : 0);
+        if (!(expected_size(job, b, i) > fmax(2 * b->noise / sqrt(station->squares), of_image))) {
             station->damping = INFINITY;
             job->model.delays[i] = 0;
         }
@@ -110,9 +119,16 @@ static void drop_small_delays(gpuspk_job *job, const priors *b) {
     job->free_delays = count_delays(job) > 0;
 }
 
-/* From a cross-validated fit with free delays. `step` is that of the fit without any. */
-static gpuspk_status restrain_delays(gpuspk_job *job, double step) {
-    priors b = {sqrt(noise_variance(job)), job->lambda, step, {INFINITY, INFINITY}, NULL};
+/* From a cross-validated fit with free delays. `step` and `gcv` are those of the fit without any.
+ */
+static gpuspk_status restrain_delays(gpuspk_job *job, double step, double gcv) {
+    const double noise = sqrt(noise_variance(job)), explained = noise * sqrt(expm1(gcv - job->gcv));
+    priors b = {noise,
+                job->lambda,
+                step,
+                {INFINITY, INFINITY},
+                explained < FAINT * gpuspk_typical_time(job),
+                NULL};
     TRY(HOST_SCRATCH(job->ctx, job->station_count, b.own));
     TRY(gpuspk_own_delays(job, b.own));
     for (int round = 0; round < ROUNDS; round++) {
@@ -147,14 +163,15 @@ static gpuspk_status test_delays(gpuspk_job *job, bool *needed) {
 
 gpuspk_status gpuspk_estimate_statics(gpuspk_job *job) {
     const gpuspk_object *mark = job->ctx->temporaries;
-    const double lambda = job->lambda, freedom = job->freedom, step = step_scatter(job);
+    const double lambda = job->lambda, freedom = job->freedom, step = step_scatter(job),
+                 gcv = job->gcv;
     gpuspk_model plain;
     bool needed;
     TRY(gpuspk_model_new(job, &plain));
     gpuspk_model_copy(job, &job->model, &plain);
     TRY(test_delays(job, &needed));
     if (needed)
-        TRY(restrain_delays(job, step));
+        TRY(restrain_delays(job, step, gcv));
     if (needed && job->free_delays) {
         job->free_delays = false;
         TRY(gpuspk_cross_validate(job, false, false));

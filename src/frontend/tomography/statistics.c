@@ -24,11 +24,14 @@ double gpuspk_quantile(double *values, int64_t count, double share) {
     return count > 0 ? values[wanted] : 0;
 }
 
+double gpuspk_typical_time(const gpuspk_job *job) {
+    return typical_slowness(job) * job->gain *
+           sqrt((double)job->cell_count / (double)job->path_count);
+}
+
 /* The stated errors come first. Exact synthetic times have no scatter by which to judge them. */
 double gpuspk_least_noise(const gpuspk_job *job) {
-    const double typical_time =
-        typical_slowness(job) * job->gain * sqrt((double)job->cell_count / (double)job->path_count);
-    return job->options.errors ? 1 : fmax(LEAST_NOISE * typical_time, job->least_error);
+    return job->options.errors ? 1 : fmax(LEAST_NOISE * gpuspk_typical_time(job), job->least_error);
 }
 
 gpuspk_status gpuspk_measure_scatter(gpuspk_job *job, double least_trust, double spare,

@@ -33,6 +33,11 @@ enum { ANISOTROPY_LEAD = 16, DELAY_LEAD = 6, TIME_ZERO_LEAD = 13 };
 /* Two explanations that both change the times by less than this share give much the same image. */
 #define NEGLIGIBLE 0.01
 
+/* A body's edge feigns a step of up to so many cells of its contrast, and this share of the time.
+ */
+#define EDGE_CELLS 8
+#define EDGE_SHARE 0.015
+
 typedef struct {
     int count, terms[MOST_TERMS];
     double sizes[MOST_TERMS + 1];
@@ -297,8 +302,45 @@ void gpuspk_restore_trends(gpuspk_job *job) {
     gpuspk_merge_picks(job);
 }
 
+/* The station at each step of an explanation, and the step's size. */
+typedef struct {
+    int count;
+    int64_t stations[MOST_TERMS];
+    double sizes[MOST_TERMS], time; /* the latter is the mean travel time */
+} step_list;
+
+static void list_steps(const gpuspk_terms *t, const explanation *e, step_list *steps) {
+    const gpuspk_job *job = t->job;
+    steps->time = t->time;
+    for (int k = 0; k < e->count; k++) {
+        const gpuspk_trend *term = &t->list[e->terms[k]];
+        if (term->kind != TERM_STEP)
+            continue;
+        double nearest = INFINITY;
+        for (int64_t i = 0; i < job->station_count; i++) {
+            const gpuspk_station *station = &job->stations[i];
+            const double distance = fabs(t->places[i] * t->groups[term->role] - term->order);
+            if (station->role == term->role && station->place && distance < nearest) {
+                nearest = distance;
+                steps->stations[steps->count] = i;
+            }
+        }
+        steps->sizes[steps->count++] = fabs(e->sizes[k]) * t->time;
+    }
+}
+
+/* A sharp body that touches some stations passes for a slight step at each of its edges. The
+ * corrected image then still has those edges, which true steps would all meet only by chance. */
+static bool are_edges(const gpuspk_job *job, const step_list *steps) {
+    bool all = steps->count > 1;
+    for (int i = 0; i < steps->count; i++)
+        all &= steps->sizes[i] < EDGE_CELLS * gpuspk_time_in_contrasts(job, steps->stations[i]) &&
+               steps->sizes[i] < EDGE_SHARE * steps->time;
+    return all;
+}
+
 /* Junk and drifts both make the image's spectrum too rough, so it is fitted again without them. */
-static gpuspk_status subtract_best(gpuspk_job *job, bool *changed) {
+static gpuspk_status subtract_best(gpuspk_job *job, step_list *steps, bool *changed) {
     const gpuspk_object *mark = job->ctx->temporaries;
     gpuspk_terms t;
     background r = {.t = &t};
@@ -320,21 +362,23 @@ static gpuspk_status subtract_best(gpuspk_job *job, bool *changed) {
     const explanation chosen = choose(&t, best, &job->rivals);
     *changed = dot(chosen.sizes, chosen.sizes, chosen.count) > 0;
     TRY(add_statics(job, &r, &chosen, changed));
+    list_steps(&t, &chosen, steps);
     subtract(job, &t, &chosen);
     gpuspk_drop_temporaries(job->ctx, mark);
     return GPUSPK_OK;
 }
 
 gpuspk_status gpuspk_remove_trends(gpuspk_job *job) {
+    step_list steps = {0};
     bool changed = false;
     if (job->live_paths >= FEWEST_PATHS)
-        TRY(subtract_best(job, &changed));
+        TRY(subtract_best(job, &steps, &changed));
     if (!changed)
         return GPUSPK_OK;
     /* Removing a real error never makes the picks much harder to predict. */
     const double before = job->gcv;
     TRY(gpuspk_cross_validate(job, false, false));
-    if (job->gcv < before + 0.3)
+    if (job->gcv < before + 0.3 && !are_edges(job, &steps))
         return GPUSPK_OK;
     gpuspk_restore_trends(job);
     return gpuspk_cross_validate(job, false, false);
