@@ -97,6 +97,8 @@ def products(library: str, on_gpu: bool) -> None:
 
     measure(10, 1000)
     measure(1000, 10)
+    if on_gpu:  # where a million unknowns take less time than a call from Python
+        measure(2000, 50)
 
 
 def expression(side: int, on_gpu: bool) -> None:
@@ -124,6 +126,8 @@ def expression(side: int, on_gpu: bool) -> None:
     assert (a[:100] == 2 * b.T[:100]).all()
     compiled_before = gpuspk.info().compilations
     show(f"A += s * B', {side} x {side}", peer, race(ours, theirs, 1, 5, wait))
+    if on_gpu:
+        show("the same, ten calls before a wait", peer, race(ours, theirs, 10, 5, wait))
     print(f"kernels compiled by the repeats: {gpuspk.info().compilations - compiled_before}")
 
 

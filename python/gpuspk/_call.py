@@ -118,7 +118,10 @@ class Call:
         try:
             if not failure:
                 for tensor, target in self._copied_targets:
-                    np.copyto(target, tensor.to_numpy())
+                    if target.flags.c_contiguous and target.ndim and target.dtype.isnative:
+                        tensor.read(target.reshape(-1).view(np.uint8))
+                    else:
+                        np.copyto(target, tensor.to_numpy())
             if self._waits:
                 self.core.synchronize()
         finally:

@@ -143,6 +143,16 @@ class Library:
     def wait_for(self, x: Array) -> None:
         raise NotImplementedError
 
+    def is_plain_vector(self, x: Array, length: int, dtype: DType, place: int) -> bool:
+        """Tell a vector on that GPU which `export` and `vector_like` can take as it is."""
+        return False
+
+    def vector_like(self, x: Array, length: int) -> Array:
+        raise NotImplementedError
+
+    def export(self, x: Array) -> object:
+        raise NotImplementedError
+
     def to_capsule(self, x: Array, dtype: DType, contiguous: bool) -> object:
         """Export an array without any synchronisation."""
         raise NotImplementedError
@@ -211,6 +221,27 @@ class Torch(Library):
     def wait_for(self, x: Array) -> None:
         self.torch.cuda.current_stream(x.device).synchronize()
 
+    def is_plain_vector(self, x: Array, length: int, dtype: DType, place: int) -> bool:
+        torch = self.torch
+        return (
+            type(x) is torch.Tensor
+            and x.is_cuda
+            and x.layout is torch.strided
+            and x.dtype is (torch.float32 if dtype.itemsize == 4 else torch.float64)
+            and x.shape == (length,)
+            and x.get_device() == place
+            and not (x.requires_grad or x.is_neg() or self.tracks_gradient(x))
+        )
+
+    def vector_like(self, x: Array, length: int) -> Array:
+        try:
+            return x.new_empty(length)
+        except self.torch.cuda.OutOfMemoryError as error:
+            raise MemoryError(str(error)) from None
+
+    def export(self, x: Array) -> object:
+        return self.torch.utils.dlpack.to_dlpack(x)
+
     def to_capsule(self, x: Array, dtype: DType, contiguous: bool) -> object:
         x = x.detach().resolve_neg().to(getattr(self.torch, _name_of(dtype)))
         return self.torch.utils.dlpack.to_dlpack(x.contiguous() if contiguous else x)
@@ -245,6 +276,19 @@ class CuPy(Library):
     def wait_for(self, x: Array) -> None:
         with x.device:
             self.cupy.cuda.get_current_stream().synchronize()
+
+    def is_plain_vector(self, x: Array, length: int, dtype: DType, place: int) -> bool:
+        return (
+            x.dtype == dtype
+            and x.shape == (length,)
+            and x.device.id == place == self.cupy.cuda.runtime.getDevice()
+        )
+
+    def vector_like(self, x: Array, length: int) -> Array:
+        return self.cupy.empty(length, x.dtype)
+
+    def export(self, x: Array) -> object:
+        return x.__dlpack__(stream=-1)
 
     def to_capsule(self, x: Array, dtype: DType, contiguous: bool) -> object:
         dtype = _for_numpy(dtype)

@@ -217,12 +217,31 @@ class Sparse(Operator):
     def _product_type(self, operand: DType) -> DType:
         return np.promote_types(self._dtype, operand)
 
+    def _multiply_on_gpu(self, x: Any) -> Any:
+        """Skip what a Call does, which takes longer than the product with a million unknowns.
+
+        It gives None unless x is a vector of the matrix's type, on the context's device and stream.
+        """
+        library, context, dtype = library_of(x), self._context, self._dtype
+        rows, columns = self.shape
+        if not library.is_plain_vector(x, columns, dtype, context.place):
+            return None
+        with context.lock:
+            stream = library.stream(context.place)
+            if not stream or stream[0] != context.stream:
+                return None
+            y = library.vector_like(x, rows)
+            self._handle.apply_to_arrays(self._transposed, library.export(x), library.export(y))
+        return y
+
     def __matmul__(self, x: Any) -> Any:
         if type(x) is np.ndarray:
             with self._context.lock:
                 y = self._handle.apply_to_numpy(self._transposed, x)
             if y is not None:
                 return y
+        elif self._context.place != HOST and (y := self._multiply_on_gpu(x)) is not None:
+            return y
         return self.product(x) if is_sparse(x) else self.matmul(x)
 
     def __rmatmul__(self, x: Any) -> Any:

@@ -310,6 +310,7 @@ def reconstruct(
     method: str = "lsqr",
     lambda_: float | None = None,
     variation: str = "isotropic",
+    medium: str | None = None,
     lower: float | None = None,
     upper: float | None = None,
     reference_velocity: float | None = None,
@@ -341,6 +342,8 @@ def reconstruct(
         method: "lsqr" for a smooth image, or "tv" for sharp edges.
         lambda_: The weight of smoothness or variation. By default it is chosen from the picks.
         variation: "isotropic" or "anisotropic", for "tv".
+        medium: "isotropic" or "anisotropic", where the picks cannot tell a shared delay from
+            anisotropy.
         lower, upper: Bounds on the slowness, for "tv" or bent rays.
         reference_velocity: The times are differences from a uniform medium of this velocity.
         tolerance: That of the last solution, 1e-6 by default.
@@ -371,6 +374,7 @@ def reconstruct(
         "method": method,
         "lambda_": lambda_,
         "variation": variation,
+        "medium": medium,
         "lower": lower,
         "upper": upper,
         "reference_slowness": _reciprocal(reference_velocity),

@@ -140,19 +140,7 @@ static void apply(const Sparse &matrix, bool transposed, const Tensor &x, Tensor
     matrix.context.run([&] { return matmul(matrix, transposed, x.ptr, y.ptr); });
 }
 
-/* A whole product in one step, since on a small matrix each Python object costs as much as the
- * kernel. It gives None unless x is an aligned NumPy array that fits the matrix as it is. */
-static nb::object apply_to_numpy(const Sparse &matrix, bool transposed, nb::handle operand) {
-    const gpuspk_sparse_report about = describe(matrix);
-    Array x;
-    if (about.space != GPUSPK_HOST || !nb::try_cast(operand, x, false) ||
-        dtype_of(x) != about.dtype || x.ndim() < 1 || x.ndim() > 2 ||
-        x.shape_ptr()[0] != (transposed ? about.rows : about.cols) ||
-        reinterpret_cast<uintptr_t>(x.data()) % x.itemsize() != 0)
-        return nb::none();
-    const int64_t shape[] = {transposed ? about.cols : about.rows, x.shape_ptr()[x.ndim() - 1]};
-    nb::object result = new_array(about.dtype, static_cast<int64_t>(x.ndim()), shape);
-    const auto y = nb::cast<Array>(result);
+static void apply_to_arrays(const Sparse &matrix, bool transposed, const Array &x, const Array &y) {
     Context &context = matrix.context;
     context.run([&] {
         gpuspk_tensor *in = nullptr, *out = nullptr;
@@ -165,6 +153,21 @@ static nb::object apply_to_numpy(const Sparse &matrix, bool transposed, nb::hand
         gpuspk_tensor_destroy(out);
         return status;
     });
+}
+
+/* A whole product in one step, since on a small matrix each Python object costs as much as the
+ * kernel. It gives None unless x is an aligned NumPy array that fits the matrix as it is. */
+static nb::object apply_to_numpy(const Sparse &matrix, bool transposed, nb::handle operand) {
+    const gpuspk_sparse_report about = describe(matrix);
+    Array x;
+    if (about.space != GPUSPK_HOST || !nb::try_cast(operand, x, false) ||
+        dtype_of(x) != about.dtype || x.ndim() < 1 || x.ndim() > 2 ||
+        x.shape_ptr()[0] != (transposed ? about.rows : about.cols) ||
+        reinterpret_cast<uintptr_t>(x.data()) % x.itemsize() != 0)
+        return nb::none();
+    const int64_t shape[] = {transposed ? about.cols : about.rows, x.shape_ptr()[x.ndim() - 1]};
+    nb::object result = new_array(about.dtype, static_cast<int64_t>(x.ndim()), shape);
+    apply_to_arrays(matrix, transposed, x, nb::cast<Array>(result));
     return result;
 }
 
@@ -199,6 +202,7 @@ void bind_sparse(nb::module_ &module) {
         .def("set_values", set_values)
         .def("values_changed", values_changed)
         .def("apply", apply)
+        .def("apply_to_arrays", apply_to_arrays)
         .def("apply_to_numpy", apply_to_numpy)
         .def("multiply", multiply);
 }

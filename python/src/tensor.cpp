@@ -144,6 +144,14 @@ static void write_elements(Tensor &tensor,
     });
 }
 
+static void read_elements(const Tensor &tensor,
+                          const nb::ndarray<nb::c_contig, nb::device::cpu> &array) {
+    tensor.context.run([&] {
+        return gpuspk_tensor_read(tensor.ptr, GPUSPK_HOST, array.data(),
+                                  static_cast<int64_t>(array.nbytes()));
+    });
+}
+
 /* An array that shares the tensor's memory, and keeps it alive. */
 template <typename Framework>
 static nb::object share(const Tensor &tensor, nb::dlpack::dtype dtype) {
@@ -269,6 +277,7 @@ void bind_tensor(nb::module_ &module) {
         .def_static("zeros", zeros)
         .def("copy", copy)
         .def("write", write_elements)
+        .def("read", read_elements, nb::arg().noconvert())
         .def("to_numpy", to_numpy)
         .def("to_dlpack", to_dlpack)
         .def_prop_ro(

@@ -145,6 +145,7 @@ static gpuspk_inversion_options inversion_options(const Options &given, Watch &w
     given.choose("method", chosen.method, {nullptr, "lsqr", "tv"});
     given.choose("variation", chosen.variation, {"isotropic", "anisotropic"});
     given.choose("model", chosen.model, MODELS);
+    given.choose("medium", chosen.medium, {nullptr, "isotropic", "anisotropic"});
     given.take("dtype", chosen.dtype);
     given.take("scale", chosen.scale);
     given.take("lambda_", chosen.lambda);

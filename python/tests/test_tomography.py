@@ -139,3 +139,12 @@ def test_attenuation_keeps_its_sign():
         RAYS, Geometry(RAYS, GRID).project(truth), grid=GRID, quantity="attenuation"
     )
     assert_allclose(image.slowness, truth, atol=0.03)
+
+
+def test_the_kind_of_medium_decides_between_a_delay_and_anisotropy():
+    early = LENGTHS * 1.25 - 0.5
+    image = reconstruct(RAYS, early, medium="isotropic")
+    assert_allclose(image.shot_delays, -0.5, atol=0.05)
+    assert not np.any(reconstruct(RAYS, early, medium="anisotropic").shot_delays)
+    with pytest.raises(ValueError, match="medium"):
+        reconstruct(RAYS, early, medium="layered")
