@@ -193,8 +193,8 @@ START_TEST(a_matlab_folder_supplies_its_whitening_and_curation) {
     OK(gpuspk_tensor_save(matrix_of(GPUSPK_F64, UNITS, CHANNELS, rows), "k/templates_ind.npy",
                           NULL));
     save_list("k/channel_map.npy", 2, CHANNELS, rows);
-    save_list("k/spike_templates.npy", 2, 6, (double[]){0, 0, 0, 1, 2, 3});
-    save_list("k/spike_clusters.npy", 1, 6, (double[]){7, 9, 9, 9, 4, 3});
+    save_list("k/spike_templates.npy", 2, 7, (double[]){0, 0, 0, 1, 2, 2, 3});
+    save_list("k/spike_clusters.npy", 1, 7, (double[]){4, 9, 9, 9, 4, 4, 3});
     write_text("k/params.py", "dat_path = 'x.dat'\r\nN_channels_dat = 8\r\ndtype = "
                               "'int16'\r\nsample_rate = 30000. # Hz\r\n");
     write_text("k/cluster_group.tsv", "cluster_id\tgroup\n9\tgood\n");
