@@ -3,8 +3,8 @@
 #ifndef GPUSPK_BACKEND_SOLVER_H
 #define GPUSPK_BACKEND_SOLVER_H
 
+#include "kernels/solver/incomplete.h"
 #include "kernels/solver/pass.h"
-#include "kernels/step.h"
 
 /* Multigrid's R A P. Each `width` rows of r share their pattern, and p's entries come in runs of
  * `width` columns. The job is run twice: with `columns` NULL to put the rows' lengths in `offsets`,
@@ -33,6 +33,10 @@ typedef struct {
     void (*transpose)(gpuspk_context *ctx, const gpuspk_csr *p, int64_t *offsets, int32_t *columns,
                       void *values);
     gpuspk_status (*galerkin)(gpuspk_context *ctx, gpuspk_galerkin_job *job);
+    /* Runs the step on all rows, which its batch's `order` lists level by level. Its x is not b.
+     * NULL leaves the rows to a single thread. */
+    gpuspk_status (*substitute)(gpuspk_context *ctx, const step_substitute_rows *step,
+                                int64_t levels);
 } gpuspk_solver_table;
 
 #endif

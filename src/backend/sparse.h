@@ -1,5 +1,5 @@
 /* The table of sparse products and triangular solves. The frontend makes the products' plans, in
- * the formats that merge_path.h, diagonals.h and hot_columns.h in kernels/sparse describe. */
+ * the formats that the headers in kernels/sparse describe. */
 #ifndef GPUSPK_BACKEND_SPARSE_H
 #define GPUSPK_BACKEND_SPARSE_H
 
@@ -40,6 +40,16 @@ typedef struct {
     /* The product with a matrix in DIA format. The job's x and y are vectors. */
     gpuspk_status (*multiply_diagonals)(gpuspk_context *ctx, const gpuspk_diagonals *diagonals,
                                         const gpuspk_sparse_job *job);
+    /* The product with a vector straight from CSR, for rows that are not very long. May be NULL.
+     * If it is not, this and multiply_diagonals also take a job's `b`. */
+    gpuspk_status (*multiply_rows)(gpuspk_context *ctx, gpuspk_indices offsets,
+                                   const gpuspk_sparse_job *job);
+    int64_t small_matrix; /* up to so many entries, multiply_rows beats the merge path */
+    /* The product with a vector in jagged diagonals, for at least `many_rows`. It takes a job's
+     * `b`, and needs the offsets for the long rows. May be NULL. */
+    gpuspk_status (*multiply_jagged)(gpuspk_context *ctx, const gpuspk_jagged *jagged,
+                                     gpuspk_indices offsets, const gpuspk_sparse_job *job);
+    int64_t many_rows;
     gpuspk_status (*product)(gpuspk_context *ctx, const gpuspk_sparse_product_job *job);
     /* Makes the temporary object that later solves find in the job. May be NULL. */
     gpuspk_status (*analyse_triangle)(gpuspk_context *ctx, const gpuspk_triangle_job *job,

@@ -20,6 +20,7 @@
 #include "kernels/sparse/diagonals.h"
 #include "kernels/sparse/fixed_point.h"
 #include "kernels/sparse/hot_columns.h"
+#include "kernels/sparse/jagged.h"
 #include "kernels/sparse/merge_path.h"
 #include "kernels/sparse/product.h"
 #include "kernels/spikes/guard.h"
@@ -94,6 +95,9 @@
     X(sum_carry_outs)                                                                              \
     X(fix_up_rows)                                                                                 \
     X(find_diagonals)                                                                              \
+    X(order_jagged)                                                                                \
+    X(measure_jagged)                                                                              \
+    X(pack_jagged)                                                                                 \
     X(pack_diagonals)                                                                              \
     X(mark_extra)                                                                                  \
     X(add_first)                                                                                   \

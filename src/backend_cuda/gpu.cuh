@@ -76,6 +76,8 @@ gpuspk_status gpuspk_cuda_sparse_product(gpuspk_context *ctx, const gpuspk_spars
 gpuspk_status gpuspk_cuda_analyse_triangle(gpuspk_context *ctx, const gpuspk_triangle_job *job,
                                            void **analysis);
 gpuspk_status gpuspk_cuda_solve_triangle(gpuspk_context *ctx, const gpuspk_triangle_job *job);
+gpuspk_status gpuspk_cuda_substitute(gpuspk_context *ctx, const step_substitute_rows *step,
+                                     int64_t levels);
 void gpuspk_cuda_close_dense(gpuspk_gpu *gpu);
 void gpuspk_cuda_close_sparse(gpuspk_gpu *gpu);
 }

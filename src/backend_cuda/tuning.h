@@ -1,7 +1,7 @@
 /* The CUDA backend's tuning constants: the numbers that trade one kind of speed for another. Those
  * that a kernel's logic or accuracy fixes stand beside that kernel.
  *
- * Every measurement was made on an H100 80GB HBM3 with CUDA 13.0, and none on a smaller GPU.
+ * Measurements were made with CUDA 13.0 on an H100 80GB HBM3, unless they name an H200.
  * "Timed" means that the kernel was timed with these values on the named case of gpuspk-bench,
  * but that no comparison with other values is on record. "Compared" means that one is.
  *
@@ -58,14 +58,32 @@ enum { SLICE_BLOCKS_F32 = 8, SLICE_BLOCKS_F64 = 5 };
 enum { HOT_WARPS = 32, MOST_HOT_BYTES = 128 << 10, CACHE_BYTES = 32 << 10 };
 } // namespace tuning::merge_path
 
+/* Teams of lanes to the rows of CSR. A lane gets about PER_LANE entries, unless there are under
+ * FEW_ENTRIES for each multiprocessor. PER_LANE was compared with 4 in multigrid's cycle on an
+ * H200. SMALL_MATRIX is an estimate of where a second launch stops mattering. */
+namespace tuning::rows {
+enum { THREADS = 256, BLOCKS = 6, AT_ONCE = 4, PER_LANE = 8, LONG_ROW_PER_LANE = 24 };
+enum { FEW_ENTRIES = 4096, SMALL_MATRIX = 1 << 20 };
+} // namespace tuning::rows
+
+/* Jagged diagonals, compared with `sparse` on five real patterns, two meshes and uniform rows.
+ * FEWEST_ROWS is an estimate of what fills the device with a lane to each row. */
+namespace tuning::jagged {
+enum { THREADS = 128, AT_ONCE_F32 = 8, AT_ONCE_F64 = 4, BLOCKS_F32 = 10, BLOCKS_F64 = 12 };
+enum { FEWEST_ROWS = 1 << 16 };
+} // namespace tuning::jagged
+
 /* Sparse times sparse, timed with `sparse` on A A for two stencils and R-MAT 16 and 18. */
 namespace tuning::product {
-/* One thread merges a row with up to so many entries of a, and so many terms. */
-enum { MERGE_THREADS = 128, MERGED_ENTRIES = 8, MERGED_TERMS = 128 };
+/* One thread merges a row with up to so many entries of a, and so many terms. A warp's rows
+ * leave through shared memory if they have at most
+ * STAGED_ENTRIES. Compared with direct stores and with hashing on the 7-point stencil. */
+enum { MERGE_THREADS = 128, MERGED_ENTRIES = 8, MERGED_TERMS = 128, STAGED_ENTRIES = 832 };
 
-/* A warp's merged rows leave through shared memory if they have at most so many entries. Compared
- * with direct stores on the 7-point stencil. */
-enum { STAGED_ENTRIES = 832 };
+/* A team's table has so many slots for each of its lanes, and the team takes a row of a with up to
+ * so many entries for each. */
+enum { FEWEST_SLOTS_PER_LANE = 8, MOST_SLOTS_PER_LANE = 16, HASHED_ENTRIES_PER_LANE = 32 };
+enum { HASH_THREADS = 128, CLASS_THREADS = 256 };
 
 /* The most terms, and the threads, of each size of the sorting kernel. */
 enum { SORT_FEW = 256, SORT_SOME = 1024, SORT_MANY = 4096 };
@@ -85,9 +103,15 @@ enum { THREADS = 256, AT_ONCE = 4, MOST_WORDS = 4096, SUM_BYTES = 24 << 10 };
  * present kernels; the values are from timing CG with `sparse` on the 7-point stencil. */
 namespace tuning::solver {
 enum { THREADS = 512, BLOCKS_PER_MULTIPROCESSOR = 4, F64_BLOCKS = 2, ITERATIONS_PER_SYNC = 8 };
-/* An estimate: CG on a matrix of this size is bound by its launches, as multigrid's set-up is. */
+/* CG with Jacobi beats multigrid on Poisson's problem at 1.8 M entries, and loses at 6.9 M. */
 enum { FEW_ENTRIES = 3000000 };
 } // namespace tuning::solver
+
+/* ILU's triangular solves. Enough threads run for LEVELS_AHEAD levels of the mean size. Compared
+ * with 3 and 24 on grids of a million unknowns in 2-D and 3-D, on an H200. */
+namespace tuning::substitution {
+enum { THREADS = 64, BLOCKS = 16, AT_ONCE = 4, LEVELS_AHEAD = 8 };
+}
 
 /* Networks, timed with `network` on 60,000 inputs and 1024 to 65536 neurons. */
 namespace tuning::network {

@@ -1,6 +1,7 @@
 /* Algebraic multigrid, and the systems that the rule gives to it. */
 #include "backend/backend.h"
 #include "frontend/solver/preconditioners/multigrid/galerkin.h"
+#include "support/generate/matrices.h"
 #include "support/systems.h"
 
 /* Way 0 is the backend's own. Way 1 is a GPU's: roots by rounds, and general products. */
@@ -24,6 +25,17 @@ START_TEST(multigrid_does_not_slow_down_on_finer_grids) {
     const int64_t few = iterations_for(sparse_of(&coarse, GPUSPK_F64), options, 1e-7);
     ck_assert_int_le(2 * iterations_for(sparse_of(&fine, GPUSPK_F64), options, 1e-7), 3 * few);
     ck_assert_int_le(few, 12);
+}
+END_TEST
+
+/* It has enough rows for a GPU to relax in jagged diagonals. */
+START_TEST(multigrid_takes_a_mesh_in_random_order) {
+    host_csr host = own_csr(triangulation_matrix(260, &rng));
+    make_laplacian(&host, 0x1p-10);
+    ck_assert_int_le(iterations_for(sparse_of(&host, GPUSPK_F64),
+                                    options_for(GPUSPK_SYSTEM_CG, GPUSPK_PRECONDITIONER_MULTIGRID),
+                                    1e-6),
+                     20);
 }
 END_TEST
 
@@ -321,6 +333,7 @@ END_TEST
 
 void add_multigrid_tests(TCase *tests) {
     tcase_add_loop_test(tests, multigrid_does_not_slow_down_on_finer_grids, 0, 2);
+    tcase_add_test(tests, multigrid_takes_a_mesh_in_random_order);
     tcase_add_loop_test(tests, multigrid_takes_anisotropy_jumps_and_a_null_space, 0, 2 * MEDIA);
     tcase_add_loop_test(tests, near_null_vectors_serve_elasticity, 0, 2);
     tcase_add_test(tests, multigrid_gives_the_same_bits_on_any_threads);

@@ -1,3 +1,4 @@
+#include "backend/backend.h"
 #include "support/generate/matrices.h"
 #include "support/support.h"
 
@@ -53,8 +54,28 @@ static const char *check_plain(const gpuspk_sparse *sparse, const host_csr *host
     return check_product(sparse, host, (product){width, dtype, dtype, transposed, false, 1, 0});
 }
 
+/* Gives the context a table that the test may change. */
+static gpuspk_sparse_table *own_sparse_table(void) {
+    static gpuspk_backend_table backend;
+    static gpuspk_sparse_table sparse;
+    backend = *ctx->backend;
+    sparse = *backend.sparse;
+    backend.sparse = &sparse;
+    ctx->backend = &backend;
+    return &sparse;
+}
+
+/* Matrices that are not made of diagonals then take the merge path on a GPU too. */
+static void leave_out_the_row_kernels(void) {
+    gpuspk_sparse_table *table = own_sparse_table();
+    table->multiply_rows = NULL;
+    table->multiply_jagged = NULL;
+}
+
 START_TEST(any_shape_type_layout_and_plan) {
     seed(_i);
+    if (_i % 2)
+        leave_out_the_row_kernels();
     for (int round = 0; round < 25; round++, release_owned()) {
         const host_csr host =
             random_csr(awkward_length(300), awkward_length(1100), awkward_length(300));
@@ -72,6 +93,7 @@ START_TEST(any_shape_type_layout_and_plan) {
 END_TEST
 
 START_TEST(each_kind_of_matrix_takes_its_path) {
+    leave_out_the_row_kernels();
     const gpuspk_dtype dtype = _i % 2 ? GPUSPK_F64 : GPUSPK_F32;
     const host_csr host = _i < 2   ? own_csr(stencil_matrix(19, 7, &rng))
                           : _i < 4 ? own_csr(stencil_matrix(13, 27, &rng))
@@ -95,6 +117,81 @@ START_TEST(each_kind_of_matrix_takes_its_path) {
     ck_assert_str_eq(check_plain(sparse, &host, true, 0), "fixed point");
     ck_assert_int_le(sparse_info_of(sparse).plan_bytes,
                      3 * host.rows + csr_entries(&host) / 24 + 1024);
+}
+END_TEST
+
+/* Every size of team, and among short rows a few that the whole warp takes. */
+START_TEST(a_small_matrix_is_multiplied_by_rows) {
+    const int64_t rows = 1501, usual = (int64_t)1 << _i;
+    const host_csr host = own_csr(allocate_csr(rows, 70001, false, rows * 2 * usual + 3000));
+    for (int64_t row = 0, at = 0; row < rows; host.offsets[++row] = at)
+        for (int64_t i = 0, length = row % 700 < 2 ? 500 : random_below(&rng, 2 * usual);
+             i < length; i++, at++) {
+            host.indices[at] = (int32_t)(row + i * 137);
+            host.values[at] = (float)random_between(&rng, -1, 1);
+        }
+    for (gpuspk_dtype dtype = GPUSPK_F32; dtype <= GPUSPK_F64; dtype++) {
+        const char *path = check_product(sparse_of(&host, dtype), &host,
+                                         (product){0, dtype, dtype, false, false, -2, _i % 2});
+        ck_assert((strcmp(path, "rows") == 0) == on_gpu());
+    }
+}
+END_TEST
+
+/* Follows the format entry by entry, so that a machine without a GPU checks how it is packed. */
+static gpuspk_status multiply_jagged_on_host(gpuspk_context *context, const gpuspk_jagged *plan,
+                                             gpuspk_indices offsets, const gpuspk_sparse_job *job) {
+    (void)context;
+    const gpuspk_dtype dtype = job->matrix.dtype;
+    for (int64_t place = 0; place < plan->slices * GPUSPK_SLICE; place++) {
+        const int64_t slice = place / GPUSPK_SLICE, base = plan->bases[slice],
+                      row = place / GPUSPK_WINDOW * GPUSPK_WINDOW + plan->rows[place].row;
+        const uint16_t *words = plan->columns + plan->first_column[slice];
+        double sum = 0;
+        for (int64_t i = 0, at = place % GPUSPK_SLICE; i < jagged_length(plan->rows[place]); i++) {
+            sum += load_real(plan->values, dtype, plan->first_value[slice] + at) *
+                   load_real(job->x, dtype,
+                             base < 0 ? ((const int32_t *)words)[at] : base + words[at]);
+            for (int lane = 0; lane < GPUSPK_SLICE; lane++)
+                at += jagged_length(plan->rows[slice * GPUSPK_SLICE + lane]) > i;
+        }
+        if (plan->rows[place].length == GPUSPK_LONG_ROW)
+            for (int64_t at = load_index(offsets, row); at < load_index(offsets, row + 1); at++)
+                sum += load_real(job->matrix.values, dtype, at) *
+                       load_real(job->x, dtype, job->matrix.columns[at]);
+        if (row < job->matrix.rows)
+            store_real(job->y, dtype, row,
+                       job->alpha * sum +
+                           (job->beta != 0 ? job->beta * load_real(job->y, dtype, row) : 0));
+    }
+    return GPUSPK_OK;
+}
+
+/* Empty, short and long rows, in stretches whose columns lie close together or far apart. */
+START_TEST(many_uneven_rows_become_jagged_diagonals) {
+    const gpuspk_dtype dtype = _i ? GPUSPK_F64 : GPUSPK_F32;
+    const int64_t rows = on_gpu() ? 70001 : 5001;
+    if (!on_gpu())
+        own_sparse_table()->multiply_jagged = multiply_jagged_on_host;
+    const host_csr host = own_csr(allocate_csr(rows, 600000, false, 30 * rows));
+    for (int64_t row = 0, at = 0; row < rows; host.offsets[++row] = at)
+        for (int64_t i = 0, length = row % 500 < 3 ? 127 + row % 500 * (1 + row % 3 * 90)
+                                                   : random_below(&rng, 24);
+             i < length; i++, at++) {
+            const int64_t gap = row / 700 % 2 ? 3000 / (1 + length / 16) + 50 : 50;
+            host.indices[at] =
+                (int32_t)(row + i * gap + random_below(&rng, 50) + row / 700 % 2 * 70000 * (i > 2));
+            host.values[at] = (float)random_between(&rng, -1, 1);
+        }
+    gpuspk_sparse *sparse = sparse_of(&host, dtype);
+    ck_assert_str_eq(check_plain(sparse, &host, false, 0), "jagged diagonals");
+    const int64_t entries = csr_entries(&host), size = gpuspk_dtype_size(dtype);
+    void *values = test_memory(entries, (size_t)size);
+    for (int64_t i = 0; i < entries; i++)
+        store_real(values, dtype, i, host.values[i] = (float)random_between(&rng, -1, 1));
+    OK(gpuspk_sparse_set_values(sparse, GPUSPK_HOST, values, entries * size));
+    check_product(sparse, &host, (product){0, dtype, dtype, false, false, -2, 0.5});
+    check_plain(sparse, &host, false, 3);
 }
 END_TEST
 
@@ -350,6 +447,8 @@ END_TEST
 void add_sparse_matmul_tests(TCase *tests) {
     tcase_add_loop_test(tests, any_shape_type_layout_and_plan, 0, 4);
     tcase_add_loop_test(tests, each_kind_of_matrix_takes_its_path, 0, 8);
+    tcase_add_loop_test(tests, a_small_matrix_is_multiplied_by_rows, 0, 7);
+    tcase_add_loop_test(tests, many_uneven_rows_become_jagged_diagonals, 0, 2);
     tcase_add_loop_test(tests, a_graph_keeps_its_hubs_at_hand, 0, 2);
     tcase_add_loop_test(tests, one_row_holds_half_the_entries, 0, 2);
     tcase_add_test(tests, more_than_a_million_dense_columns);

@@ -63,7 +63,9 @@ END_TEST
 static const struct {
     int64_t rows, longest, inner, inner_longest, cols;
     const char *on_gpu;
-} classes[] = {{700, 8, 300, 16, 1000, "merging"},     {200, 30, 300, 30, 1000, "sorting"},
+} classes[] = {{700, 8, 300, 16, 1000, "merging"},     {700, 20, 300, 6, 24, "hashing"},
+               {700, 14, 300, 18, 48, "hashing"},      {300, 200, 300, 36, 190, "hashing"},
+               {300, 500, 900, 100, 380, "hashing"},   {200, 30, 300, 30, 1000, "sorting"},
                {30, 60, 9000, 100, 900000, "sorting"}, {12, 900, 1000, 200, 30000, "bitmaps"},
                {6, 1500, 3000, 90, 300000, "bitmaps"}, {6, 600, 30000, 150, 2500000, "bitmaps"}};
 

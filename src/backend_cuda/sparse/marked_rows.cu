@@ -98,7 +98,7 @@ static __device__ inline void add_batch(const row_state<real> &row, int terms, r
                 break;
             for (;;) {
                 if (owners[i] == turn)
-                    *sum += batch.factors[turn] * values[i];
+                    *sum += term_of(batch.factors[turn], values[i]);
                 const int next = batch.firsts[turn + 1];
                 if (next > end)
                     break;

@@ -12,11 +12,23 @@
 namespace cub = CUB_NS_QUALIFIER;
 using namespace tuning::product;
 
+/* The heaviest rows come first, so that they do not end up running alone. */
+enum { HEAVIEST, HEAVY, MANY, SOME, FEW, LISTED_CLASSES, DONE = LISTED_CLASSES, PENDING };
+
 /* Rows of one class. */
 typedef struct {
     const int32_t *rows;
     int count;
 } row_list;
+
+/* Rounded before it is added, so that every kernel gives a row the same bits. */
+static __device__ inline float term_of(float factor, float value) {
+    return __fmul_rn(factor, value);
+}
+
+static __device__ inline double term_of(double factor, double value) {
+    return __dmul_rn(factor, value);
+}
 
 /* Up to THREADS entries of a row of a, whose terms are numbered in order. */
 template <typename real, int THREADS>
@@ -67,6 +79,12 @@ struct term_batch {
 };
 
 extern "C" {
+/* Sets each row's class to DONE or PENDING, and *pending to 1 if it leaves any. */
+gpuspk_status gpuspk_cuda_merge_rows(gpuspk_context *ctx, const gpuspk_sparse_product_job *job,
+                                     uint8_t *classes, int *pending);
+/* Takes those of the PENDING rows that it can, and makes them DONE. */
+gpuspk_status gpuspk_cuda_hash_rows(gpuspk_context *ctx, const gpuspk_sparse_product_job *job,
+                                    uint8_t *classes);
 gpuspk_status gpuspk_cuda_sort_rows(gpuspk_context *ctx, const gpuspk_sparse_product_job *job,
                                     row_list list, int most_terms);
 gpuspk_status gpuspk_cuda_mark_rows(gpuspk_context *ctx, const gpuspk_sparse_product_job *job,

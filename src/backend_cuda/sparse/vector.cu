@@ -2,12 +2,7 @@
  * of diagonals. Memory bandwidth bounds both, or for scattered columns the rate at which the caches
  * serve single elements of x. */
 #include "backend_cuda/sparse/merge_path.cuh"
-
-template <typename real>
-static __device__ inline void store_result(const gpuspk_sparse_job &job, int64_t row, real sum) {
-    real *y = (real *)job.y + row;
-    *y = job.beta == 0 ? (real)job.alpha * sum : (real)job.alpha * sum + (real)job.beta * *y;
-}
+#include "backend_cuda/sparse/result.cuh"
 
 /* Replaces each term by the sum of its row up to it. Returns the partition's carry-out, in the last
  * lane. */
@@ -128,7 +123,7 @@ static gpuspk_status multiply_by_merge_path(gpuspk_context *ctx, const gpuspk_me
 }
 
 /* The diagonal format, in slices of 32 rows. A warp takes a slice, and a lane a row. */
-template <typename real>
+template <typename real, bool RELAX>
 static __global__ void __launch_bounds__(SLICE_THREADS,
                                          resident_blocks(SLICE_THREADS, sizeof(real) == 4
                                                                             ? SLICE_BLOCKS_F32
@@ -144,6 +139,8 @@ static __global__ void __launch_bounds__(SLICE_THREADS,
     const real *values = (const real *)plan.values + first * WARP + own_lane();
     const int2 *diagonals = (const int2 *)plan.diagonals + first + own_lane() % AT_ONCE;
     real sum = 0;
+    if (RELAX && row < job.matrix.rows)
+        prefetch_operands<real>(job, row);
     for (int left = (int)(__ldg(plan.first + slice + 1) - first); left > 0; left -= AT_ONCE) {
         const int2 own = own_lane() % AT_ONCE < left ? __ldg(diagonals) : int2{};
         real factors[AT_ONCE];
@@ -160,20 +157,27 @@ static __global__ void __launch_bounds__(SLICE_THREADS,
         diagonals += AT_ONCE;
     }
     if (row < job.matrix.rows)
-        store_result(job, row, sum);
+        (RELAX ? store_relaxed<real> : store_result<real>)(job, row, sum);
 }
 
 static gpuspk_status multiply_diagonals(gpuspk_context *ctx, const gpuspk_diagonals *plan,
                                         const gpuspk_sparse_job *job) {
-    return launch(
-        ctx, job->matrix.dtype == GPUSPK_F32 ? multiply_slices<float> : multiply_slices<double>,
-        blocks_for(job->matrix.rows, SLICE_THREADS), SLICE_THREADS, 0, *plan, *job);
+    const bool single = job->matrix.dtype == GPUSPK_F32;
+    return launch(ctx,
+                  job->b
+                      ? (single ? multiply_slices<float, true> : multiply_slices<double, true>)
+                      : (single ? multiply_slices<float, false> : multiply_slices<double, false>),
+                  blocks_for(job->matrix.rows, SLICE_THREADS), SLICE_THREADS, 0, *plan, *job);
 }
 
 const gpuspk_sparse_table gpuspk_cuda_sparse = {PARTITION_BITS,
                                                 hot_columns,
                                                 multiply_by_merge_path,
                                                 multiply_diagonals,
+                                                gpuspk_cuda_multiply_rows,
+                                                tuning::rows::SMALL_MATRIX,
+                                                gpuspk_cuda_multiply_jagged,
+                                                tuning::jagged::FEWEST_ROWS,
                                                 gpuspk_cuda_sparse_product,
                                                 gpuspk_cuda_analyse_triangle,
                                                 gpuspk_cuda_solve_triangle};

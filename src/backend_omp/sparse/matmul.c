@@ -52,6 +52,14 @@ static int64_t hot_columns(const gpuspk_context *ctx, gpuspk_dtype dtype) {
     return 0;
 }
 
-const gpuspk_sparse_table gpuspk_omp_sparse = {
-    GPUSPK_CPU_PARTITION_BITS, hot_columns, multiply_partitions,      multiply_diagonals,
-    gpuspk_omp_sparse_product, NULL,        gpuspk_omp_solve_triangle};
+const gpuspk_sparse_table gpuspk_omp_sparse = {GPUSPK_CPU_PARTITION_BITS,
+                                               hot_columns,
+                                               multiply_partitions,
+                                               multiply_diagonals,
+                                               NULL,
+                                               0,
+                                               NULL,
+                                               0,
+                                               gpuspk_omp_sparse_product,
+                                               NULL,
+                                               gpuspk_omp_solve_triangle};

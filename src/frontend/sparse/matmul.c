@@ -86,14 +86,53 @@ static gpuspk_status multiply_in_fixed_point(const gpuspk_sparse *matrix, gpuspk
     return GPUSPK_OK;
 }
 
-static gpuspk_status run(const gpuspk_sparse *ready, bool transposed, gpuspk_sparse_job job) {
+static bool suits_rows(const gpuspk_sparse *ready) {
+    return ready->object.ctx->backend->sparse->multiply_rows && ready->plan.even_rows;
+}
+
+static bool is_sliced(const gpuspk_sparse *ready) {
+    return ready->plan.diagonals.slices + ready->plan.jagged.slices > 0;
+}
+
+/* A product with a vector by one of the kernels that need no fix-up. */
+static gpuspk_status multiply_at_once(const gpuspk_sparse *ready, gpuspk_sparse_job job) {
     gpuspk_context *ctx = ready->object.ctx;
+    const gpuspk_sparse_table *table = ctx->backend->sparse;
+    const gpuspk_indices offsets = {ready->offsets->data, ready->offset_type};
+    if (ready->plan.diagonals.slices > 0) {
+        ctx->path = "diagonals";
+        return table->multiply_diagonals(ctx, &ready->plan.diagonals, &job);
+    }
+    if (ready->plan.jagged.slices > 0) {
+        ctx->path = "jagged diagonals";
+        return table->multiply_jagged(ctx, &ready->plan.jagged, offsets, &job);
+    }
+    ctx->path = "rows";
+    return table->multiply_rows(ctx, offsets, &job);
+}
+
+static gpuspk_status run(const gpuspk_sparse *ready, bool transposed, gpuspk_sparse_job job) {
+    const bool small = ready->entries <= ready->object.ctx->backend->sparse->small_matrix;
     if (transposed && !gpuspk_sparse_stores_transpose(ready))
         return multiply_in_fixed_point(ready, job);
-    if (job.width > 1 || ready->plan.diagonals.slices == 0)
-        return multiply_partitions(ready, job);
-    ctx->path = "diagonals";
-    return ctx->backend->sparse->multiply_diagonals(ctx, &ready->plan.diagonals, &job);
+    if (job.width == 1 && (is_sliced(ready) || (small && suits_rows(ready))))
+        return multiply_at_once(ready, job);
+    return multiply_partitions(ready, job);
+}
+
+bool gpuspk_sparse_can_relax(const gpuspk_sparse *ready) {
+    return ready->object.ctx->backend->sparse->multiply_rows &&
+           (is_sliced(ready) || ready->plan.even_rows);
+}
+
+gpuspk_status gpuspk_sparse_relax(const gpuspk_sparse *ready, const void *b, const void *x,
+                                  double weight, const void *scales, void *y) {
+    const gpuspk_view in = gpuspk_view_of(x, ready->dtype, 2, (int64_t[]){ready->cols, 1}),
+                      out = gpuspk_view_of(y, ready->dtype, 2, (int64_t[]){ready->rows, 1});
+    gpuspk_sparse_job job = job_for(weight, ready, &in, 0, &out);
+    job.b = b;
+    job.scales = scales;
+    return multiply_at_once(ready, job);
 }
 
 /* Whether the kernels can use a view in place. */

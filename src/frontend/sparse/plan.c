@@ -1,11 +1,17 @@
-/* A matrix's plan for products: its DIA or merge-path form, its hot columns, its transpose and its
- * values in f64. Each part is made at its first use, and refreshed when the values have changed. */
+/* A matrix's plan for products: its DIA, jagged or merge-path form, its hot columns, its transpose
+ * and its values in f64. Each part is made at its first use, and refreshed when the values have
+ * changed. */
 #include "frontend/sparse/plan.h"
 #include "frontend/tensor/assign.h"
 
+/* Whether the longest row can be left to one warp, without the others waiting for it. */
+static bool is_even(const gpuspk_sparse *matrix, int64_t longest) {
+    return longest <= max64(GPUSPK_SHORT_ROW, matrix->entries / 16384);
+}
+
 /* The buffers of a part that is being made. The plan takes them once nothing can fail any more. */
 typedef struct {
-    gpuspk_buffer *buffers[3];
+    gpuspk_buffer *buffers[6];
     int count;
 } draft;
 
@@ -38,11 +44,14 @@ static gpuspk_status check_can_plan(const gpuspk_sparse *matrix) {
     return GPUSPK_OK;
 }
 
+/* Writes the rows' ends. `found` gets the two findings of examine_partitions(), and that of
+ * mark_row_ends(). */
 static gpuspk_status examine(gpuspk_context *ctx, const gpuspk_csr *csr,
-                             const gpuspk_merge_path *path, bool compress, int64_t found[2]) {
+                             const gpuspk_merge_path *path, bool compress, int64_t found[3]) {
     gpuspk_view view;
-    TRY(gpuspk_view_scratch(ctx, GPUSPK_I64, 1, (int64_t[]){2}, &view));
+    TRY(gpuspk_view_scratch(ctx, GPUSPK_I64, 1, (int64_t[]){3}, &view));
     TRY(gpuspk_view_fill(ctx, &view, 0));
+    TRY(RUN_STEP(ctx, mark_row_ends, csr->rows, *csr, *path, (int64_t *)view.data + 2));
     TRY(RUN_STEP(ctx, examine_partitions, path->count, *csr, *path, compress, view.data));
     return gpuspk_copy_out(ctx, GPUSPK_HOST, found, view.data, gpuspk_view_bytes(&view));
 }
@@ -60,8 +69,7 @@ static gpuspk_status plan_partitions(gpuspk_sparse *matrix) {
     TRY(DRAFT_ARRAY(ctx, &part, path.count + 1, path.partitions));
     TRY(DRAFT_ARRAY(ctx, &part, csr.rows, path.ends));
     TRY(RUN_STEP(ctx, find_partitions, path.count + 1, csr, path));
-    TRY(RUN_STEP(ctx, mark_row_ends, csr.rows, csr, path));
-    int64_t found[2];
+    int64_t found[3];
     TRY(examine(ctx, &csr, &path, matrix->plan.kind == GPUSPK_PLAN_FAST, found));
     if (found[1] > path.count / 4) {
         TRY(DRAFT_ARRAY(ctx, &part, path.items, path.short_columns));
@@ -72,6 +80,7 @@ static gpuspk_status plan_partitions(gpuspk_sparse *matrix) {
     adopt(&matrix->plan, &part);
     matrix->plan.merge_path = path;
     matrix->plan.longest_fixup_group = -found[0];
+    matrix->plan.even_rows = is_even(matrix, -found[2]);
     return GPUSPK_OK;
 }
 
@@ -102,6 +111,57 @@ static gpuspk_status plan_diagonals(gpuspk_sparse *matrix) {
         matrix->plan.diagonals = out;
     }
     matrix->plan.diagonals_tried = true;
+    return GPUSPK_OK;
+}
+
+/* The copy must leave most of the memory free, whatever else is allocated. */
+static bool may_be_jagged(const gpuspk_sparse *matrix) {
+    const gpuspk_context *ctx = matrix->object.ctx;
+    const gpuspk_sparse_table *table = ctx->backend->sparse;
+    return table->multiply_jagged && matrix->rows >= table->many_rows &&
+           matrix->rows <= INT32_MAX - GPUSPK_WINDOW &&
+           matrix->entries * (4 + gpuspk_dtype_size(matrix->dtype)) <=
+               (ctx->pool.limit ? ctx->pool.limit : ctx->memory_total) / 8;
+}
+
+/* Jagged diagonals are used unless long rows hold a quarter of the entries or one is very long, or
+ * unless the lanes would idle in three steps out of four. */
+static gpuspk_status plan_jagged(gpuspk_sparse *matrix) {
+    TRY(check_can_plan(matrix));
+    gpuspk_context *ctx = matrix->object.ctx;
+    const gpuspk_primitive_table *steps = ctx->backend->primitives;
+    const int64_t places = round_up(matrix->rows, GPUSPK_WINDOW), slices = places / GPUSPK_SLICE;
+    step_pack_jagged step = {.out.slices = slices};
+    gpuspk_jagged *out = &step.out;
+    gpuspk_jagged_census found;
+    gpuspk_view census;
+    draft part = {0};
+    TRY(gpuspk_sparse_csr(matrix, &step.matrix));
+    TRY(gpuspk_view_scratch(ctx, GPUSPK_U8, 1, &(int64_t){sizeof found}, &census));
+    TRY(gpuspk_view_fill(ctx, &census, 0));
+    step.census = census.data;
+    TRY(DRAFT_ARRAY(ctx, &part, places, out->rows));
+    TRY(DRAFT_ARRAY(ctx, &part, slices + 1, out->first_value));
+    TRY(DRAFT_ARRAY(ctx, &part, slices + 1, out->first_column));
+    TRY(DRAFT_ARRAY(ctx, &part, slices, out->bases));
+    TRY(steps->order_jagged(ctx, places, &step));
+    TRY(steps->measure_jagged(ctx, slices, &step));
+    TRY(gpuspk_copy_out(ctx, GPUSPK_HOST, &found, census.data, sizeof found));
+    const int64_t entries = matrix->entries - found.long_entries;
+    if (4 * found.long_entries <= matrix->entries && is_even(matrix, -found.longest) &&
+        found.steps * GPUSPK_SLICE <= 4 * entries) {
+        int64_t words;
+        TRY(steps->scan(ctx, out->first_value, slices));
+        TRY(steps->scan(ctx, out->first_column, slices));
+        TRY(gpuspk_copy_out(ctx, GPUSPK_HOST, &words, out->first_column + slices, sizeof words));
+        TRY(DRAFT_ARRAY(ctx, &part, words + 2 * (int64_t)GPUSPK_SLICE, out->columns));
+        TRY(draft_array(ctx, &part, entries + GPUSPK_SLICE, gpuspk_dtype_size(matrix->dtype),
+                        &out->values));
+        TRY(steps->pack_jagged(ctx, places, &step));
+        adopt(&matrix->plan, &part);
+        matrix->plan.jagged = *out;
+    }
+    matrix->plan.jagged_tried = true;
     return GPUSPK_OK;
 }
 
@@ -160,7 +220,9 @@ static gpuspk_status plan_kernel(gpuspk_sparse *matrix, int64_t width) {
     const bool fast_vector = width == 1 && plan->kind == GPUSPK_PLAN_FAST;
     if (fast_vector && !plan->diagonals_tried)
         TRY(plan_diagonals(matrix));
-    if (width > 1 || plan->diagonals.slices == 0)
+    if (fast_vector && plan->diagonals.slices == 0 && !plan->jagged_tried && may_be_jagged(matrix))
+        TRY(plan_jagged(matrix));
+    if (width > 1 || plan->diagonals.slices + plan->jagged.slices == 0)
         return plan_merge_path(matrix, fast_vector);
     return GPUSPK_OK;
 }
@@ -193,6 +255,12 @@ gpuspk_status gpuspk_sparse_refresh_plan(const gpuspk_sparse *matrix) {
         TRY(gpuspk_sparse_csr(matrix, &csr));
         TRY(RUN_STEP(ctx, pack_diagonals, plan->diagonals.slices * GPUSPK_SLICE, csr,
                      plan->diagonals));
+    }
+    if (plan->jagged.slices > 0) {
+        step_pack_jagged step = {.out = plan->jagged};
+        step.out.columns = NULL;
+        TRY(gpuspk_sparse_csr(matrix, &step.matrix));
+        TRY(ctx->backend->primitives->pack_jagged(ctx, plan->jagged.slices * GPUSPK_SLICE, &step));
     }
     if (plan->transposed) {
         TRY(gpuspk_sparse_map_values(plan->transposed, matrix->values->data));
@@ -235,6 +303,17 @@ gpuspk_status gpuspk_sparse_prepare(const gpuspk_sparse *matrix, bool transposed
         gpuspk_prefix_error("the plan does not fit (GPUSPK_PLAN_LEAN needs less)");
     *ready = found;
     return status;
+}
+
+gpuspk_status gpuspk_sparse_lean_alias(const gpuspk_sparse *matrix, gpuspk_sparse **alias) {
+    TRY(gpuspk_sparse_shell(matrix->object.ctx, matrix->dtype, matrix->rows, matrix->cols,
+                            matrix->entries, alias));
+    (*alias)->offset_type = matrix->offset_type;
+    (*alias)->offsets = gpuspk_keep(matrix->offsets);
+    (*alias)->columns = gpuspk_keep(matrix->columns);
+    (*alias)->values = gpuspk_keep(matrix->values);
+    (*alias)->plan.kind = GPUSPK_PLAN_LEAN;
+    return GPUSPK_OK;
 }
 
 static gpuspk_status set_plan(gpuspk_sparse *matrix, gpuspk_plan plan) {

@@ -23,11 +23,14 @@ typedef struct {
     gpuspk_plan kind;
     gpuspk_merge_path merge_path;
     int64_t longest_fixup_group;
+    bool even_rows; /* none is so long that it needs the merge path */
     bool diagonals_tried;
     gpuspk_diagonals diagonals; /* no slices unless they suit the matrix */
+    bool jagged_tried;
+    gpuspk_jagged jagged; /* likewise */
     bool hot_tried;
     gpuspk_hot_columns hot;    /* none unless a few columns have many of the entries */
-    gpuspk_buffer *buffers[8]; /* of all these arrays */
+    gpuspk_buffer *buffers[9]; /* of all these arrays */
     int buffer_count;
     gpuspk_sparse *transposed, *widened;
 } gpuspk_sparse_plan;

@@ -62,15 +62,26 @@ GPUSPK_INLINE void find_partitions(const step_find_partitions *s, int64_t begin,
     }
 }
 
-/* Per row: writes its element of `ends`. */
-typedef step_find_partitions step_mark_row_ends;
+/* Per row: writes its element of `ends`, and keeps minus the length of the longest row that is not
+ * short. */
+enum { GPUSPK_SHORT_ROW = 512 };
+
+typedef struct {
+    gpuspk_csr matrix;
+    gpuspk_merge_path path;
+    int64_t *longest;
+} step_mark_row_ends;
 
 GPUSPK_INLINE void mark_row_ends(const step_mark_row_ends *s, int64_t begin, int64_t end) {
+    int64_t longest = 0;
     for (int64_t row = begin; row < end; row++) {
         const int64_t entry = s->matrix.offsets[row + 1], partition = (entry + row) >> s->path.bits;
         s->path.ends[row] =
             (uint16_t)(entry + s->path.partitions[partition].row - (partition << s->path.bits));
+        longest = max64(longest, entry - s->matrix.offsets[row]);
     }
+    if (longest > GPUSPK_SHORT_ROW)
+        min_atomically(s->longest, -longest);
 }
 
 /* A very long row has many carry-outs. They are summed as a tree with this many branches at each
@@ -149,6 +160,9 @@ typedef struct {
     int64_t x_stride, y_stride;
     void *carry_outs; /* [partition][width] */
     void *hot_x;      /* NULL, or the elements of x at the columns of hot_columns.h, by rank */
+    /* With a vector b, y is the residual r = b - matrix x. With `scales` too, it is the step of
+     * Jacobi's method, x + alpha scales r. */
+    const void *b, *scales;
 } gpuspk_sparse_job;
 
 GPUSPK_INLINE bool is_on_vectors(const gpuspk_sparse_job *job) {

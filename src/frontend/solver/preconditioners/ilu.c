@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
     gpuspk_buffer *order;
     launch *launches;
-    int64_t count;
+    int64_t count, levels;
 } schedule;
 
 typedef struct {
@@ -65,6 +65,7 @@ static gpuspk_status schedule_levels(const gpuspk_sparse *a, bool upper, schedul
     TRY(HOST_SCRATCH(ctx, a->rows, sizes));
     TRY(HOST_SCRATCH(ctx, a->rows, order));
     const int32_t count = find_levels(&host, a->rows, upper, levels, sizes);
+    s->levels = count;
     TRY(gpuspk_host_zeros(count, sizeof *s->launches, &s->launches));
     TRY(gpuspk_buffer_keep(ctx, a->rows, sizeof *order, &s->order));
     for (int32_t level = 0; level < count; level++) {
@@ -148,16 +149,27 @@ static gpuspk_status create_by_levels(const gpuspk_operator *op,
 
 static gpuspk_status apply(gpuspk_run *run, const gpuspk_tensor *r, gpuspk_tensor *z) {
     const incomplete_lu *lu = run->setup;
+    const gpuspk_solver_table *table = run->ctx->backend->solver;
+    const gpuspk_object *mark = run->ctx->temporaries;
     gpuspk_csr factors;
     TRY(gpuspk_sparse_csr(lu->a, &factors));
     factors.values = lu->factors->data;
+    void *between = data_of(z);
+    if (table->substitute)
+        TRY(gpuspk_scratch(run->ctx, factors.rows, gpuspk_dtype_size(factors.dtype), &between));
     for (int upper = 0; upper < 2; upper++) {
         const schedule *s = &lu->triangles[upper];
-        for (int64_t i = 0; i < s->count; i++)
-            TRY(RUN_STEP(run->ctx, substitute_rows, s->launches[i].items, factors,
-                         s->launches[i].rows, lu->diagonals->data, upper, data_of(upper ? z : r),
-                         data_of(z)));
+        const step_substitute_rows step = {factors,
+                                           {s->order ? s->order->data : NULL, 0, factors.rows},
+                                           lu->diagonals->data,
+                                           upper,
+                                           upper ? between : data_of(r),
+                                           upper ? data_of(z) : between};
+        TRY(table->substitute && s->levels > 0
+                ? table->substitute(run->ctx, &step, s->levels)
+                : run->ctx->backend->primitives->substitute_rows(run->ctx, 1, &step));
     }
+    gpuspk_drop_temporaries(run->ctx, mark);
     return GPUSPK_OK;
 }
 

@@ -38,14 +38,8 @@ static gpuspk_status is_symmetric(gpuspk_system *s, bool *symmetric) {
     const gpuspk_sparse *given = s->given.sparse;
     gpuspk_stored_matrix lean = s->given;
     gpuspk_operator *op;
-    if (given) {
-        TRY(gpuspk_sparse_shell(ctx, given->dtype, s->rows, s->cols, given->entries, &lean.sparse));
-        lean.sparse->offset_type = given->offset_type;
-        lean.sparse->offsets = gpuspk_keep(given->offsets);
-        lean.sparse->columns = gpuspk_keep(given->columns);
-        lean.sparse->values = gpuspk_keep(given->values);
-        lean.sparse->plan.kind = GPUSPK_PLAN_LEAN;
-    }
+    if (given)
+        TRY(gpuspk_sparse_lean_alias(given, &lean.sparse));
     TRY(gpuspk_operator_of(lean, &op));
     TRY(gpuspk_operator_is_symmetric(op, &s->symmetric));
     s->symmetry_known = true;

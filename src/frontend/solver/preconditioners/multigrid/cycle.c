@@ -13,23 +13,38 @@ enum { DEGREE = 2 };
 /* The polynomial is least from this share of the spectral radius up. */
 #define SMOOTHED_FROM 0.2
 
+/* A fused step cannot work in place, so the iterate alternates between `spare` and x. */
 static gpuspk_status relax(gpuspk_run *run, const gpuspk_level *level, bool from_zero, void *b,
-                           void *x, void *product) {
+                           void *x, void *spare) {
+    _Static_assert(DEGREE % 2 == 0, "the last step writes x");
+    const bool fused = gpuspk_sparse_can_relax(level->a);
     void *inverses = level->inverse_diagonal->data;
     for (int i = 0; i < DEGREE; i++) {
         const double node = cos(M_PI * (i + 0.5) / DEGREE);
         const double weight =
             2 / (level->radius * (1 + SMOOTHED_FROM + (1 - SMOOTHED_FROM) * node));
+        void *to = fused && i % 2 == 0 ? spare : x;
         if (from_zero && i == 0) {
-            TRY(PASS(run, scale_rows, level->a->rows, NO_PROGRAM, .x = b, .y = x, .z = x,
+            TRY(PASS(run, scale_rows, level->a->rows, NO_PROGRAM, .x = b, .y = to, .z = to,
                      .diagonal = inverses, .a = SCALAR(weight)));
-            continue;
+        } else if (fused) {
+            TRY(gpuspk_sparse_relax(level->a, b, to == x ? spare : x, weight, inverses, to));
+        } else {
+            TRY(gpuspk_multiply_vector(level->a, x, 0, spare));
+            TRY(PASS(run, add_scaled_residual, level->a->rows, NO_PROGRAM, .x = spare, .u = b,
+                     .y = x, .diagonal = inverses, .a = SCALAR(weight)));
         }
-        TRY(gpuspk_multiply_vector(level->a, x, 0, product));
-        TRY(PASS(run, add_scaled_residual, level->a->rows, NO_PROGRAM, .x = product, .u = b, .y = x,
-                 .diagonal = inverses, .a = SCALAR(weight)));
     }
     return GPUSPK_OK;
+}
+
+static gpuspk_status find_residual(gpuspk_run *run, const gpuspk_sparse *a, void *b, void *x,
+                                   void *residual) {
+    if (gpuspk_sparse_can_relax(a))
+        return gpuspk_sparse_relax(a, b, x, 1, NULL, residual);
+    TRY(gpuspk_multiply_vector(a, x, 0, residual));
+    return PASS(run, axpby, a->rows, NO_PROGRAM, .x = b, .y = residual, .z = residual,
+                .a = SCALAR(1.0), .b = SCALAR(-1.0));
 }
 
 /* A W-cycle saves a third of the iterations under jumps or anisotropy. It is used where the next
@@ -49,9 +64,7 @@ static gpuspk_status cycle(gpuspk_run *run, int depth, bool from_zero, void *b, 
         return GPUSPK_OK;
     TRY(new_vector(run, level->prolongator->cols, &coarse_b));
     TRY(new_vector(run, level->prolongator->cols, &coarse_x));
-    TRY(gpuspk_multiply_vector(level->a, x, 0, work));
-    TRY(PASS(run, axpby, level->a->rows, NO_PROGRAM, .x = b, .y = work, .z = work, .a = SCALAR(1.0),
-             .b = SCALAR(-1.0)));
+    TRY(find_residual(run, level->a, b, x, work));
     TRY(gpuspk_multiply_vector(level->restriction, work, 0, coarse_b));
     TRY(cycle(run, depth + 1, true, coarse_b, coarse_x));
     if (visits_twice(level, depth))

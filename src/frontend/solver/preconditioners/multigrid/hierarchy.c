@@ -103,6 +103,7 @@ static gpuspk_status invert(gpuspk_level *level, const gpuspk_coarsening *how) {
     TRY(gpuspk_view_write(ctx, &dense, GPUSPK_HOST, values));
     TRY(gpuspk_view_as(ctx, &dense, a->dtype, &dense));
     TRY(gpuspk_sparse_from_view(ctx, &dense, &inverse));
+    inverse->plan.kind = GPUSPK_PLAN_LEAN;
     level->inverse = gpuspk_keep(inverse);
     return GPUSPK_OK;
 }

@@ -21,7 +21,10 @@ enum {
 };
 
 static gpuspk_status run_lanczos(gpuspk_run *run, const gpuspk_level *level, double *roots) {
-    const gpuspk_sparse *a = level->a;
+    gpuspk_sparse *a = level->a;
+    if (a->plan.kind == GPUSPK_PLAN_FAST &&
+        a->plan.diagonals.slices + a->plan.jagged.slices == 0) /* which would add to the peak */
+        TRY(gpuspk_sparse_lean_alias(level->a, &a));
     const gpuspk_view scales = gpuspk_vector_view(roots, GPUSPK_F64, a->rows);
     gpuspk_tensor *q[2], *product;
     gpuspk_view y;
