@@ -210,6 +210,8 @@ END_TEST
 
 /* PyTorch warms up on one stream, and captures on another. */
 START_TEST(a_context_moves_into_a_capture) {
+    if (!on_gpu())
+        SKIP("graphs need the CUDA backend");
     gpuspk_tensor *x = vector_of(2);
     ck_assert(cudaStreamCreate(&stream) == cudaSuccess);
     begin_capture();
