@@ -1,6 +1,7 @@
 /* The network command, and its cases of the Sparse DNN Graph Challenge. Those are timed from sparse
  * inputs in backend memory to the list of live rows, which the challenge calls categories. */
 #include "support/generate/challenge.h"
+#include "network/layer.h"
 #include "network/mlp.h"
 #include "peers/peers.h"
 
@@ -231,7 +232,10 @@ static void run_case(trial *t) {
 static const char description[] =
     "Times the Graph Challenge's networks against cuSPARSE or GraphBLAS. Those cases are named as\n"
     "they are printed. The case mlp-PERCENT times a perceptron of that sparsity against dense\n"
-    "products, and mlp stands for 80, 90 and 98 percent. These run only when they are named.";
+    "products, and mlp stands for 80, 90 and 98 percent. The cases layer-4096, layer-14336,\n"
+    "layer-28672, perceptron-f16 and perceptron-tf32 compare with tensor cores. These run only "
+    "when\n"
+    "they are named.";
 
 void bench_network(cli *c) {
     trial t = {.c = c, .rows = CHALLENGE_INPUTS};
@@ -243,7 +247,7 @@ void bench_network(cli *c) {
         {"batch-rows", "N", "our batch size (default: the library's choice)",
          .count = &t.batch_rows},
         {"no-peer", NULL, "time only our own code", .flag = &t.no_peer},
-        {"rows", "N", "mlp: one batch size (default: 1, 64 and 10000)", .count = &mlp.rows},
+        {"rows", "N", "pruned cases: one batch size (default: several)", .count = &mlp.rows},
         {"sparse-only", NULL, "mlp: never use the dense product, to find the break-even",
          .flag = &mlp.sparse_only},
         {"cached", NULL, "mlp: run one copy of the weights, which may stay in the cache",
@@ -251,8 +255,8 @@ void bench_network(cli *c) {
         {0}};
     cli_parse(c, &(cli_syntax){"[CASE...]", 0, 99, description,
                                "gpuspk-bench network 1024x120 mlp-70", options, false});
-    const int mlp_cases = count_mlp_cases(c);
-    if (!data && (mlp_cases == 0 || mlp_cases < c->operand_count))
+    const int mlp_cases = count_mlp_cases(c), layer_cases = count_layer_cases(c);
+    if (!data && (c->operand_count == 0 || mlp_cases + layer_cases < c->operand_count))
         cli_misuse(c, "it needs --data or GPUSPK_TEST_DATA");
     if (t.rows < 1 || t.rows > CHALLENGE_INPUTS)
         cli_misuse(c, "--inputs is outside 1 to 60000");
@@ -272,4 +276,6 @@ void bench_network(cli *c) {
             run_case(&t);
     if (mlp_cases > 0)
         run_mlp_cases(c, mlp, t.peak);
+    if (layer_cases > 0)
+        run_layer_cases(c, mlp.rows);
 }

@@ -113,6 +113,7 @@ typedef struct {
     int method;
     const void *expansion; /* NULL, or what `expand` gives in the tiles' type */
     gpuspk_dtype dtype;
+    bool tf32;
     int64_t rows;
     const void *in;
     void *out;
@@ -122,10 +123,9 @@ typedef struct {
 /* The kernels for weights in half precision. They treat infinities and NaN as a dense product. */
 typedef struct {
     double least_density; /* a sparser layer is better off in the sparse format */
-    /* `tiles` has only its sizes. `two_of_four` says that no four aligned inputs have more than two
-     * weights to one output. */
+    /* `tiles` has only its sizes and its number of weights. */
     gpuspk_tile_layout (*layout)(const gpuspk_context *ctx, const gpuspk_tiles *tiles,
-                                 bool two_of_four, bool may_run_dense);
+                                 const gpuspk_tile_survey *survey, bool may_run_dense);
     gpuspk_tile_method (*method)(const gpuspk_context *ctx, const gpuspk_tiles *tiles,
                                  gpuspk_dtype dtype, int64_t rows, bool may_run_dense);
     gpuspk_status (*run)(gpuspk_context *ctx, const gpuspk_tile_job *job);
@@ -161,6 +161,9 @@ typedef struct {
      * and the outputs by rows. NULL leaves it to a product and a step. */
     gpuspk_status (*run_dense)(gpuspk_context *ctx, const gpuspk_packed_network *network,
                                const float *dense, const gpuspk_network_batch *batch);
+    /* The same in TF32, with inputs and outputs by rows. NULL if the backend has no such type. */
+    gpuspk_status (*run_tf32)(gpuspk_context *ctx, const gpuspk_packed_layer *layer,
+                              const float *dense, const gpuspk_network_batch *batch);
     /* Runs a network's one layer on sparse rows, entry by entry. The outputs are stored by rows. */
     gpuspk_status (*run_entries)(gpuspk_context *ctx, const gpuspk_packed_network *network,
                                  const gpuspk_layer_by_input *layer,

@@ -64,6 +64,7 @@ static void close_backend(gpuspk_context *ctx) {
         enter(ctx);
         (void)cudaStreamSynchronize(stream_of(ctx));
         gpuspk_cuda_close_dense(gpu);
+        gpuspk_cuda_close_network(gpu);
         gpuspk_cuda_close_sparse(gpu);
         for (cudaEvent_t event : gpu->staging.drained)
             if (event)
@@ -161,6 +162,9 @@ static gpuspk_status prepare_device(gpuspk_context *ctx) {
     TRY(apply_caps(&properties.sharedMemPerBlockOptin, &has_pools));
     gpu->multiprocessors = properties.multiProcessorCount;
     gpu->capability = 10 * properties.major + properties.minor;
+    int kilohertz = 0;
+    CUDA_TRY(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrMemoryClockRate, ctx->device));
+    gpu->memory_rate = 2e3 * kilohertz * properties.memoryBusWidth / 8;
     const char *tf32 = getenv("NVIDIA_TF32_OVERRIDE");
     gpu->tf32_forced = gpu->capability >= 80 && tf32 && strcmp(tf32, "0") != 0;
     ctx->memory_total = (int64_t)properties.totalGlobalMem;

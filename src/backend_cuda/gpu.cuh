@@ -36,14 +36,16 @@ typedef struct {
     FUNCTION(cuModuleGetFunction);
     FUNCTION(cuModuleUnload);
     FUNCTION(cuLaunchKernel);
-    struct gpuspk_cublas *blas; /* these three are made at first use */
+    struct gpuspk_cublas *blas; /* these four are made at first use */
+    struct gpuspk_cublas_lt *blas_lt;
     struct gpuspk_cusolver *solver;
     struct gpuspk_cusparse *sparse;
     cudaMemPool_t memory_pool; /* NULL on a device without pools */
     cudaEvent_t handover;
     gpuspk_staging staging;
     int multiprocessors, capability;
-    bool tf32_forced; /* by NVIDIA_TF32_OVERRIDE; see dense/dense.cu */
+    bool tf32_forced;   /* by NVIDIA_TF32_OVERRIDE; see dense/dense.cu */
+    double memory_rate; /* the peak, in bytes per second */
 } gpuspk_gpu;
 
 static inline gpuspk_gpu *gpu_of(const gpuspk_context *ctx) {
@@ -79,6 +81,7 @@ gpuspk_status gpuspk_cuda_solve_triangle(gpuspk_context *ctx, const gpuspk_trian
 gpuspk_status gpuspk_cuda_substitute(gpuspk_context *ctx, const step_substitute_rows *step,
                                      int64_t levels);
 void gpuspk_cuda_close_dense(gpuspk_gpu *gpu);
+void gpuspk_cuda_close_network(gpuspk_gpu *gpu);
 void gpuspk_cuda_close_sparse(gpuspk_gpu *gpu);
 }
 

@@ -138,8 +138,38 @@ enum { MOST_BATCH_ROWS = 1 << 18, BATCHES_IN_MEMORY = 8 };
 namespace tuning::dense_layers {
 constexpr double GROUPED_RATE = 0.6, SCATTERED_CHAIN_RATE = 0.27, SCATTERED_PANEL_RATE = 0.05;
 constexpr double TILE_RATE_PER_ROW = 0.035, BEST_TILE_RATE = 0.21, FEW_ROWS_RATE = 0.42;
+constexpr double TF32_GAIN = 8;
 enum { FEWEST_WEIGHTS = 1 << 14, FEWEST_MULTIPLY_ADDS = 1 << 24, FEWEST_THIN_INPUTS = 1024 };
 } // namespace tuning::dense_layers
+
+/* Layers of compressed tiles. These were set on an H200, from f16 layers of 4096 x 4096 to
+ * 28672 x 8192 at 1 to 4096 rows. Those of the plain kernel and the sizes in bytes are estimates.
+ */
+namespace tuning::tiles {
+enum { PLAIN_WARPS = 8, PLAIN_ROWS = 4, MOST_PLAIN_ROWS = 8 };
+enum { MOST_CLUSTER_BLOCKS = 8, FEWEST_WARP_TILES = 2, WARP_STAGES = 2 };
+enum { STAGING_THREADS = 128, MOST_STAGES = 8, FEWEST_STEPS = 4, BRIEF_STEPS = 64 };
+constexpr double BUSY_ENOUGH = 0.95, BUSY_ENOUGH_IF_BRIEF = 0.8;
+enum { WORKSPACE_BYTES = 32 << 20, MOST_EXPANDED_BYTES = 512 << 20 };
+
+/* The shares of nonzero weights at which the layouts change. */
+constexpr double LEAST_DENSITY = 1.0 / 256, OFFSETS_UP_TO = 0.14, TWO_OF_FOUR_FROM = 0.4;
+constexpr double DENSE_LAYOUT_ABOVE = 0.8;
+
+/* A layer that is small enough to be kept expanded runs dense unless it would have LEAST_GAIN. A
+ * larger one runs dense only on so many rows that they outweigh its expansion. */
+enum { MOST_KEPT_WEIGHTS = 1 << 24, MOST_UNEXPANDED_ROWS = 1024 };
+constexpr double LEAST_GAIN = 0.9;
+
+/* The model of times: to start and end, a multiprocessor's for expanding one weight, and its time
+ * for that weight on one row. */
+constexpr double STREAMING_SHARE = 0.89;
+constexpr double DENSE_START_SECONDS = 4e-6, MANY_START_SECONDS = 10e-6;
+constexpr double FEW_START_SECONDS = 6e-6, FEW_ROW_SECONDS = 0.17e-6;
+constexpr double BITMAP_SECONDS = 41e-12, OFFSET_SECONDS = 27e-12;
+constexpr double DENSE_ROW_SECONDS = 0.34e-12, FUSED_ROW_SECONDS = 0.3e-12,
+                 SPARSE_ROW_SECONDS = 0.3e-12;
+} // namespace tuning::tiles
 
 /* These three are timed with `network` on 1024 x 120, and on random patterns of 1024 to 16384. */
 namespace tuning::group_chain {

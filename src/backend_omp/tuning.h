@@ -136,8 +136,8 @@ enum { TILE_TASK_ROWS = 16, TILE_BLAS_ROWS = 1024, TILE_BLAS_DOWN = 8 };
 
 /* The time of a row by each method, where the kernel for rows takes 1. The expansion is paid once
  * for all rows. Fitted on the Zen 5 with AVX-512. */
-#define TILE_PANEL_COST 0.08
-#define TILE_PANEL_COST_PER_WEIGHT 0.7
+#define TILE_PANEL_COST 0.12
+#define TILE_PANEL_COST_PER_WEIGHT 0.95
 #define TILE_BLAS_COST 0.55
 #define TILE_EXPANSION_COST 12.0
 #define TILE_ROWS_WIN_UP_TO 0.65

@@ -151,6 +151,50 @@ static void disturb(gpuspk_tensor **bystanders, int count) {
     OK(gpuspk_context_trim(ctx));
 }
 
+/* The networks swap neighbouring elements, and so leave x as it was. */
+START_TEST(networks_in_half_precision_share_a_graph_and_its_scratch) {
+    if (!on_gpu())
+        SKIP("graphs need the CUDA backend");
+    enum { NETWORKS = 4, WIDTH = 128 };
+    const int64_t rows = _i % 2 ? 40 : 1;
+    const gpuspk_network_options options = {sizeof options, .precision = GPUSPK_PRECISION_F16,
+                                            .kernels = _i < 2 ? GPUSPK_KERNELS_SPARSE
+                                                              : GPUSPK_KERNELS_FASTEST};
+    double *swaps = test_memory((int64_t)WIDTH * WIDTH, sizeof *swaps);
+    for (int i = 0; i < WIDTH; i++)
+        swaps[i * WIDTH + (i ^ 1)] = 1;
+    open_stream();
+    gpuspk_network *networks[NETWORKS];
+    gpuspk_tensor *x[] = {matrix_of(GPUSPK_F16, rows, WIDTH, NULL),
+                          matrix_of(GPUSPK_F16, rows, WIDTH, NULL)};
+    for (int i = 0; i < NETWORKS; i++) {
+        OK(gpuspk_network_create(ctx, &options, &networks[i]));
+        OK(gpuspk_network_add_dense_layer(networks[i], matrix_of(GPUSPK_F16, WIDTH, WIDTH, swaps),
+                                          NULL, NULL));
+    }
+    OK(gpuspk_network_forward(networks[0], x[0], x[1]));
+    int64_t in_use = 0;
+    begin_capture();
+    for (int i = 0; i < NETWORKS; i++) {
+        OK(gpuspk_network_forward(networks[i], x[i % 2], x[1 - i % 2]));
+        in_use = i < 2 ? context_info().memory_in_use : in_use;
+    }
+    ck_assert_int_eq(context_info().memory_in_use, in_use);
+    cudaGraphExec_t graph = end_capture();
+    long double *values = test_memory(rows * WIDTH, sizeof *values);
+    for (int64_t i = 0; i < rows * WIDTH; i++)
+        values[i] = i % 1001;
+    set_values(x[0], values);
+    replay(graph);
+    const long double *swapped = values_of(x[1]), *restored = values_of(x[0]);
+    for (int64_t i = 0; i < rows * WIDTH; i++)
+        EXPECT(swapped[i] == values[i ^ 1] && restored[i] == values[i], "element %" PRId64, i);
+    close_stream(graph);
+    for (int i = 0; i < NETWORKS; i++)
+        gpuspk_network_destroy(networks[i]);
+}
+END_TEST
+
 /* In the second round the pool is empty, so the capture has to allocate. */
 START_TEST(a_graph_replays_with_scratch_of_its_own) {
     if (!on_gpu())
@@ -269,6 +313,7 @@ END_TEST
 void add_graphs_tests(TCase *tests) {
     tcase_add_test(tests, a_capture_keeps_its_memory_until_it_is_released);
 #ifdef HAVE_CUDA
+    tcase_add_loop_test(tests, networks_in_half_precision_share_a_graph_and_its_scratch, 0, 4);
     tcase_add_loop_test(tests, a_graph_replays_with_scratch_of_its_own, 0, 2);
     tcase_add_test(tests, a_refusal_leaves_the_capture_and_the_context_intact);
     tcase_add_test(tests, a_context_moves_into_a_capture);

@@ -166,32 +166,138 @@ START_TEST(every_batch_size_rounds_a_sum_in_f32_once) {
 }
 END_TEST
 
-/* Whether a call on so many rows takes the kernel that it is said to, and that is this one. */
-static void expect_kernel(double density, gpuspk_dtype dtype, int64_t rows, const char *name) {
-    const dense_layer layer = pruned(GPUSPK_F16, 256, 192, density);
-    gpuspk_network *network = network_with(&layer, GPUSPK_KERNELS_FASTEST);
+/* A call on so many rows must be said to take this kernel, and take it. */
+static void expect_kernel(gpuspk_network *network, gpuspk_dtype dtype, int64_t rows,
+                          const char *name, bool faster) {
+    const gpuspk_layer_report layer = layer_report(network);
     ck_assert_str_eq(method_at(network, dtype, rows).kernel, name);
-    OK(gpuspk_network_forward(network, matrix_of(dtype, rows, 256, NULL),
-                              matrix_of(dtype, rows, 192, NULL)));
+    ck_assert_int_eq(method_at(network, dtype, rows).faster_than_dense, faster);
+    OK(gpuspk_network_forward(network, matrix_of(dtype, rows, layer.inputs, NULL),
+                              matrix_of(dtype, rows, layer.outputs, NULL)));
     ck_assert_str_eq(last_path(), name);
-    gpuspk_network_destroy(network);
+}
+
+static bool has_sm90_kernels(void) {
+    return strcmp(context_info().instruction_set, "sm_90") == 0 &&
+           context_info().shared_memory >= 227 << 10;
 }
 
 START_TEST(each_method_is_taken) {
-    if (on_gpu())
-        SKIP("the GPU holds all layers in its sparse format");
-    expect_kernel(0.3, GPUSPK_F16, 1, "bitmap-rows");
-    expect_kernel(0.1, GPUSPK_F32, 64, "bitmap-panel");
-    expect_kernel(0.9, GPUSPK_F16, 1000, "expanded-dense");
+    const dense_layer thin = pruned(GPUSPK_F16, 256, 192, 0.1),
+                      full = pruned(GPUSPK_F16, 256, 192, 0.9);
+    gpuspk_network *sparse = network_with(&thin, GPUSPK_KERNELS_FASTEST),
+                   *dense = network_with(&full, GPUSPK_KERNELS_FASTEST);
+    if (on_gpu()) {
+        const int64_t bytes = layer_report(sparse).packed_bytes;
+        expect_kernel(sparse, GPUSPK_F32, 1, "tiles-plain", false);
+        expect_kernel(sparse, GPUSPK_F32, 64, "expanded-dense", false);
+        ck_assert_int_eq(layer_report(sparse).packed_bytes, bytes);
+        expect_kernel(sparse, GPUSPK_F16, 64, "expanded-dense", false);
+        ck_assert_int_ge(layer_report(sparse).packed_bytes, bytes + 2 * 256 * 192);
+        expect_kernel(dense, GPUSPK_F16, 1, "dense", false);
+    } else {
+        expect_kernel(dense, GPUSPK_F16, 1, "bitmap-rows", false);
+        expect_kernel(sparse, GPUSPK_F32, 64, "bitmap-panel", true);
+        expect_kernel(dense, GPUSPK_F16, 1000, "expanded-dense", false);
+    }
+    gpuspk_network_destroy(sparse);
+    gpuspk_network_destroy(dense);
+}
+END_TEST
+
+static const char *const tensor_kernels[] = {"bitmap-tensor", "offsets-tensor", "2:4-tensor"};
+static const double tensor_densities[] = {0.4, 0.1, -1};
+
+/* The first layer has so many inputs that blocks share its sums. The second has so many rows that a
+ * block takes several patches. Some outputs keep all their weights. */
+START_TEST(tensor_cores_add_the_parts_of_long_sums) {
+    if (!has_sm90_kernels())
+        SKIP("the kernels for tensor cores need compute capability 9.0");
+    seed(_i);
+    const bool wide = _i < 3;
+    const dense_layer layer = pruned(_i % 2 ? GPUSPK_BF16 : GPUSPK_F16, wide ? 4104 : 200,
+                                     wide ? 392 : 2200, tensor_densities[_i % 3]);
+    for (int64_t i = 0; _i % 3 < 2 && i < 16 * 64; i++)
+        layer.weights[i / 64 * layer.inputs + i % 64] = (double)(i % 7 + 1) / 32;
+    gpuspk_network *network = network_with(&layer, GPUSPK_KERNELS_SPARSE);
+    double *kinds = random_values(layer.dtype, KINDS * layer.inputs, 1);
+    kinds[3 * layer.inputs - 70] = INFINITY;
+    for (int i = wide ? 0 : 5; i < (wide ? 5 : 6); i++) {
+        const int64_t rows = (int64_t[]){1, 13, 33, 101, 381, 1901}[i];
+        ck_assert_str_eq(check_rows(network, &layer, layer.dtype, rows, kinds),
+                         tensor_kernels[_i % 3]);
+    }
+    gpuspk_network_destroy(network);
+}
+END_TEST
+
+START_TEST(a_sparse_layer_may_have_a_full_tile) {
+    seed(0);
+    const dense_layer layer = pruned(GPUSPK_F16, 400, 200, 0.02);
+    for (int64_t i = 0; i < 64 * 64; i++)
+        layer.weights[i / 64 * layer.inputs + i % 64] = (double)(i % 7 + 1) / 32;
+    gpuspk_network *network = network_with(&layer, GPUSPK_KERNELS_SPARSE);
+    for (int64_t rows = 1; rows < 200; rows *= 12)
+        check_rows(network, &layer, GPUSPK_F16, rows, random_values(GPUSPK_F16, KINDS * 400, 1));
+    gpuspk_network_destroy(network);
+}
+END_TEST
+
+START_TEST(a_large_layer_runs_on_tensor_cores_and_keeps_no_dense_copy) {
+    if (!has_sm90_kernels())
+        SKIP("the kernels for tensor cores need compute capability 9.0");
+    seed(_i);
+    const dense_layer row = pruned(GPUSPK_F16, 4096, 1, tensor_densities[_i]);
+    gpuspk_network *network = empty_network(GPUSPK_PRECISION_AUTO, GPUSPK_KERNELS_FASTEST);
+    gpuspk_tensor *weights;
+    OK(gpuspk_tensor_create(ctx, GPUSPK_F16, 2, (int64_t[]){8192, 4096}, &weights));
+    OK(gpuspk_assign(GPUSPK_SET, transposed(weights_of(&row)), own_tensor(weights)));
+    OK(gpuspk_network_add_dense_layer(network, transposed(weights), NULL, NULL));
+    const int64_t bytes = layer_report(network).packed_bytes;
+    expect_kernel(network, GPUSPK_F16, 1, tensor_kernels[_i], true);
+    ck_assert_str_eq(method_at(network, GPUSPK_F16, 2048).kernel,
+                     _i == 2 ? "2:4-tensor" : "expanded-dense");
+    gpuspk_tensor *y;
+    OK(gpuspk_tensor_create(ctx, GPUSPK_F16, 2, (int64_t[]){2048, 8192}, &y));
+    OK(gpuspk_network_forward(network, sliced(weights, 0, 0, 2048, 1), own_tensor(y)));
+    double size;
+    const double exact = exact_output(&row, row.weights, 0, &size) - row.biases[0];
+    const long double *last = values_of(sliced(y, 0, 2047, 2048, 1));
+    ck_assert(close_to(last[0], exact, exact * 0x1p-10) && last[8191] == last[0]);
+    ck_assert_int_eq(layer_report(network).packed_bytes, bytes);
+    gpuspk_network_destroy(network);
+}
+END_TEST
+
+START_TEST(tf32_is_used_only_when_it_is_asked_for) {
+    seed(0);
+    const dense_layer layer = pruned(GPUSPK_F16, 256, 192, 0.5);
+    dense_layer single = layer;
+    single.dtype = GPUSPK_F32;
+    gpuspk_network *network = empty_network(GPUSPK_PRECISION_TF32, GPUSPK_KERNELS_FASTEST),
+                   *exact = network_with(&single, GPUSPK_KERNELS_FASTEST);
+    add(network, &single, false);
+    const double *kinds = random_values(GPUSPK_F32, KINDS * 256, 1);
+    gpuspk_tensor *y = matrix_of(GPUSPK_F32, 2048, 192, NULL);
+    check_rows(exact, &layer, GPUSPK_F32, 2048, kinds);
+    OK(gpuspk_network_forward(network, repeated_rows(GPUSPK_F32, 2048, 256, kinds, true), y));
+    ck_assert(!on_gpu() || strcmp(last_path(), "tf32") == 0);
+    ck_assert_int_eq(method_at(network, GPUSPK_F32, 2048).precision, GPUSPK_PRECISION_TF32);
+    const long double *ours = values_of(y);
+    for (int64_t i = 0; i < KINDS * 192; i++) {
+        double size;
+        const double expected = exact_output(&layer, kinds + i / 192 * 256, i % 192, &size);
+        ck_assert(close_to(ours[i], expected, size * (on_gpu() ? 0x1p-11 : 0x1p-21)));
+    }
+    gpuspk_network_destroy(network);
+    gpuspk_network_destroy(exact);
 }
 END_TEST
 
 START_TEST(infinities_and_overflow_are_as_in_a_dense_product) {
-    if (on_gpu())
-        SKIP("the GPU holds all layers in its sparse format");
     seed(_i);
-    dense_layer layer =
-        pruned(_i % 2 ? GPUSPK_BF16 : GPUSPK_F16, 200, 131, (double[]){0.15, 0.7, -1}[_i % 3]);
+    dense_layer layer = pruned(_i % 2 ? GPUSPK_BF16 : GPUSPK_F16, 200, _i == 4 ? 136 : 131,
+                               (double[]){0.12, 0.7, -1}[_i % 3]);
     layer.activation = _i < 3 ? GPUSPK_ACTIVATION_NONE : GPUSPK_ACTIVATION_RELU;
     double *kinds = random_values(layer.dtype, KINDS * layer.inputs, 2);
     kinds[3] = INFINITY;
@@ -210,8 +316,6 @@ START_TEST(infinities_and_overflow_are_as_in_a_dense_product) {
 END_TEST
 
 START_TEST(half_weights_stay_small_and_can_be_read_back) {
-    if (on_gpu())
-        SKIP("the GPU holds all layers in its sparse format");
     seed(_i);
     const dense_layer layer =
         pruned(_i % 2 ? GPUSPK_BF16 : GPUSPK_F16, 1021, 510, (double[]){0.5, 0.3, -1}[_i]);
@@ -353,6 +457,10 @@ END_TEST
 void add_network_half_tests(TCase *tests) {
     tcase_add_loop_test(tests, every_batch_size_rounds_a_sum_in_f32_once, 0, 16);
     tcase_add_test(tests, each_method_is_taken);
+    tcase_add_loop_test(tests, tensor_cores_add_the_parts_of_long_sums, 0, 6);
+    tcase_add_test(tests, a_sparse_layer_may_have_a_full_tile);
+    tcase_add_loop_test(tests, a_large_layer_runs_on_tensor_cores_and_keeps_no_dense_copy, 0, 3);
+    tcase_add_test(tests, tf32_is_used_only_when_it_is_asked_for);
     tcase_add_loop_test(tests, infinities_and_overflow_are_as_in_a_dense_product, 0, 6);
     tcase_add_loop_test(tests, half_weights_stay_small_and_can_be_read_back, 0, 3);
     tcase_add_loop_test(tests, the_precision_follows_the_inputs_unless_it_is_given, 0, 6);

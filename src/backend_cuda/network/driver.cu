@@ -1,5 +1,6 @@
 /* Enqueueing a batch's passes. The host never waits. */
 #include "backend_cuda/network/network.cuh"
+#include "backend_cuda/network/tiles/tiles.cuh"
 
 static bool is_panel(const gpuspk_packed_layer *layer) {
     return layer->kernel == PANEL_GROUPS || layer->kernel == PANEL_SCATTERED;
@@ -175,7 +176,6 @@ static gpuspk_status run_batch(gpuspk_context *ctx, const gpuspk_packed_network 
 static bool runs_dense(const gpuspk_context *ctx, const gpuspk_packed_layer *layer, int64_t rows,
                        bool tf32) {
     using namespace tuning::dense_layers;
-    (void)ctx, (void)tf32;
     const bool grouped = is_grouped(layer);
     const double terms = (double)layer->inputs * layer->outputs;
     const double rate =
@@ -184,12 +184,38 @@ static bool runs_dense(const gpuspk_context *ctx, const gpuspk_packed_layer *lay
         : layer->kernel == PANEL_SCATTERED
             ? SCATTERED_PANEL_RATE
             : fmin(BEST_TILE_RATE, TILE_RATE_PER_ROW * (layer->kernel - TILE_SCATTERED));
+    const double density = packed_density(layer, grouped ? 4 : 6, WARP);
+    if (tf32 && gpu_of(ctx)->capability >= 80 && rows > GPUSPK_THIN_ROWS &&
+        terms >= FEWEST_WEIGHTS &&
+        density >= fmax(rate / TF32_GAIN, fmin(FEW_ROWS_RATE, rate * 16 / (double)rows)))
+        return true;
     const double break_even =
         fmax(rate, fmin(FEW_ROWS_RATE, rate * 32 / (double)round_up(rows, 8)));
     const bool large = terms * (double)max64(rows, 16) >= FEWEST_MULTIPLY_ADDS ||
                        (rows <= GPUSPK_THIN_ROWS && layer->inputs >= FEWEST_THIN_INPUTS);
-    return terms >= FEWEST_WEIGHTS && large &&
-           packed_density(layer, grouped ? 4 : 6, WARP) >= break_even;
+    return terms >= FEWEST_WEIGHTS && large && density >= break_even;
+}
+
+static gpuspk_status run_tf32(gpuspk_context *ctx, const gpuspk_packed_layer *layer,
+                              const float *dense, const gpuspk_network_batch *batch) {
+    const float *biases = dense + (int64_t)layer->outputs * layer->inputs;
+    const dense_layer_job job = {GPUSPK_F32,
+                                 true,
+                                 layer->rule,
+                                 layer->cap,
+                                 batch->rows,
+                                 layer->inputs,
+                                 layer->outputs,
+                                 dense,
+                                 batch->in.data,
+                                 biases,
+                                 biases,
+                                 batch->out.data,
+                                 layer->inputs,
+                                 batch->in.row_stride,
+                                 batch->out.row_stride};
+    ctx->path = "tf32";
+    return gpuspk_cuda_dense_layer(ctx, &job);
 }
 
 const gpuspk_network_table gpuspk_cuda_network = {gpuspk_cuda_layer_format,
@@ -201,6 +227,7 @@ const gpuspk_network_table gpuspk_cuda_network = {gpuspk_cuda_layer_format,
                                                   gpuspk_cuda_run_split,
                                                   gpuspk_cuda_run_thin,
                                                   NULL,
+                                                  run_tf32,
                                                   gpuspk_cuda_run_entries,
                                                   false,
-                                                  NULL};
+                                                  &gpuspk_cuda_tiles};

@@ -21,8 +21,8 @@ typedef struct {
 } plan;
 
 static gpuspk_tile_layout layout(const gpuspk_context *ctx, const gpuspk_tiles *tiles,
-                                 bool two_of_four, bool may_run_dense) {
-    (void)ctx, (void)tiles, (void)two_of_four, (void)may_run_dense;
+                                 const gpuspk_tile_survey *survey, bool may_run_dense) {
+    (void)ctx, (void)tiles, (void)survey, (void)may_run_dense;
     return GPUSPK_TILES_BY_OUTPUT;
 }
 

@@ -73,12 +73,19 @@ static bool runs_along(const gpuspk_view *matrix, int axis) {
 }
 
 static gpuspk_status run_dense(gpuspk_context *ctx, const gpuspk_packed_network *one,
-                               const float *dense, gpuspk_view in, const gpuspk_view *out) {
+                               const float *dense, bool tf32, gpuspk_view in,
+                               const gpuspk_view *out) {
     const gpuspk_network_table *table = ctx->backend->network;
     gpuspk_view sums = *out;
     if (!gpuspk_view_is_contiguous(out) || !runs_along(out, 1))
         TRY(gpuspk_view_scratch(ctx, GPUSPK_F32, 2, out->shape, &sums));
-    if (table->run_dense) {
+    if (tf32 && table->run_tf32) {
+        if (!runs_along(&in, 1))
+            TRY(gpuspk_view_copy(ctx, &in, GPUSPK_F32, &in));
+        const gpuspk_network_batch batch = {
+            .rows = in.shape[0], .in = rows_of(&in), .out = rows_of(&sums)};
+        TRY(table->run_tf32(ctx, one->layers, dense, &batch));
+    } else if (table->run_dense) {
         if (!runs_along(&in, 1) && (!runs_along(&in, 0) || in.strides[1] == 1))
             TRY(gpuspk_view_copy(ctx, &in, GPUSPK_F32, &in));
         const gpuspk_network_batch batch = {
@@ -117,7 +124,8 @@ gpuspk_status gpuspk_forward_layers(const gpuspk_network *network, int64_t call_
         const gpuspk_network_batch batch = {
             .rows = in.shape[0], .in = rows_of(&in), .out = rows_of(&result)};
         const gpuspk_object *mark = ctx->temporaries;
-        TRY(chosen == DENSE ? run_dense(ctx, &run, network->records[first].dense->data, in, &result)
+        TRY(chosen == DENSE ? run_dense(ctx, &run, network->records[first].dense->data,
+                                        uses_tf32(network), in, &result)
             : chosen == THIN
                 ? table->run_thin(ctx, run.layers, network->records[first].dense->data, &batch)
                 : (chosen == SPLIT ? table->run_split : table->run)(ctx, &run, &batch));

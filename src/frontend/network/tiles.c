@@ -75,8 +75,8 @@ gpuspk_status gpuspk_pack_tiles(gpuspk_context *ctx, gpuspk_kernel_choice kernel
     if (!gpuspk_suits_tiles(ctx, kernels, dense.inputs, dense.outputs, found.weights))
         return GPUSPK_OK;
     tiles->weights = found.weights;
-    tiles->layout = ctx->backend->network->tiles->layout(ctx, tiles, found.first_crowd == INT64_MAX,
-                                                         kernels == GPUSPK_KERNELS_FASTEST);
+    tiles->layout =
+        ctx->backend->network->tiles->layout(ctx, tiles, &found, kernels == GPUSPK_KERNELS_FASTEST);
     tiles->largest_bytes =
         tile_units(tiles->layout, GPUSPK_TILE_WEIGHTS - found.fewest_zeros) * GPUSPK_TILE_UNIT;
     TRY(RUN_STEP(ctx, size_tiles, count, tiles->layout, starts));

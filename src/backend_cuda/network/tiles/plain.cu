@@ -1,0 +1,231 @@
+/* The kernels that read tiles straight from global memory, on any GPU and in any layout: expansion
+ * into a dense matrix, and a product without tensor cores. A warp takes a strip at a time. */
+#include "backend_cuda/network/tiles/tiles.cuh"
+
+using namespace tuning::tiles;
+
+/* 0xffff in the low half if byte `byte` of `low` has its sign set, and likewise in the high half.
+ */
+static __device__ inline uint32_t halves_by_sign(uint32_t low, uint32_t high, int byte) {
+    uint32_t halves;
+    asm("prmt.b32 %0, %1, %2, %3;"
+        : "=r"(halves)
+        : "r"(low), "r"(high), "r"(0xcc88 + 0x1111 * byte));
+    return halves;
+}
+
+/* A warp expands a strip whose fragments' values start at the four `starts` after `tile`. load(at)
+ * gives the word at such a place.
+ *
+ * Each byte of the mask is a fragment, so counts are kept for all four in the bytes of one word.
+ * If n values come up to and with a pair's first weight, then that is value n - 1 and the second
+ * is value n, where they are kept. Value n - 1 lies in the word of value n or in the word that the
+ * pair before has loaded, so a pair takes one load. It needs fewer loads than expand_strip(), but
+ * more arithmetic. */
+template <typename Load>
+static __device__ __forceinline__ strip_fragments expand_words(uint32_t mask, uint32_t tile,
+                                                               uint2 starts, Load load) {
+    uint32_t passed[5] = {values_before(mask)}, words[5];
+#pragma unroll
+    for (int pair = 0; pair < 4; pair++)
+        passed[pair + 1] = passed[pair] + (mask >> 2 * pair & 0x01010101U) +
+                           (pair > 0 ? mask >> (2 * pair - 1) & 0x01010101U : 0);
+    strip_fragments strip;
+#pragma unroll
+    for (int fragment = 0; fragment < 4; fragment++) {
+        const uint32_t start =
+            __dp2a_lo(fragment < 2 ? starts.x : starts.y, 1U << fragment % 2 * 8, tile);
+#pragma unroll
+        for (int i = 0; i < 5; i++)
+            words[i] = load(__dp4a(passed[i] & 0xfefefefeU, 2U << 8 * fragment, start));
+#pragma unroll
+        for (int pair = 0; pair < 4; pair++)
+            strip.pairs[fragment][pair] =
+                __funnelshift_l(words[pair], words[pair + 1],
+                                __dp4a(passed[pair + 1], 16U << 8 * fragment, 16U)) &
+                halves_by_sign(mask << (7 - 2 * pair), mask << (6 - 2 * pair), fragment);
+    }
+    return strip;
+}
+
+static __device__ inline strip_fragments read_two_of_four(const char *tile, int strip, int lane) {
+    const uint4 four = __ldg((const uint4 *)tile + strip * WARP / 4 + lane / 4);
+    const uint32_t places[] = {four.x, four.y, four.z, four.w};
+    strip_fragments read;
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+        const uint4 kept = __ldg((const uint4 *)(tile + GPUSPK_TILE_MASK_BYTES) +
+                                 (strip * 2 + half) * WARP + lane);
+        const uint32_t pairs[] = {kept.x, kept.y, kept.z, kept.w};
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+            const int fragment = half * 2 + i / 2;
+            const uint32_t place = places[fragment] >> (i % 2 * 16 + lane % 4 * 4);
+            const uint64_t group = (uint64_t)(pairs[i] & 0xffff) << (place & 3) * 16 |
+                                   (uint64_t)(pairs[i] >> 16) << (place >> 2 & 3) * 16;
+            read.pairs[fragment][i % 2] = (uint32_t)group;
+            read.pairs[fragment][i % 2 + 2] = (uint32_t)(group >> 32);
+        }
+    }
+    return read;
+}
+
+static __device__ inline strip_fragments read_dense(const gpuspk_tiles &tiles, int down, int across,
+                                                    int strip, int lane) {
+    const uint16_t *first =
+        (const uint16_t *)(tiles.data +
+                           tiles.starts[(int64_t)down * tiles.across] * GPUSPK_TILE_UNIT);
+    strip_fragments read;
+#pragma unroll
+    for (int i = 0; i < 8; i++) {
+        const int64_t output = fragment_output(strip, lane, i % 2);
+        const uint2 four =
+            __ldg((const uint2 *)(first + (output * tiles.across + across) * GPUSPK_TILE +
+                                  fragment_input(lane, i / 2)));
+        read.pairs[i / 2][i % 2] = four.x;
+        read.pairs[i / 2][i % 2 + 2] = four.y;
+    }
+    return read;
+}
+
+/* A warp's room, ready for use if the layout needs one. */
+template <int WARPS>
+static __device__ inline uint32_t own_room(const gpuspk_tiles &tiles) {
+    __shared__ __align__(16) char rooms[WARPS][ROOM_BYTES];
+    const uint32_t room = (uint32_t)__cvta_generic_to_shared(rooms[threadIdx.x / WARP]);
+    if (tiles.layout == GPUSPK_TILES_OFFSETS)
+        clear_room(room, (int)threadIdx.x % WARP);
+    return room;
+}
+
+static __device__ __forceinline__ strip_fragments read_strip(uint32_t room,
+                                                             const gpuspk_tiles &tiles, int down,
+                                                             int across, int strip) {
+    const int lane = (int)threadIdx.x % WARP;
+    if (tiles.layout == GPUSPK_TILES_DENSE)
+        return read_dense(tiles, down, across, strip, lane);
+    const char *tile =
+        tiles.data + __ldg(tiles.starts + (int64_t)down * tiles.across + across) * GPUSPK_TILE_UNIT;
+    if (tiles.layout == GPUSPK_TILES_TWO_OF_FOUR)
+        return read_two_of_four(tile, strip, lane);
+    if (tiles.layout == GPUSPK_TILES_OFFSETS)
+        return scatter_strip(__ldg((const uint32_t *)tile + strip), room, lane,
+                             [&](uint32_t unit) { return __ldg((const uint4 *)tile + unit); });
+    return expand_words(__ldg((const uint32_t *)tile + strip * WARP + lane), 0,
+                        __ldg((const uint2 *)(tile + GPUSPK_TILE_MASK_BYTES) + strip),
+                        [&](uint32_t at) { return __ldg((const uint32_t *)(tile + at)); });
+}
+
+/* A block takes two tiles. Writing the matrix bounds it. */
+static __global__ void __launch_bounds__(8 * WARP)
+    expand_tiles(const __grid_constant__ gpuspk_tiles tiles, bool to_f32, void *to) {
+    const int lane = (int)threadIdx.x % WARP, strip = (int)threadIdx.x / WARP % 4;
+    const unsigned tile = blockIdx.x * 2 + threadIdx.x / (4 * WARP);
+    const int down = (int)(tile / (unsigned)tiles.across), across = (int)tile - down * tiles.across;
+    if (down >= tiles.down)
+        return;
+    const strip_fragments read = read_strip(own_room<8>(tiles), tiles, down, across, strip);
+    const bool bf16 = tiles.dtype == GPUSPK_BF16;
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        const int side = i / 2, fragment = i % 2 * 2;
+        const int64_t output = (int64_t)down * GPUSPK_TILE + fragment_output(strip, lane, side),
+                      at = (output * tiles.across + across) * GPUSPK_TILE +
+                           fragment_input(lane, fragment);
+        const uint4 eight = {read.pairs[fragment][side], read.pairs[fragment][side + 2],
+                             read.pairs[fragment + 1][side], read.pairs[fragment + 1][side + 2]};
+        if (!to_f32) {
+            *(uint4 *)((uint16_t *)to + at) = eight;
+            continue;
+        }
+        float4 *wide = (float4 *)((float *)to + at);
+        wide[0] = {widened(eight.x, bf16), widened(eight.x >> 16, bf16), widened(eight.y, bf16),
+                   widened(eight.y >> 16, bf16)};
+        wide[1] = {widened(eight.z, bf16), widened(eight.z >> 16, bf16), widened(eight.w, bf16),
+                   widened(eight.w >> 16, bf16)};
+    }
+}
+
+gpuspk_status gpuspk_cuda_expand_tiles(gpuspk_context *ctx, const gpuspk_tiles *tiles,
+                                       gpuspk_dtype dtype, void *to) {
+    return launch(ctx, expand_tiles, blocks_for((int64_t)tiles->across * tiles->down, 2), 8 * WARP,
+                  0, *tiles, dtype == GPUSPK_F32, to);
+}
+
+/* Four consecutive inputs of a row, with zeros past its end. */
+static __device__ inline float4 four_inputs(const tile_arguments &job, bool aligned, int64_t row,
+                                            int input) {
+    const int64_t at = row * job.in_pitch + input;
+    const bool bf16 = job.dtype == GPUSPK_BF16;
+    if (aligned && input + 4 <= job.tiles.inputs) {
+        if (job.dtype == GPUSPK_F32)
+            return __ldg((const float4 *)((const float *)job.in + at));
+        const uint2 bits = __ldg((const uint2 *)((const uint16_t *)job.in + at));
+        return {widened(bits.x, bf16), widened(bits.x >> 16, bf16), widened(bits.y, bf16),
+                widened(bits.y >> 16, bf16)};
+    }
+    const auto one = [&](int i) {
+        return input + i < job.tiles.inputs ? load_activation(job.in, job.dtype, at + i) : 0.0F;
+    };
+    return {one(0), one(1), one(2), one(3)};
+}
+
+/* A block takes the 16 outputs of a strip on a few rows, and its warps share the inputs. The
+ * instructions that expand and widen the weights bound it. Missing rows repeat the last one. */
+template <int ROWS>
+static __global__ void __launch_bounds__(PLAIN_WARPS *WARP)
+    multiply_plainly(const __grid_constant__ tile_arguments job, bool aligned) {
+    __shared__ float of_warps[PLAIN_WARPS][ROWS][16];
+    const int lane = (int)threadIdx.x % WARP, warp = (int)threadIdx.x / WARP;
+    const int down = (int)blockIdx.x / 4, strip = (int)blockIdx.x % 4;
+    const bool bf16 = job.tiles.dtype == GPUSPK_BF16;
+    const uint32_t room = own_room<PLAIN_WARPS>(job.tiles);
+    for (int first = (int)blockIdx.y * ROWS; first < job.rows; first += (int)gridDim.y * ROWS) {
+        float sums[ROWS][2] = {};
+        for (int across = warp; across < job.tiles.across; across += PLAIN_WARPS) {
+            const strip_fragments read = read_strip(room, job.tiles, down, across, strip);
+#pragma unroll
+            for (int i = 0; i < 4 * ROWS; i++) {
+                const int fragment = i / ROWS, row = i % ROWS;
+                const float4 x = four_inputs(job, aligned, min(first + row, job.rows - 1),
+                                             across * GPUSPK_TILE + fragment_input(lane, fragment));
+#pragma unroll
+                for (int side = 0; side < 2; side++) {
+                    const uint32_t low = read.pairs[fragment][side],
+                                   high = read.pairs[fragment][side + 2];
+                    float &sum = sums[row][side];
+                    sum = fmaf(widened(low >> 16, bf16), x.y, fmaf(widened(low, bf16), x.x, sum));
+                    sum = fmaf(widened(high >> 16, bf16), x.w, fmaf(widened(high, bf16), x.z, sum));
+                }
+            }
+        }
+#pragma unroll
+        for (int i = 0; i < 2 * ROWS; i++) {
+            float sum = sums[i / 2][i % 2];
+            sum += __shfl_xor_sync(ALL_LANES, sum, 1);
+            sum += __shfl_xor_sync(ALL_LANES, sum, 2);
+            if (lane % 4 == 0)
+                of_warps[warp][i / 2][fragment_output(0, lane, i % 2)] = sum;
+        }
+        __syncthreads();
+        const int row = (int)threadIdx.x / 16, output = (int)blockIdx.x * 16 + lane % 16;
+        if (row < min(ROWS, job.rows - first) && output < job.tiles.outputs) {
+            float sum = 0;
+            for (int i = 0; i < PLAIN_WARPS; i++)
+                sum += of_warps[i][row][lane % 16];
+            store_activation(job.out, job.dtype, (first + row) * job.out_pitch + output,
+                             activate(job.rule, sum, job.tiles.biases[output], job.cap));
+        }
+        __syncthreads();
+    }
+}
+
+gpuspk_status gpuspk_cuda_plain_tiles(gpuspk_context *ctx, const gpuspk_tile_job *job) {
+    const int rows = job->rows == 1 ? 1 : PLAIN_ROWS;
+    const bool aligned = (uintptr_t)job->in % (uintptr_t)(4 * gpuspk_dtype_size(job->dtype)) == 0 &&
+                         (job->rows == 1 || job->in_pitch % 4 == 0);
+    const dim3 blocks(blocks_for(job->tiles->outputs, 16),
+                      (unsigned)min64(ceil_div(job->rows, rows), UINT16_MAX));
+    return launch(ctx, rows == 1 ? multiply_plainly<1> : multiply_plainly<PLAIN_ROWS>, blocks,
+                  PLAIN_WARPS * WARP, 0, arguments_of(job), aligned);
+}

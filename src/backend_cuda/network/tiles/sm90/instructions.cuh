@@ -1,0 +1,258 @@
+/* What the kernels for compute capability 9.0 share: barriers in shared memory, bulk copies that
+ * complete on them, the reading of tiles from there, and the products of tensor cores. The files of
+ * this folder are compiled for that architecture alone. */
+#ifndef GPUSPK_BACKEND_CUDA_NETWORK_TILES_SM90_INSTRUCTIONS_CUH
+#define GPUSPK_BACKEND_CUDA_NETWORK_TILES_SM90_INSTRUCTIONS_CUH
+
+#include "backend_cuda/network/tiles/tiles.cuh"
+
+enum { WARPGROUP = 4 * WARP };
+
+/* The next kernel on the stream may start early, if it was launched so. It must then wait for this
+ * one before it touches anything that earlier kernels read or write. */
+static __device__ inline void let_next_kernel_start(void) {
+    asm volatile("griddepcontrol.launch_dependents;");
+}
+
+static __device__ inline void wait_for_earlier_kernels(void) {
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+}
+
+static __device__ inline void start_barrier(uint32_t barrier, int arrivals) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1; fence.proxy.async.shared::cta;"
+                 :
+                 : "r"(barrier), "r"(arrivals)
+                 : "memory");
+}
+
+static __device__ inline void arrive(uint32_t barrier) {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
+static __device__ inline void wait_for_phase(uint32_t barrier, uint32_t parity) {
+    uint32_t over;
+    do
+        asm volatile("{.reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2;"
+                     "selp.u32 %0, 1, 0, p;}"
+                     : "=r"(over)
+                     : "r"(barrier), "r"(parity)
+                     : "memory");
+    while (!over);
+}
+
+/* Starts a copy to shared memory, which counts as one arrival once it is complete. */
+static __device__ inline void copy_and_arrive(uint32_t to, const void *from, uint32_t bytes,
+                                              uint32_t barrier) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%3], %2;"
+                 "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
+                 " [%0], [%1], %2, [%3];"
+                 :
+                 : "r"(to), "l"(from), "r"(bytes), "r"(barrier)
+                 : "memory");
+}
+
+/* The attribute of a launch whose kernel calls wait_for_earlier_kernels(). */
+static inline cudaLaunchAttribute early_start(void) {
+    cudaLaunchAttribute early = {};
+    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    early.val.programmaticStreamSerializationAllowed = 1;
+    return early;
+}
+
+/* Launches a kernel that has one parameter, with some attributes. */
+static inline gpuspk_status launch_with(const gpuspk_context *ctx, const void *kernel, dim3 blocks,
+                                        int threads, int64_t shared_bytes,
+                                        cudaLaunchAttribute *attributes, unsigned count,
+                                        void *parameter) {
+    const cudaLaunchConfig_t config = {
+        blocks, dim3((unsigned)threads), (size_t)shared_bytes, stream_of(ctx), attributes, count};
+    CUDA_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                  (int)ctx->shared_memory));
+    return gpuspk_cuda_status(cudaLaunchKernelExC(&config, kernel, &parameter), "a kernel launch");
+}
+
+/* Loads the weight at an address in shared memory if `kept` is not 0, and else gives 0. */
+static __device__ inline uint32_t weight_at(uint32_t address, uint32_t kept) {
+    uint32_t bits;
+    asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; mov.b32 %0, 0; @p ld.shared.u16 %0, [%1];}"
+                 : "=&r"(bits)
+                 : "r"(address), "r"(kept));
+    return bits;
+}
+
+/* A warp expands a strip of the tile at `tile`, whose fragments' values start at the four `starts`.
+ *
+ * Neighbouring lanes read neighbouring words, which keeps bank
+ * conflicts few. A dot product steps the address past a weight in one instruction. */
+static __device__ __forceinline__ strip_fragments expand_strip(uint32_t mask, uint32_t tile,
+                                                               uint2 starts) {
+    const uint32_t before = values_before(mask);
+    strip_fragments strip;
+#pragma unroll
+    for (int fragment = 0; fragment < 4; fragment++) {
+        const uint32_t twice = 2U << 8 * fragment;
+        const uint32_t start =
+            __dp2a_lo(fragment < 2 ? starts.x : starts.y, 1U << fragment % 2 * 8, tile);
+        uint32_t at = __dp4a(before, twice, start), halves[8];
+#pragma unroll
+        for (int bit = 0; bit < 8; bit++) {
+            halves[bit] = weight_at(at, mask & 1U << (8 * fragment + bit));
+            at = __dp4a(mask >> bit & 0x01010101U, twice, at);
+        }
+#pragma unroll
+        for (int i = 0; i < 4; i++)
+            strip.pairs[fragment][i] = __byte_perm(halves[2 * i], halves[2 * i + 1], 0x5410);
+    }
+    return strip;
+}
+
+/* Expands a strip of a tile in shared memory. */
+template <gpuspk_tile_layout LAYOUT>
+static __device__ __forceinline__ strip_fragments strip_at(uint32_t tile, uint32_t room, int strip,
+                                                           int lane) {
+    if constexpr (LAYOUT == GPUSPK_TILES_OFFSETS)
+        return scatter_strip(shared_at<uint32_t>(tile + 4 * strip), room, lane, [&](uint32_t unit) {
+            return shared_at<uint4>(tile + unit * GPUSPK_TILE_UNIT);
+        });
+    else
+        return expand_strip(shared_at<uint32_t>(tile + (strip * WARP + lane) * 4), tile,
+                            shared_at<uint2>(tile + GPUSPK_TILE_MASK_BYTES + strip * 8));
+}
+
+/* A lane's part of a strip in 2:4, as two sparse fragments that each cover 32 inputs. Two lanes of
+ * every four have the places of the first, and the others those of the second. */
+typedef struct {
+    uint32_t pairs[2][4], places;
+} sparse_fragments;
+
+static __device__ inline sparse_fragments sparse_strip_at(uint32_t tile, int strip, int lane) {
+    const uint32_t values = tile + GPUSPK_TILE_MASK_BYTES + (strip * 2 * WARP + lane) * 16;
+    const uint4 a = shared_at<uint4>(values), b = shared_at<uint4>(values + WARP * 16);
+    return {{{a.x, a.y, a.z, a.w}, {b.x, b.y, b.z, b.w}},
+            shared_at<uint32_t>(tile + (strip * WARP + lane) * 4)};
+}
+
+/* Not 0 if one of two numbers is not finite, because an exponent of all ones carries into the sign.
+ */
+static __device__ inline uint32_t unbounded_signs(uint32_t pair, bool bf16) {
+    return ((pair & 0x7fff7fff) + (bf16 ? 0x00800080 : 0x04000400)) & 0x80008000;
+}
+
+/* The tensor cores skip the weights that 2:4 leaves out, but zero times infinity must be NaN as in
+ * a dense product. This says whether one of the inputs from `first` to `last` is such a case. */
+static __device__ inline bool skips_unbounded(const tile_arguments &job, int row, int output,
+                                              int first, int last) {
+#pragma unroll 1
+    for (int input = first; input <= last; input++)
+        if (!isfinite(load_activation(job.in, job.dtype, row * job.in_pitch + input)) &&
+            !two_of_four_keeps(&job.tiles, output, input))
+            return true;
+    return false;
+}
+
+#define WARP_PRODUCT(head, type, tail, ...)                                                        \
+    asm(head ".row.col.f32." type "." type ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, " tail              \
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                               \
+        : "r"(weights[0]), "r"(weights[1]), "r"(weights[2]), "r"(weights[3]), __VA_ARGS__)
+
+/* These two add a warp's products of a fragment with eight rows to the sums. */
+template <bool BF16>
+static __device__ __forceinline__ void add_product(float (&sums)[4], const uint32_t (&weights)[4],
+                                                   uint32_t low, uint32_t high) {
+#define DENSE_PRODUCT(type)                                                                        \
+    WARP_PRODUCT("mma.sync.aligned.m16n8k16", type, "{%8,%9}, {%0,%1,%2,%3};", "r"(low), "r"(high))
+    if constexpr (BF16)
+        DENSE_PRODUCT("bf16");
+    else
+        DENSE_PRODUCT("f16");
+}
+
+template <bool BF16, int HALF>
+static __device__ __forceinline__ void add_sparse_product(float (&sums)[4],
+                                                          const uint32_t (&weights)[4],
+                                                          const uint4 &x, uint32_t places) {
+#define SPARSE_PRODUCT(type)                                                                       \
+    WARP_PRODUCT("mma.sp::ordered_metadata.sync.aligned.m16n8k32", type,                           \
+                 "{%8,%9,%10,%11}, {%0,%1,%2,%3}, %12, %13;", "r"(x.x), "r"(x.y), "r"(x.z),        \
+                 "r"(x.w), "r"(places), "n"(HALF))
+    if constexpr (BF16)
+        SPARSE_PRODUCT("bf16");
+    else
+        SPARSE_PRODUCT("f16");
+}
+
+/* Describes rows of 128 bytes in shared memory, in which chunk c of 16 bytes of row r lies at place
+ * c ^ r % 8. Adding 1 to it moves on by a chunk. */
+static __device__ inline uint64_t describe_rows(uint32_t address) {
+    return (address >> 4 & 0x3fff) | 1ULL << 16 | 64ULL << 32 | 1ULL << 62;
+}
+
+/* Products run in the background, so the compiler must not move the uses of their registers. */
+template <int COUNT>
+static __device__ __forceinline__ void pin(float (&values)[COUNT]) {
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+        asm volatile("" : "+f"(values[i])::"memory");
+}
+
+template <int COUNT>
+static __device__ __forceinline__ void pin(uint32_t (&values)[COUNT]) {
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+        asm volatile("" : "+r"(values[i])::"memory");
+}
+
+static __device__ inline void begin_products(void) {
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+
+static __device__ inline void finish_products(void) {
+    asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" ::: "memory");
+}
+
+#define SUMS_8(i)                                                                                  \
+    "+f"(sums[i]), "+f"(sums[(i) + 1]), "+f"(sums[(i) + 2]), "+f"(sums[(i) + 3]),                  \
+        "+f"(sums[(i) + 4]), "+f"(sums[(i) + 5]), "+f"(sums[(i) + 6]), "+f"(sums[(i) + 7])
+#define SUMS_32(i) SUMS_8(i), SUMS_8((i) + 8), SUMS_8((i) + 16), SUMS_8((i) + 24)
+#define SUMS_64(i) SUMS_32(i), SUMS_32((i) + 32)
+#define SUMS_96(i) SUMS_64(i), SUMS_32((i) + 64)
+#define SUMS_128(i) SUMS_64(i), SUMS_64((i) + 64)
+
+#define TEN(n)                                                                                     \
+    ",%" #n "0,%" #n "1,%" #n "2,%" #n "3,%" #n "4,%" #n "5,%" #n "6,%" #n "7,%" #n "8,%" #n "9"
+#define NAMES_30 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9" TEN(1) TEN(2)
+#define NAMES_60 NAMES_30 TEN(3) TEN(4) TEN(5)
+#define NAMES_32 NAMES_30 ",%30,%31"
+#define NAMES_64 NAMES_60 ",%60,%61,%62,%63"
+#define NAMES_96 NAMES_60 TEN(6) TEN(7) TEN(8) ",%90,%91,%92,%93,%94,%95"
+#define NAMES_128                                                                                  \
+    NAMES_60 TEN(6) TEN(7) TEN(8) TEN(9) TEN(10) TEN(11) ",%120,%121,%122,%123,%124,%125,%126,%"   \
+                                                         "127"
+
+#define PRODUCT(head, count, operands)                                                             \
+    asm volatile("wgmma.mma_async" head " {" NAMES_##count "}, " operands ", 1, 1, 1, 0;"          \
+                 : SUMS_##count(0)                                                                 \
+                 : "r"(weights[0]), "r"(weights[1]), "r"(weights[2]), "r"(weights[3]), "l"(rows),  \
+                   "r"(places), "n"(HALF))
+
+/* Adds a warpgroup's products of its fragments with rows in shared memory to the sums. A SPARSE
+ * fragment covers 32 inputs, and two lanes of each four, which HALF picks, give its `places`. */
+#define DEFINE_PRODUCT(n, count, dense, sparse)                                                    \
+    template <bool BF16, bool SPARSE, int HALF>                                                    \
+    static __device__ __forceinline__ void add_products(                                           \
+        float(&sums)[count], const uint32_t(&weights)[4], uint64_t rows, uint32_t places) {        \
+        if constexpr (SPARSE && BF16)                                                              \
+            PRODUCT(".sp.sync.aligned.m64n" #n "k32.f32.bf16.bf16", count, dense sparse);          \
+        else if constexpr (SPARSE)                                                                 \
+            PRODUCT(".sp.sync.aligned.m64n" #n "k32.f32.f16.f16", count, dense sparse);            \
+        else if constexpr (BF16)                                                                   \
+            PRODUCT(".sync.aligned.m64n" #n "k16.f32.bf16.bf16", count, dense);                    \
+        else                                                                                       \
+            PRODUCT(".sync.aligned.m64n" #n "k16.f32.f16.f16", count, dense);                      \
+    }
+DEFINE_PRODUCT(64, 32, "{%32,%33,%34,%35}, %36", ", %37, %38")
+DEFINE_PRODUCT(128, 64, "{%64,%65,%66,%67}, %68", ", %69, %70")
+DEFINE_PRODUCT(192, 96, "{%96,%97,%98,%99}, %100", ", %101, %102")
+DEFINE_PRODUCT(256, 128, "{%128,%129,%130,%131}, %132", ", %133, %134")
+
+#endif
