@@ -17,38 +17,38 @@ enum { MOST_LAYERS = 3, MOST_COPIES = 48, COLD_BYTES = 200 << 20, MOST_COLD_ROWS
 static const struct shape {
     const char *name;
     int layers;
-    int64_t widths[MOST_LAYERS + 1];
     gpuspk_precision precision;
+    int64_t widths[MOST_LAYERS + 1];
     double densities[5];
     int64_t rows[9];
 } shapes[] = {{"layer-4096",
                1,
-               {4096, 4096},
                GPUSPK_PRECISION_F16,
+               {4096, 4096},
                {0.5, 0.3, 0.1, TWO_OF_FOUR},
                {1, 16, 64, 256, 4096}},
               {"layer-14336",
                1,
-               {4096, 14336},
                GPUSPK_PRECISION_F16,
+               {4096, 14336},
                {0.5, 0.3, 0.1, TWO_OF_FOUR},
                {1, 16, 64, 256, 1024, 4096}},
               {"layer-28672",
                1,
-               {8192, 28672},
                GPUSPK_PRECISION_F16,
+               {8192, 28672},
                {0.5, 0.3, 0.1, TWO_OF_FOUR},
                {1, 16, 64, 256, 1024, 4096}},
               {"perceptron-f16",
                3,
-               {784, 4096, 4096, 10},
                GPUSPK_PRECISION_F16,
+               {784, 4096, 4096, 10},
                {0.1},
                {1, 16, 64, 256, 1024, 10000}},
               {"perceptron-tf32",
                3,
-               {784, 4096, 4096, 10},
                GPUSPK_PRECISION_TF32,
+               {784, 4096, 4096, 10},
                {0.1},
                {1, 16, 64, 256, 1024, 10000}}};
 
@@ -107,7 +107,7 @@ static double prune(trial *t, double density, double *share) {
     int64_t bytes = 0;
     for (int i = 0; i < t->shape->layers; i++)
         bytes += widths[i] * widths[i + 1] * gpuspk_dtype_size(t->dtype);
-    t->peer_copies = (int)ceil_div(COLD_BYTES, bytes);
+    t->peer_copies = (int)ceil_div(COLD_BYTES, max64(bytes, 1));
     for (int i = 0; i < t->shape->layers; i++) {
         t->biases[i] = drawn(t, 1, widths[i + 1], 1, 0.1);
         for (int copy = 0; copy < t->peer_copies; copy++)
@@ -123,7 +123,8 @@ static double prune(trial *t, double density, double *share) {
     *share = (double)about.packed_bytes / (double)bytes;
     /* A sparse kernel in f32 reads 6 bytes for each weight, and not the dense copy. */
     const int64_t read = t->dtype == GPUSPK_F32 ? 6 * about.weights : about.packed_bytes;
-    t->copies = (int)min64(max64(ceil_div(COLD_BYTES, read), t->peer_copies), MOST_COPIES);
+    t->copies =
+        (int)min64(max64(ceil_div(COLD_BYTES, max64(read, 1)), t->peer_copies), MOST_COPIES);
     for (int copy = 1; copy < t->copies; copy++)
         t->networks[copy] = make_network(t);
     return seconds;
