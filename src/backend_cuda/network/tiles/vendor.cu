@@ -148,7 +148,7 @@ static __global__ void activate_sums(const __grid_constant__ dense_layer_job job
                          activate(job.rule, sums[row * job.outputs + output], bias, job.cap));
 }
 
-/* Some of cuBLASLt's kernels turn NaN into 0 in ReLU, and some round a sum to bf16 before they add
+/* Some of cuBLASLt's kernels turn NaN into 0 in ReLU, and some round a sum to half before they add
  * the bias. Those for aligned matrices on compute capability 9.0 were found to do neither. */
 static bool fuses_activation(const gpuspk_context *ctx, const dense_layer_job *job) {
     const int64_t size = gpuspk_dtype_size(job->dtype);
@@ -159,7 +159,7 @@ static bool fuses_activation(const gpuspk_context *ctx, const dense_layer_job *j
     const bool trusted = aligned && gpu_of(ctx)->capability == 90 && (job->tf32 || size == 2);
     if ((uintptr_t)job->typed_biases % 16 != 0 || job->outputs == 1)
         return false;
-    return job->rule == GPUSPK_RULE_NONE ? trusted || job->dtype != GPUSPK_BF16
+    return job->rule == GPUSPK_RULE_NONE ? trusted || job->dtype == GPUSPK_F32
                                          : trusted && job->rule == GPUSPK_RULE_RELU;
 }
 
