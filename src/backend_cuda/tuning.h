@@ -66,10 +66,10 @@ enum { THREADS = 256, BLOCKS = 6, AT_ONCE = 4, PER_LANE = 8, LONG_ROW_PER_LANE =
 enum { FEW_ENTRIES = 4096, SMALL_MATRIX = 1 << 20 };
 } // namespace tuning::rows
 
-/* Jagged diagonals, compared with `sparse` on five real patterns, two meshes and uniform rows.
- * FEWEST_ROWS is an estimate of what fills the device with a lane to each row. */
+/* Jagged diagonals, compared with 6 and 8 at once on two real patterns and uniform rows, on an
+ * H200. FEWEST_ROWS is an estimate of what fills the device with a lane to each row. */
 namespace tuning::jagged {
-enum { THREADS = 128, AT_ONCE_F32 = 8, AT_ONCE_F64 = 4, BLOCKS_F32 = 10, BLOCKS_F64 = 12 };
+enum { THREADS = 128, AT_ONCE_F32 = 4, AT_ONCE_F64 = 4, BLOCKS_F32 = 16, BLOCKS_F64 = 12 };
 enum { FEWEST_ROWS = 1 << 16 };
 } // namespace tuning::jagged
 

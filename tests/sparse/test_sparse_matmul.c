@@ -175,8 +175,8 @@ START_TEST(many_uneven_rows_become_jagged_diagonals) {
         own_sparse_table()->multiply_jagged = multiply_jagged_on_host;
     const host_csr host = own_csr(allocate_csr(rows, 600000, false, 30 * rows));
     for (int64_t row = 0, at = 0; row < rows; host.offsets[++row] = at)
-        for (int64_t i = 0, length = row % 500 < 3 ? 127 + row % 500 * (1 + row % 3 * 90)
-                                                   : random_below(&rng, 24);
+        for (int64_t i = 0, length = row % 4000 < 3 ? (int64_t[]){128, 129, 400}[row % 4000]
+                                                    : random_below(&rng, 24);
              i < length; i++, at++) {
             const int64_t gap = row / 700 % 2 ? 3000 / (1 + length / 16) + 50 : 50;
             host.indices[at] =

@@ -7,7 +7,8 @@ using namespace tuning::jagged;
 
 /* The lanes that have another entry are always the first ones. The others load what follows and
  * ignore it, so that no load has a condition, and the barrier keeps a round's loads together ahead
- * of the first that waits. The empty statement keeps the three pointers in registers. */
+ * of the first that waits. The empty statement keeps the three pointers in registers. Scattered
+ * columns need all of the caches for x, so their entries are streamed past. */
 template <typename real, int AT_ONCE, typename Column>
 static __device__ inline real sum_slice(const real *values, const Column *columns, const real *x,
                                         int length) {
@@ -21,8 +22,8 @@ static __device__ inline real sum_slice(const real *values, const Column *column
         real factors[AT_ONCE], elements[AT_ONCE];
 #pragma unroll
         for (int i = 0; i < AT_ONCE; i++) {
-            own[i] = columns[at];
-            factors[i] = values[at];
+            own[i] = sizeof(Column) == 4 ? __ldcs(columns + at) : columns[at];
+            factors[i] = sizeof(Column) == 4 ? __ldcs(values + at) : values[at];
             at += __popc((int)__ballot_sync(ALL_LANES, i < length));
         }
         __syncwarp();

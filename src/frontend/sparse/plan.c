@@ -124,8 +124,8 @@ static bool may_be_jagged(const gpuspk_sparse *matrix) {
                (ctx->pool.limit ? ctx->pool.limit : ctx->memory_total) / 8;
 }
 
-/* Jagged diagonals are used unless long rows hold a quarter of the entries or one is very long, or
- * unless the lanes would idle in three steps out of four. */
+/* Jagged diagonals are used unless long rows hold an eighth of the entries or one is very long, or
+ * unless the lanes would idle in a quarter of their steps. The merge path is faster then. */
 static gpuspk_status plan_jagged(gpuspk_sparse *matrix) {
     TRY(check_can_plan(matrix));
     gpuspk_context *ctx = matrix->object.ctx;
@@ -148,8 +148,8 @@ static gpuspk_status plan_jagged(gpuspk_sparse *matrix) {
     TRY(steps->measure_jagged(ctx, slices, &step));
     TRY(gpuspk_copy_out(ctx, GPUSPK_HOST, &found, census.data, sizeof found));
     const int64_t entries = matrix->entries - found.long_entries;
-    if (4 * found.long_entries <= matrix->entries && is_even(matrix, -found.longest) &&
-        found.steps * GPUSPK_SLICE <= 4 * entries) {
+    if (8 * found.long_entries <= matrix->entries && is_even(matrix, -found.longest) &&
+        3 * found.steps * GPUSPK_SLICE <= 4 * entries) {
         int64_t words;
         TRY(steps->scan(ctx, out->first_value, slices));
         TRY(steps->scan(ctx, out->first_column, slices));
