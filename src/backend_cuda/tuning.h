@@ -121,8 +121,8 @@ enum { CHAIN_LAYERS = 32, LAYERS_AHEAD = 3 };
 /* Compared with 16 rows on 1024 x 120 with a random pattern. */
 enum { MOST_CHAIN_ROWS = 32 };
 
-/* Layers up to this width run in a chain on every GPU, on fewer rows where they must. Not measured:
- * the chains for 64 KB and 99 KB of shared memory have never been timed. */
+/* Layers up to this width run in a chain on every GPU, on fewer rows where they must. Timed within
+ * 64 KB of shared memory on an H200. The chains for 99 KB are not measured. */
 enum { ALWAYS_CHAINED_WIDTH = 1024 };
 
 /* Single layers drop dead rows after each of the first few, when most die, and then less often. */
