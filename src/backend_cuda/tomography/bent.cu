@@ -32,7 +32,7 @@ static __global__ void __launch_bounds__(SOURCE_THREADS)
     for (int sweep = 0; sweep < GPUSPK_MOST_SWEEPS; sweep++) {
         bool changed = false;
         for (int plane = 0; plane < plane_count(all.lattice); plane++) {
-            for (int i = threadIdx.x; i < width * sides[2]; i += blockDim.x) {
+            for (int i = (int)threadIdx.x; i < width * sides[2]; i += (int)blockDim.x) {
                 const int z = NDIM == 3 ? i / width : 0, first = max(plane - z - sides[0] + 1, 0);
                 int32_t cell[3];
                 if (find_in_plane<NDIM>(all.lattice, sweep, plane, first + i - z * width, z, cell))
@@ -65,9 +65,9 @@ static __global__ void __launch_bounds__(SWEEP_THREADS)
     sweep_plane(const __grid_constant__ gpuspk_fronts all, const plane_sweeps s, int sweep,
                 int plane, int first_z) {
     const gpuspk_lattice &l = all.lattice;
-    const int lane = threadIdx.x % WARP, z = first_z + blockIdx.y,
+    const int lane = (int)threadIdx.x % WARP, z = first_z + (int)blockIdx.y,
               y = max(plane - z - l.sides[0] + 1, 0) +
-                  (blockIdx.x * SWEEP_THREADS + threadIdx.x) / WARP * s.span;
+                  (int)((blockIdx.x * SWEEP_THREADS + threadIdx.x) / WARP) * s.span;
     uint8_t *const stale = s.stale + blockIdx.z * l.nodes;
     int32_t cell[3];
     const bool due = lane < s.span && find_in_plane<3>(l, sweep, plane, y + lane, z, cell) &&
@@ -76,7 +76,7 @@ static __global__ void __launch_bounds__(SWEEP_THREADS)
         stale[node_at(&l, cell)] = 0;
     const unsigned marks = __ballot_sync(ALL_LANES, due);
     const int shift = __ffs(all.width) - 1, own = lane & (all.width - 1),
-              source = (blockIdx.z << shift) + own;
+              source = (int)(blockIdx.z << shift) + own;
     if (marks == 0 || source >= all.count)
         return;
     const gpuspk_front front = {all.sources[source], all.factors + (source - own) * l.nodes + own,
@@ -98,10 +98,11 @@ static gpuspk_status sweep_planes(gpuspk_context *ctx, const gpuspk_fronts *all,
                                   int sweep) {
     const int32_t *sides = all->lattice.sides;
     for (int plane = 0; plane < plane_count(all->lattice); plane++) {
-        const int first_z = max(plane - sides[0] - sides[1] + 2, 0),
-                  last_z = min(plane, sides[2] - 1),
-                  longest = min(min(sides[0], sides[1]),
-                                min(plane - first_z + 1, sides[0] + sides[1] - 1 - plane + last_z));
+        const int first_z = (int)max64(plane - sides[0] - sides[1] + 2, 0),
+                  last_z = (int)min64(plane, sides[2] - 1),
+                  longest = (int)min64(
+                      min64(sides[0], sides[1]),
+                      min64(plane - first_z + 1, sides[0] + sides[1] - 1 - plane + last_z));
         const dim3 blocks(blocks_for(longest, SWEEP_THREADS / WARP * s.span), last_z - first_z + 1,
                           blocks_for(all->count, all->width));
         TRY(launch(ctx, sweep_plane, blocks, SWEEP_THREADS, 0, *all, s, sweep, plane, first_z));
@@ -111,7 +112,7 @@ static gpuspk_status sweep_planes(gpuspk_context *ctx, const gpuspk_fronts *all,
 
 static gpuspk_status solve_by_planes(gpuspk_context *ctx, const gpuspk_fronts *all) {
     const int64_t marks = ceil_div(all->count, all->width) * all->lattice.nodes;
-    plane_sweeps s = {NULL, NULL, max(WARP / all->width, SWEEP_SPAN)};
+    plane_sweeps s = {NULL, NULL, (int)max64(WARP / all->width, SWEEP_SPAN)};
     TRY(SCRATCH(ctx, marks, s.stale));
     TRY(SCRATCH(ctx, 1, s.changed));
     CUDA_TRY(cudaMemsetAsync(s.stale, 0, (size_t)marks, stream_of(ctx)));
@@ -159,7 +160,7 @@ static gpuspk_status solve(gpuspk_context *ctx, gpuspk_fronts *all) {
 static __global__ void write_rows(const __grid_constant__ gpuspk_time_fields job, int64_t rows) {
     const int64_t count = job.fronts.count;
     for (int64_t i = thread_number() / WARP; i < rows * count; i += thread_count() / WARP)
-        write_times(&job, i % count * rows + i / count, threadIdx.x % WARP, WARP);
+        write_times(&job, i % count * rows + i / count, (int)threadIdx.x % WARP, WARP);
 }
 
 static gpuspk_status give_times(gpuspk_context *ctx, const gpuspk_time_fields *job) {

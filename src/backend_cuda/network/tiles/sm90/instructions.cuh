@@ -31,7 +31,7 @@ static __device__ inline void arrive(uint32_t barrier) {
 
 static __device__ inline void wait_for_phase(uint32_t barrier, uint32_t parity) {
     uint32_t over;
-    do
+    do // NOLINT(bugprone-infinite-loop): the instruction sets `over`
         asm volatile("{.reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2;"
                      "selp.u32 %0, 1, 0, p;}"
                      : "=r"(over)
