@@ -148,6 +148,21 @@ START_TEST(a_neumann_problem_needs_sources_that_sum_to_zero) {
 }
 END_TEST
 
+/* The tie holds the first unknown at 1000, but hardly shows in the residual. */
+START_TEST(a_weak_tie_does_not_leave_the_constant_to_chance) {
+    const host_csr host = conduction(18, NEUMANN);
+    double *sides = test_memory(host.rows, sizeof *sides);
+    host.values[0] += 0x1p-18F;
+    sides[0] = 1000 * 0x1p-18 + 1000;
+    sides[1] = -1000;
+    gpuspk_system_options options = options_for(GPUSPK_SYSTEM_CG, GPUSPK_PRECONDITIONER_AUTO);
+    gpuspk_tensor *x, *b = tensor_of(GPUSPK_F32, 1, &host.rows, sides);
+    options.tolerance = -1;
+    REFUSED(gpuspk_solve(NULL, sparse_of(&host, GPUSPK_F32), b, &options, &x, NULL),
+            GPUSPK_ERROR_SINGULAR, "off by a constant");
+}
+END_TEST
+
 static gpuspk_sparse *transposed_sparse(const gpuspk_sparse *m) {
     gpuspk_sparse *out;
     OK(gpuspk_sparse_transpose(m, &out));
@@ -337,6 +352,7 @@ void add_multigrid_tests(TCase *tests) {
     tcase_add_loop_test(tests, multigrid_takes_anisotropy_jumps_and_a_null_space, 0, 2 * MEDIA);
     tcase_add_loop_test(tests, near_null_vectors_serve_elasticity, 0, 2);
     tcase_add_test(tests, multigrid_gives_the_same_bits_on_any_threads);
+    tcase_add_test(tests, a_weak_tie_does_not_leave_the_constant_to_chance);
     tcase_add_test(tests, a_neumann_problem_needs_sources_that_sum_to_zero);
     tcase_add_test(tests, each_floating_part_is_a_neumann_problem);
     tcase_add_loop_test(tests, a_saddle_point_takes_few_iterations, 0, 4);

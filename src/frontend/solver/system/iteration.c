@@ -109,6 +109,14 @@ static gpuspk_status check_fit(const gpuspk_system *s, const gpuspk_solve_report
                 s->a_name, gpuspk_dtype_name(attempt_of(s).dtype), ending->relative_residual);
 }
 
+/* A caller who sets a tolerance or a limit has said what is accurate enough. */
+static bool may_hide_constant(const gpuspk_system *s) {
+    return s->a.sparse && s->rows > 0 && s->symmetry_known && s->symmetric && !s->floating &&
+           s->options.damp <= 0 && s->options.method != GPUSPK_SYSTEM_LSQR &&
+           s->options.tolerance < 0 && s->options.absolute_tolerance == 0 &&
+           !limits_iterations(&s->options);
+}
+
 static gpuspk_status solve_column(const gpuspk_system *s, gpuspk_sides *sides, int64_t column) {
     gpuspk_system_report *worst = &sides->report;
     gpuspk_solve_report one = GPUSPK_SOLVE_REPORT_INIT;
@@ -136,6 +144,8 @@ static gpuspk_status solve_column(const gpuspk_system *s, gpuspk_sides *sides, i
     TRY(check_ending(s, status, &one));
     if (balances_sources(s))
         TRY(start_sums ? gpuspk_shift_parts(s, x, start_sums) : gpuspk_shift_to_sum(x, start_sum));
+    else if (may_hide_constant(s))
+        TRY(gpuspk_check_constant(s, b, x));
     return check_fit(s, &one);
 }
 

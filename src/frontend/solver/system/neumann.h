@@ -18,4 +18,9 @@ gpuspk_status gpuspk_balance_sources(const gpuspk_system *s, double tolerance, g
 /* Of all solutions, chooses the one with a given sum. */
 gpuspk_status gpuspk_shift_to_sum(const gpuspk_tensor *x, double sum);
 
+/* A symmetric matrix whose rows sum to almost 0 leaves the constant in x out of the residual. This
+ * refuses a column x that is certainly off by over 1% of its largest element. */
+gpuspk_status gpuspk_check_constant(const gpuspk_system *s, const gpuspk_tensor *b,
+                                    const gpuspk_tensor *x);
+
 #endif
