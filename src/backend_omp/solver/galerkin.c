@@ -1,6 +1,6 @@
 /* Multigrid's restriction and coarse matrix. For the first, each thread takes a range of the
  * prolongator's columns. For the second, threads take aggregates from a queue. */
-#include "backend_omp/cpu.h"
+#include "backend_omp/workspaces.h"
 
 typedef struct {
     gpuspk_csr m;
@@ -48,19 +48,12 @@ void gpuspk_omp_transpose(gpuspk_context *ctx, const gpuspk_csr *m, int64_t *off
 typedef struct {
     const gpuspk_real_kernels *kernels;
     const gpuspk_galerkin_job *job;
-    char *workspace;
-    int64_t worker_bytes;
+    workspaces room;
 } multiplication;
-
-static void clear_workspace(const void *job, int64_t begin, int64_t end, int worker) {
-    (void)worker;
-    const multiplication *m = job;
-    memset(m->workspace + begin * m->worker_bytes, 0, (size_t)((end - begin) * m->worker_bytes));
-}
 
 static void multiply_rows(const void *job, int64_t begin, int64_t end, int worker) {
     const multiplication *m = job;
-    m->kernels->galerkin_rows(m->job, m->workspace + worker * m->worker_bytes, begin, end);
+    m->kernels->galerkin_rows(m->job, m->room.memory + worker * m->room.bytes, begin, end);
 }
 
 /* Counting a row costs nearly as much as computing it, so the rows are kept. A coarse matrix seldom
@@ -76,17 +69,13 @@ static gpuspk_status make_room(gpuspk_context *ctx, gpuspk_galerkin_job *job) {
 }
 
 gpuspk_status gpuspk_omp_galerkin(gpuspk_context *ctx, gpuspk_galerkin_job *job) {
-    multiplication m = {real_kernels(kernels_of(ctx), job->a.dtype), job, NULL,
-                        lay_out_galerkin(job).bytes};
+    multiplication m = {real_kernels(kernels_of(ctx), job->a.dtype), job, {0}};
     if (!job->columns)
         TRY(make_room(ctx, job));
     const gpuspk_object *mark = ctx->temporaries;
     const int64_t aggregates = job->r.rows / job->width;
-    const int workers =
-        (int)min64(workers_for(ctx->threads, job->a.entries, SPARSE_GRAIN + m.worker_bytes / 8),
-                   max64(gpuspk_pool_allowance(ctx) / m.worker_bytes, 1));
-    TRY(gpuspk_scratch(ctx, workers, m.worker_bytes, &m.workspace));
-    gpuspk_parallel_ranges(workers, workers, clear_workspace, &m);
+    TRY(make_workspaces(ctx, job->a.entries, lay_out_galerkin(job).bytes, &m.room));
+    const int workers = m.room.workers;
     gpuspk_parallel_queue(workers, aggregates,
                           ceil_div(aggregates, (int64_t)workers * GALERKIN_PARTS_PER_WORKER),
                           multiply_rows, &m);
