@@ -60,6 +60,26 @@ def test_ctrl_c_from_another_thread_stops_a_call(endless):
     assert gpuspk.solve([[2.0]], [4.0]) == 2
 
 
+def test_ctrl_c_stops_a_factorisation():
+    """It would take many seconds, and the signal comes once it has begun."""
+    line = scipy.sparse.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(36, 36))
+    A = scipy.sparse.kronsum(scipy.sparse.kronsum(line, line), line)
+    seen = []
+
+    def interrupt(done, total):
+        seen.append((done, total))
+        if total > 1:
+            threading.Thread(target=os.kill, args=(os.getpid(), signal.SIGINT)).start()
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            gpuspk.Solver(A, method="direct", progress=interrupt)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert seen[-1][0] < seen[-1][1] == 36**3
+
+
 def cancel(done, total):
     assert 0 <= done <= total
     raise ZeroDivisionError

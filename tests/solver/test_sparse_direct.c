@@ -186,6 +186,29 @@ START_TEST(factors_that_do_not_fit_give_way_to_iterations) {
 }
 END_TEST
 
+static int cancel_halfway(void *calls, int64_t done, int64_t total) {
+    ++*(int *)calls;
+    return total > 1 && 2 * done > total;
+}
+
+/* The sanitizer sees to it that nothing leaks. */
+START_TEST(a_factorisation_can_be_cancelled) {
+    host_csr host = own_csr(stencil_matrix(10, 7, &rng));
+    make_laplacian(&host, 0.5);
+    const gpuspk_sparse *a = sparse_of(&host, GPUSPK_F64);
+    gpuspk_system_options options = GPUSPK_SYSTEM_OPTIONS_INIT;
+    gpuspk_system *system = NULL;
+    const long double *x;
+    int calls = 0;
+    options.progress = cancel_halfway;
+    options.progress_user = &calls;
+    REFUSED(gpuspk_system_create(NULL, a, &options, &system), GPUSPK_ERROR_CANCELLED, "of 1000");
+    ck_assert(!system && calls > 50 && calls < 80);
+    OK(solve(a, times_random(a), GPUSPK_SYSTEM_AUTO, &x));
+    ck_assert(report.method == GPUSPK_SYSTEM_DIRECT && report.relative_residual < 1e-14);
+}
+END_TEST
+
 /* SuperLU would print or exit if it were let run out of address space. */
 START_TEST(a_short_address_space_is_no_crash) {
     if (on_gpu() || run_program("ulimit -v 2000000; gpuspk --version").status != 0)
@@ -273,6 +296,7 @@ void add_sparse_direct_tests(TCase *tests) {
     tcase_add_test(tests, a_dense_border_is_eliminated_last);
     tcase_add_test(tests, bad_values_are_named);
     tcase_add_test(tests, factors_that_do_not_fit_give_way_to_iterations);
+    tcase_add_test(tests, a_factorisation_can_be_cancelled);
     tcase_add_test(tests, a_short_address_space_is_no_crash);
     tcase_add_loop_test(tests, fill_is_counted_exactly, 0, 6);
     tcase_add_test(tests, published_matrices_need_no_options);

@@ -37,7 +37,7 @@ typedef struct gpuspk_system_options {
     double tolerance;
     int64_t iterations;          /* the most for each column of B, or GPUSPK_ITERATIONS_AUTO */
     const char *a_name, *b_name; /* what messages call the operands; NULL: "A" and "B" */
-    gpuspk_progress_fn progress; /* counts each column's iterations; may be NULL */
+    gpuspk_progress_fn progress; /* counts iterations, or the factors' columns; may be NULL */
     void *progress_user;
     gpuspk_warning_fn warning; /* may be NULL */
     void *warning_user;

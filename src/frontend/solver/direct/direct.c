@@ -6,7 +6,6 @@
  * solution; repeated on the residual, that tends to the shortest least squares solution. */
 #include "frontend/solver/direct/direct.h"
 #include "base/random.h"
-#include "frontend/solver/direct/superlu.h"
 
 #include <float.h>
 #include <stdlib.h>
@@ -169,7 +168,7 @@ gpuspk_status gpuspk_direct_new(const gpuspk_sparse *a, gpuspk_direct_options op
     d->a = gpuspk_keep(scaled);
     TRY(prepare_matrix(d, &square));
     d->square = gpuspk_keep(square);
-    TRY(gpuspk_factorise(square, options.most_operations, &factors));
+    TRY(gpuspk_factorise(square, &options.limits, &factors));
     d->factors = gpuspk_keep(factors);
     return square != scaled && !options.any_rank ? check_full_rank(d) : GPUSPK_OK;
 }

@@ -3,14 +3,14 @@
 #ifndef GPUSPK_FRONTEND_SOLVER_DIRECT_DIRECT_H
 #define GPUSPK_FRONTEND_SOLVER_DIRECT_DIRECT_H
 
-#include "frontend/solver/direct/host_matrix.h"
+#include "frontend/solver/direct/superlu.h"
 
 typedef struct gpuspk_direct gpuspk_direct;
 
 typedef struct {
     gpuspk_dtype dtype; /* of x, and the precision that A's values are taken to have */
     bool any_rank; /* for a singular matrix; slower, and resolves fewer small singular values */
-    double most_operations;
+    gpuspk_factor_limits limits;
 } gpuspk_direct_options;
 
 typedef struct {

@@ -5,69 +5,23 @@
  * tried before each call, and a pattern that is singular never reaches it. Its own triangular
  * solves allocate too, so ours read the factors instead. */
 #include "frontend/solver/direct/superlu.h"
+#include "frontend/solver/direct/elimination.h"
 #include "frontend/solver/direct/pattern.h"
 #include "gpuspk/host.h"
 #include "runtime/library.h"
-#include "runtime/parallel.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* The layouts and numbers of SuperLU 5 to 7, built with 32-bit indices. */
-typedef struct {
-    int storage, type, shape, rows, cols;
-    void *store;
-} slu_matrix;
-
-typedef struct {
-    int entries;
-    double *values;
-    int *rows, *offsets;
-} slu_columns;
-
-typedef struct {
-    int entries, last_supernode;
-    double *values;
-    int *value_offsets, *rows, *row_offsets, *supernodes, *first_columns;
-} slu_supernodes;
-
-typedef struct {
-    int fact, equilibrate, ordering, transposed, refinement;
-    double pivot_threshold;
-    int symmetric_mode;
-    int others[96];
-} slu_options;
-
-/* Room for a struct whose fields we never read. */
-typedef struct {
-    max_align_t room[32];
-} slu_opaque;
-
-enum { SLU_COLUMNS = 0, SLU_DOUBLE = 1, SLU_GENERAL = 0, SLU_MINIMUM_DEGREE = 2, SLU_COLAMD = 3 };
-
-typedef struct {
-    void (*default_options)(slu_options *);
-    void (*order)(int, slu_matrix *, int *);
-    void (*permute)(slu_options *, slu_matrix *, int *, int *, slu_matrix *);
-    void (*factorise)(slu_options *, slu_matrix *, int, int, int *, void *, int, int *, int *,
-                      slu_matrix *, slu_matrix *, slu_opaque *, slu_opaque *, int *);
-    void (*start_counts)(slu_opaque *), (*free_counts)(slu_opaque *);
-    void (*free_permuted)(slu_matrix *), (*free_lower)(slu_matrix *), (*free_upper)(slu_matrix *);
-} slu_routines;
-
 struct gpuspk_factors {
     gpuspk_object object;
     slu_routines slu;
     int n, *row_places, *column_places; /* of A */
-    slu_matrix lower, upper;            /* `lower` also has the diagonal blocks of `upper` */
+    slu_factors lu;
     double *work, *weights; /* the factors are those of A with its columns weighted so */
 };
-
-/* Supernodes are not padded with zeros, so the counts of fill hold. On circuit, structural and grid
- * matrices these took up to a quarter less time than SuperLU's own 10 and 20, on Zen 5. */
-enum { RELAXATION = 1, PANEL_SIZE = 8 };
 
 #define DENSE_WEIGHT 0x1p-16
 #define MEBIBYTE 1048576.0
@@ -95,14 +49,24 @@ static double blas_bytes(double buffers) {
 static gpuspk_status open_superlu(slu_routines *slu) {
     static const char *const files[] = {"libsuperlu.so.5", "libsuperlu.so.6", "libsuperlu.so.7"};
     const gpuspk_symbol symbols[] = {{"set_default_options", &slu->default_options},
+                                     {"sp_ienv", &slu->setting},
                                      {"get_perm_c", &slu->order},
                                      {"sp_preorder", &slu->permute},
-                                     {"dgstrf", &slu->factorise},
+                                     {"Destroy_CompCol_Permuted", &slu->free_permuted},
+                                     {"superlu_free", &slu->free_array},
                                      {"StatInit", &slu->start_counts},
                                      {"StatFree", &slu->free_counts},
-                                     {"Destroy_CompCol_Permuted", &slu->free_permuted},
-                                     {"Destroy_SuperNode_Matrix", &slu->free_lower},
-                                     {"Destroy_CompCol_Matrix", &slu->free_upper}};
+                                     {"dLUMemInit", &slu->allocate},
+                                     {"dSetRWork", &slu->divide_reals},
+                                     {"dLUWorkFree", &slu->free_work},
+                                     {"dpanel_dfs", &slu->search_panel},
+                                     {"dpanel_bmod", &slu->update_panel},
+                                     {"dcolumn_dfs", &slu->search_column},
+                                     {"dcolumn_bmod", &slu->update_column},
+                                     {"dcopy_to_ucol", &slu->store_upper},
+                                     {"dpivotL", &slu->pivot},
+                                     {"dpruneL", &slu->prune},
+                                     {"fixupL", &slu->renumber_lower}};
     const char *named = secure_getenv("GPUSPK_SUPERLU");
     char earlier_error[GPUSPK_MESSAGE_BYTES]; /* which a call that succeeds must leave alone */
     snprintf(earlier_error, sizeof earlier_error, "%s", gpuspk_last_error());
@@ -122,10 +86,7 @@ static gpuspk_status open_superlu(slu_routines *slu) {
 
 static void dispose(void *object) {
     gpuspk_factors *f = object;
-    if (f->lower.store)
-        f->slu.free_lower(&f->lower);
-    if (f->upper.store)
-        f->slu.free_upper(&f->upper);
+    gpuspk_free_slu_factors(&f->slu, &f->lu);
     free(f->row_places);
     free(f->work);
     free(f);
@@ -158,27 +119,6 @@ static gpuspk_status need_factor_room(const gpuspk_host_matrix *a, int *places) 
         return GPUSPK_OK;
     TRY(gpuspk_count_fill(a, PATTERN_PRODUCT, false, places, &most));
     return need_room(fixed + 80 * fmin(most.entries, INT32_MAX));
-}
-
-/* Threads do not pay in SuperLU's small calls of the BLAS, and would change the bits. */
-static int run_superlu(gpuspk_factors *f, slu_matrix *transpose, bool on_diagonal, int *tree) {
-    const slu_routines *slu = &f->slu;
-    slu_options options;
-    slu_matrix permuted;
-    slu_opaque memory = {0}, counts = {0};
-    int info = 0;
-    slu->default_options(&options);
-    options.symmetric_mode = on_diagonal;
-    options.pivot_threshold = on_diagonal ? 0.01 : 1;
-    const int threads = gpuspk_exchange_threads(1);
-    slu->start_counts(&counts);
-    slu->permute(&options, transpose, f->row_places, tree, &permuted);
-    slu->factorise(&options, &permuted, RELAXATION, PANEL_SIZE, tree, NULL, 0, f->row_places,
-                   f->column_places, &f->lower, &f->upper, &memory, &counts, &info);
-    slu->free_permuted(&permuted);
-    slu->free_counts(&counts);
-    gpuspk_exchange_threads(threads);
-    return info;
 }
 
 static slu_matrix transpose_of(const gpuspk_host_matrix *a, slu_columns *store) {
@@ -218,30 +158,28 @@ static gpuspk_status weigh_columns(gpuspk_factors *f, const gpuspk_host_matrix *
 }
 
 static gpuspk_status factorise(gpuspk_factors *f, const gpuspk_host_matrix *a,
-                               double most_operations) {
+                               const gpuspk_factor_limits *limits) {
     const gpuspk_host_matrix *core;
     slu_columns store;
     slu_matrix transpose = transpose_of(a, &store);
     gpuspk_fill fill;
     bool *dense;
-    int *tree;
     TRY(open_superlu(&f->slu));
     TRY(gpuspk_host_matrix_core(a, &dense, &core));
     const bool on_diagonal = gpuspk_suits_diagonal_pivots(core);
     TRY(order_rows(f, core, dense, on_diagonal));
     TRY(gpuspk_count_fill(on_diagonal ? a : core, on_diagonal ? PATTERN_SUM : PATTERN_PRODUCT,
                           on_diagonal, f->row_places, &fill));
-    TRY(check_cost(f->object.ctx, fill, most_operations));
+    TRY(check_cost(f->object.ctx, fill, limits->most_operations));
     TRY(weigh_columns(f, a, dense + f->n, &store.values));
-    TRY(HOST_SCRATCH(f->object.ctx, f->n, tree));
     TRY(need_factor_room(a, f->row_places));
-    const int info = run_superlu(f, &transpose, on_diagonal, tree);
-    if (info < 0 || info > f->n)
-        return FAIL(GPUSPK_ERROR_MEMORY, "out of host memory for the factors");
-    return info == 0 ? GPUSPK_OK : FAIL(GPUSPK_ERROR_SINGULAR, "a pivot is exactly zero");
+    const gpuspk_elimination job = {
+        &f->slu,          &transpose,       on_diagonal,          f->row_places,
+        f->column_places, limits->progress, limits->progress_user};
+    return gpuspk_eliminate(f->object.ctx, &job, &f->lu);
 }
 
-gpuspk_status gpuspk_factorise(const gpuspk_host_matrix *a, double most_operations,
+gpuspk_status gpuspk_factorise(const gpuspk_host_matrix *a, const gpuspk_factor_limits *limits,
                                gpuspk_factors **factors) {
     gpuspk_context *ctx = a->object.ctx;
     TRY(gpuspk_object_new(ctx, sizeof **factors, dispose, factors));
@@ -258,7 +196,7 @@ gpuspk_status gpuspk_factorise(const gpuspk_host_matrix *a, double most_operatio
     if (!regular)
         return FAIL(GPUSPK_ERROR_SINGULAR, "its pattern of entries makes it singular");
     if (f->n > 0)
-        TRY(factorise(f, a, most_operations));
+        TRY(factorise(f, a, limits));
     gpuspk_drop_temporaries(ctx, mark);
     return GPUSPK_OK;
 }
@@ -278,23 +216,23 @@ static inline double gathered_dot(const double *values, const int *rows, int cou
 /* A is U' L' in the order of the places. A supernode's columns share one list of rows, which begins
  * with those columns themselves. */
 void gpuspk_substitute(const gpuspk_factors *f, double *b) {
-    const slu_supernodes *l = f->lower.store;
-    const slu_columns *u = f->upper.store;
+    const slu_factors *lu = &f->lu;
     double *x = f->work;
     for (int i = 0; i < f->n; i++)
         x[f->row_places[i]] = b[i];
     for (int j = 0; j < f->n; j++) {
-        const int first = l->first_columns[l->supernodes[j]], above = u->offsets[j];
-        const double *column = l->values + l->value_offsets[j];
-        x[j] -= gathered_dot(u->values + above, u->rows + above, u->offsets[j + 1] - above, x) +
-                gathered_dot(column, l->rows + l->row_offsets[first], j - first, x);
+        const int first = lu->first_columns[lu->supernodes[j]], above = lu->upper_offsets[j];
+        const double *column = lu->lower_values + lu->lower_value_offsets[j];
+        x[j] -= gathered_dot(lu->upper_values + above, lu->upper_rows + above,
+                             lu->upper_offsets[j + 1] - above, x) +
+                gathered_dot(column, lu->lower_rows + lu->lower_row_offsets[first], j - first, x);
         x[j] /= column[j - first];
     }
     for (int j = f->n - 1; j >= 0; j--) {
-        const int first = l->first_columns[l->supernodes[j]], skipped = j - first + 1;
-        const int below = l->row_offsets[first] + skipped;
-        x[j] -= gathered_dot(l->values + l->value_offsets[j] + skipped, l->rows + below,
-                             l->row_offsets[first + 1] - below, x);
+        const int first = lu->first_columns[lu->supernodes[j]], skipped = j - first + 1;
+        const int below = lu->lower_row_offsets[first] + skipped;
+        x[j] -= gathered_dot(lu->lower_values + lu->lower_value_offsets[j] + skipped,
+                             lu->lower_rows + below, lu->lower_row_offsets[first + 1] - below, x);
     }
     for (int i = 0; i < f->n; i++)
         b[i] = x[f->column_places[i]] * f->weights[i];

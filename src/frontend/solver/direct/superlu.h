@@ -7,10 +7,17 @@
 
 typedef struct gpuspk_factors gpuspk_factors;
 
+/* What may end a factorisation early. */
+typedef struct {
+    double most_operations;
+    gpuspk_progress_fn progress; /* counts the columns that are done; may be NULL */
+    void *progress_user;
+} gpuspk_factor_limits;
+
 /* Factorises a square, equilibrated matrix into a temporary object. It gives GPUSPK_ERROR_SINGULAR
  * if a pivot is exactly zero. It gives GPUSPK_ERROR_LIMIT, before most of the work, if the factors
  * may not fit in memory or would take more than `most_operations`. */
-gpuspk_status gpuspk_factorise(const gpuspk_host_matrix *a, double most_operations,
+gpuspk_status gpuspk_factorise(const gpuspk_host_matrix *a, const gpuspk_factor_limits *limits,
                                gpuspk_factors **factors);
 
 /* Overwrites b with the solution of A x = b. */

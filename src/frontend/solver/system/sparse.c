@@ -11,11 +11,14 @@
 
 static gpuspk_status set_up(gpuspk_system *s) {
     const gpuspk_attempt attempt = attempt_of(s);
-    const gpuspk_direct_options options = {
-        attempt.dtype, attempt.any_rank,
+    const double most_operations =
         attempt.budget ? FEW_OPERATIONS + OPERATIONS_PER_ITERATION * (double)attempt.budget *
                                               (double)s->a.sparse->entries
-                       : INFINITY};
+                       : INFINITY;
+    const gpuspk_direct_options options = {
+        attempt.dtype,
+        attempt.any_rank,
+        {most_operations, s->options.progress, s->options.progress_user}};
     gpuspk_direct *direct;
     TRY(gpuspk_name_cause(s->a_name, gpuspk_direct_new(s->a.sparse, options, &direct)));
     s->setup = gpuspk_keep(direct);
