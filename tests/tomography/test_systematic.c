@@ -150,11 +150,40 @@ static double square_body(double x, double y) {
     return x < 2.2 && fabs(y - 15) < 3.75 ? 1850 : 2000;
 }
 
-/* Either has almost the times of a delay of the shots that it touches. */
+static double slow_skin(double x, double y) {
+    return x < 1.1 && y > 12.2 && y < 19.4 ? 1700 : 2000;
+}
+
+static double fast_skin(double x, double y) {
+    return x < 0.7 && y > 9 && y < 16.5 ? 2400 : 2000;
+}
+
+static double poking_corner(double x, double y) {
+    return 2.5 * x + fabs(y - 12) < 5 ? 1700 : 2000;
+}
+
+static const velocity_fn touching[] = {rounded_body, square_body, slow_skin, fast_skin,
+                                       poking_corner};
+
+/* Each has almost the times of a delay of the shots that it touches, or of that and anisotropy. */
 START_TEST(a_body_that_touches_the_shots_is_no_delay) {
-    const crosshole s = crosshole_of(24, 1e-6, _i ? square_body : rounded_body);
+    const crosshole s = crosshole_of(_i < 2 ? 24 : 20, 1e-6, touching[_i]);
     const outcome o = invert(&s, NULL);
     ck_assert_int_eq(o.report.delayed_shots + o.report.delayed_receivers, 0);
+    ck_assert(o.report.anisotropy == 0);
+}
+END_TEST
+
+/* The very shots that the slow skin touches are late, by about what it would add. */
+START_TEST(a_delay_of_neighbouring_shots_is_no_body) {
+    const crosshole s = crosshole_of(20, 1e-6, _i ? poking_corner : gentle_bodies);
+    for (int i = 8 * 20; i < 13 * 20; i++)
+        s.times[i] += 1.5e-4;
+    const outcome o = invert(&s, NULL);
+    double contrast = 0;
+    for (int shot = 0; shot < 20; shot++)
+        contrast += (double)o.delays[0][(int64_t)20 * shot] / (shot >= 8 && shot < 13 ? 5 : -15);
+    ck_assert_double_eq_tol(contrast, 1.5e-4, 1.5e-5);
 }
 END_TEST
 
@@ -228,7 +257,9 @@ void add_systematic_tests(TCase *tests) {
     tcase_add_loop_test(tests, anisotropy_is_not_imaged, 0, 3);
     tcase_add_test(tests, anisotropy_in_a_noisy_ring_is_not_taken_for_delays);
     tcase_add_loop_test(tests, exact_times_through_a_lens_beside_the_sensors_are_kept, 0, 2);
-    tcase_add_loop_test(tests, a_body_that_touches_the_shots_is_no_delay, 0, 2);
+    tcase_add_loop_test(tests, a_body_that_touches_the_shots_is_no_delay, 0,
+                        GPUSPK_COUNT(touching));
+    tcase_add_loop_test(tests, a_delay_of_neighbouring_shots_is_no_body, 0, 2);
     tcase_add_test(tests, an_early_time_zero_needs_the_kind_of_medium);
     tcase_add_test(tests, a_slightly_early_time_zero_is_accepted);
     tcase_add_test(tests, wrong_picks_do_not_hide_among_layers);

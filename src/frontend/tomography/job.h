@@ -69,6 +69,7 @@ typedef struct {
     gpuspk_bounds bounds; /* of the picks' sensors */
     gpuspk_grid grid;
     int upright;        /* the axis across any layers, once trends have been sought */
+    bool on_surface;    /* the sensors lie along one */
     bool rays_leave;    /* the grid, as only differences from a reference may */
     gpuspk_view volume; /* its shape alone */
     double *uses;       /* per ray, a gpuspk_pick_use */

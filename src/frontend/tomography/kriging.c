@@ -145,13 +145,14 @@ static gpuspk_status draw_sample(gpuspk_job *job, gpuspk_kriging *k) {
 
 /* The picks that the present fit leaves far behind, such as those along a sharp edge, weigh less.
  */
-static gpuspk_status fill_design(gpuspk_job *job, const gpuspk_kriging *k, double time, field *f) {
+static gpuspk_status fill_design(gpuspk_job *job, gpuspk_kriging *k, double time, field *f) {
     const int size = f->products.size;
     const double slowness = job->options.reference_slowness + job->constant;
     double scatter, error = 0;
     TRY(gpuspk_measure_scatter(job, 0, 1, &scatter));
     TRY(HOST_SCRATCH(job->ctx, k->count * size, f->design));
     TRY(HOST_SCRATCH(job->ctx, k->count, f->weights));
+    TRY(HOST_SCRATCH(job->ctx, k->count, k->scales));
     for (int64_t i = 0; i < k->count; i++)
         error += 1 / k->picks[i]->weight / (double)k->count;
     f->noise = hypot(scatter * error / time, LEAST_NOISE);
@@ -164,9 +165,9 @@ static gpuspk_status fill_design(gpuspk_job *job, const gpuspk_kriging *k, doubl
         fill_waves(job, f, pick->ray, row);
         f->regressors->fill(f->regressors->user, pick, row + f->wave_count);
         row[size - 1] = (pick->time - job->constant * length) / time;
+        k->scales[i] = f->weights[i] * pick->weight * error;
         for (int j = 0; j < size; j++)
-            row[j] *= f->weights[i] * pick->weight * error *
-                      (j < f->wave_count ? slowness * length / time : 1);
+            row[j] *= k->scales[i] * (j < f->wave_count ? slowness * length / time : 1);
     }
     for (int64_t first = 0; first < k->count; first += CHUNK)
         for (int j = 0; j < size; j++)
@@ -260,5 +261,28 @@ gpuspk_status gpuspk_krige(gpuspk_job *job, const gpuspk_regressors *regressors,
         for (int k = j; k < kept; k++)
             result->products.at[j * kept + k] =
                 f.room.at[(f.wave_count + j) * size + f.wave_count + k] / pow(result->noise, 2);
+    result->waves = f.wave_count;
+    result->design = f.design;
+    result->factor = f.room;
     return find_residuals(job, &f, p, result);
+}
+
+static void add_multiple(double *restrict out, double factor, const double *restrict in,
+                         int count) {
+    if (factor == 0)
+        return;
+    for (int j = 0; j < count; j++)
+        out[j] += factor * in[j];
+}
+
+void gpuspk_part_in_field(const gpuspk_kriging *k, const double *column, double *part) {
+    const int64_t size = k->factor.size;
+    memset(part, 0, (size_t)k->waves * sizeof *part);
+    for (int64_t i = 0; i < k->count; i++)
+        add_multiple(part, column[i], k->design + i * size, k->waves);
+    for (int j = 0; j < k->waves; j++) {
+        const double *diagonal = k->factor.at + j * size + j;
+        part[j] /= *diagonal;
+        add_multiple(part + j + 1, -part[j], diagonal + 1, k->waves - 1 - j);
+    }
 }

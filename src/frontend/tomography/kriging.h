@@ -30,11 +30,20 @@ typedef struct {
     double noise, scatter;      /* of a pick, and of the random coefficients */
     const double *coefficients; /* of the regressors */
     gpuspk_products products;   /* of the regressors and the times, over the noise's variance */
+    /* Each row of the design has the field's waves, the regressors and the time, times its scale.
+     * The first rows of `factor` are the Cholesky factor of the waves' products. */
+    int waves;
+    double *design, *scales;
+    gpuspk_products factor;
 } gpuspk_kriging;
 
 /* The result's arrays are temporaries. `time` is the mean travel time. */
 gpuspk_status gpuspk_krige(gpuspk_job *job, const gpuspk_regressors *regressors, double time,
                            gpuspk_kriging *result);
+
+/* Gives a value per wave for a column of scaled rows. Integrating out the field lowers the product
+ * of two columns by that of these values. */
+void gpuspk_part_in_field(const gpuspk_kriging *k, const double *column, double *part);
 
 /* Integrates out the first `count` coefficients, whose priors have those precisions. Their rows
  * become those of the Cholesky factor, and the rest is the Schur complement. Returns what their

@@ -5,7 +5,7 @@
  * cross-validation score, and their size is first judged by how each differs from its neighbours.
  * Each is then damped towards zero under a Student's t prior of that size. Its heavy tails let one
  * late shot keep its delay while the punctual ones lose theirs. */
-#include "frontend/tomography/job.h"
+#include "frontend/tomography/contacts.h"
 
 enum { ROUNDS = 5 };
 
@@ -119,6 +119,46 @@ static void drop_small_delays(gpuspk_job *job, const priors *b) {
     job->free_delays = count_delays(job) > 0;
 }
 
+/* Makes a claim of each run of neighbours that have delays, and none if there are too many. */
+static gpuspk_status list_runs(gpuspk_job *job, double *places, gpuspk_claims *runs) {
+    for (int role = 0; role < 2; role++) {
+        int64_t *line, count, along_x = 0;
+        TRY(gpuspk_line_up(job, role, places, &count, &along_x));
+        TRY(gpuspk_list_in_line(job, places, role, &line, &count));
+        for (int64_t i = 0; i < count; i++) {
+            if (!has_delay(&job->stations[line[i]]))
+                continue;
+            if (i == 0 || !has_delay(&job->stations[line[i - 1]])) {
+                if (runs->count == MOST_CLAIMS) {
+                    runs->count = 0;
+                    return GPUSPK_OK;
+                }
+                TRY(HOST_SCRATCH(job->ctx, job->station_count, runs->delays[runs->count]));
+                runs->count++;
+            }
+            runs->delays[runs->count - 1][line[i]] = job->model.delays[line[i]];
+        }
+    }
+    return GPUSPK_OK;
+}
+
+static gpuspk_status drop_feigned_delays(gpuspk_job *job) {
+    gpuspk_claims runs = {0};
+    double *places;
+    TRY(HOST_SCRATCH(job->ctx, job->station_count, places));
+    TRY(list_runs(job, places, &runs));
+    runs.rough = runs.count;
+    TRY(gpuspk_test_claims(job, places, &runs));
+    for (int k = 0; k < runs.count; k++)
+        for (int64_t i = 0; i < job->station_count && runs.feigned[k]; i++)
+            if (runs.delays[k][i] != 0) {
+                job->stations[i].damping = INFINITY;
+                job->model.delays[i] = 0;
+            }
+    job->free_delays = count_delays(job) > 0;
+    return GPUSPK_OK;
+}
+
 /* From a cross-validated fit with free delays. `step` and `gcv` are those of the fit without any.
  */
 static gpuspk_status restrain_delays(gpuspk_job *job, double step, double gcv) {
@@ -137,6 +177,8 @@ static gpuspk_status restrain_delays(gpuspk_job *job, double step, double gcv) {
             b.own[i] = job->model.delays[i];
     }
     drop_small_delays(job, &b);
+    if (job->free_delays && !job->on_surface)
+        TRY(drop_feigned_delays(job));
     if (job->free_delays)
         TRY(solve_with_priors(job, &b));
     job->lambda = b.lambda;

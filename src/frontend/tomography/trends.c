@@ -4,12 +4,13 @@
  * An image can mimic each of them almost exactly, so cross-validation does not notice them. But
  * such an image is an unlikely one. A set of terms is scored by the marginal likelihood of the
  * picks, less a cost for each term. Scores are twice its logarithm. */
+#include "frontend/tomography/contacts.h"
 #include "frontend/tomography/suspects.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_TERMS = 12, FEWEST_PATHS = 50 };
+enum { MOST_TERMS = MOST_CLAIMS - 2, FEWEST_PATHS = 50 };
 
 /* The costs stand for how rare an error is, and for how easily a medium that the prior does not
  * foresee can feign it. A delay is more often late than early, and more often a shot's. */
@@ -32,11 +33,6 @@ enum { ANISOTROPY_LEAD = 16, DELAY_LEAD = 6, TIME_ZERO_LEAD = 13 };
 
 /* Two explanations that both change the times by less than this share give much the same image. */
 #define NEGLIGIBLE 0.01
-
-/* A body's edge feigns a step of up to so many cells of its contrast, and this share of the time.
- */
-#define EDGE_CELLS 8
-#define EDGE_SHARE 0.015
 
 typedef struct {
     int count, terms[MOST_TERMS];
@@ -166,7 +162,8 @@ static gpuspk_status explain(gpuspk_job *job, background *r, explanation best[2]
 
 /* Statics that most stations of a role have are best told from the image here. The others, and
  * those within a group, are left to statics.c. */
-static gpuspk_status add_statics(gpuspk_job *job, background *r, const explanation *e, bool *any) {
+static gpuspk_status find_statics(gpuspk_job *job, background *r, const explanation *e,
+                                  gpuspk_claims *found) {
     const gpuspk_terms *t = r->t;
     const int groups = t->groups[0] + t->groups[1], size = t->products.size;
     double *delays, sizes[MOST_GROUPS];
@@ -184,10 +181,11 @@ static gpuspk_status add_statics(gpuspk_job *job, background *r, const explanati
         if (t->groups[role] < t->stations[role] ||
             median < fmax(0.3 * e->scatters[role], t->fit.noise))
             continue;
+        double **statics = &found->delays[found->count++];
+        TRY(HOST_SCRATCH(job->ctx, job->station_count, *statics));
         for (int64_t i = 0; i < job->station_count; i++)
             if (job->stations[i].role == role)
-                job->stations[i].trend += t->time * own[(int)(t->places[i] * t->groups[role])];
-        *any = true;
+                (*statics)[i] = t->time * own[(int)(t->places[i] * t->groups[role])];
     }
     return GPUSPK_OK;
 }
@@ -302,45 +300,75 @@ void gpuspk_restore_trends(gpuspk_job *job) {
     gpuspk_merge_picks(job);
 }
 
-/* The station at each step of an explanation, and the step's size. */
-typedef struct {
-    int count;
-    int64_t stations[MOST_TERMS];
-    double sizes[MOST_TERMS], time; /* the latter is the mean travel time */
-} step_list;
-
-static void list_steps(const gpuspk_terms *t, const explanation *e, step_list *steps) {
-    const gpuspk_job *job = t->job;
-    steps->time = t->time;
-    for (int k = 0; k < e->count; k++) {
-        const gpuspk_trend *term = &t->list[e->terms[k]];
-        if (term->kind != TERM_STEP)
-            continue;
-        double nearest = INFINITY;
-        for (int64_t i = 0; i < job->station_count; i++) {
-            const gpuspk_station *station = &job->stations[i];
-            const double distance = fabs(t->places[i] * t->groups[term->role] - term->order);
-            if (station->role == term->role && station->place && distance < nearest) {
-                nearest = distance;
-                steps->stations[steps->count] = i;
-            }
-        }
-        steps->sizes[steps->count++] = fabs(e->sizes[k]) * t->time;
-    }
+static bool has_jumps(const gpuspk_trend *term) {
+    return term->kind == TERM_STEP || term->kind == TERM_SUBSET;
 }
 
-/* A sharp body that touches some stations passes for a slight step at each of its edges. The
- * corrected image then still has those edges, which true steps would all meet only by chance. */
-static bool are_edges(const gpuspk_job *job, const step_list *steps) {
-    bool all = steps->count > 1;
-    for (int i = 0; i < steps->count; i++)
-        all &= steps->sizes[i] < EDGE_CELLS * gpuspk_time_in_contrasts(job, steps->stations[i]) &&
-               steps->sizes[i] < EDGE_SHARE * steps->time;
-    return all;
+/* Adds a claim for each term with jumps. */
+static gpuspk_status list_claims(gpuspk_job *job, const gpuspk_terms *t, const explanation *e,
+                                 gpuspk_claims *claims) {
+    explanation smooth = *e;
+    double *others;
+    TRY(HOST_SCRATCH(job->ctx, job->pick_count, others));
+    for (int k = 0; k < e->count; k++) {
+        if (!has_jumps(&t->list[e->terms[k]]))
+            continue;
+        double **delays = &claims->delays[claims->count++];
+        TRY(HOST_SCRATCH(job->ctx, job->station_count, *delays));
+        for (int64_t i = 0; i < job->station_count; i++)
+            (*delays)[i] = e->sizes[k] * gpuspk_term_delay(t, e->terms[k], i);
+        smooth.sizes[k] = 0;
+    }
+    for (int64_t i = 0; i < job->pick_count && claims->count > 0; i++) {
+        const gpuspk_pick *pick = &job->picks[i];
+        if (pick->share > 0)
+            others[i] = delay_by(t, &smooth, pick->stations[0]) +
+                        delay_by(t, &smooth, pick->stations[1]) +
+                        share_by(t, &smooth, pick) * t->smooth[pick->path];
+    }
+    claims->others = others;
+    return GPUSPK_OK;
+}
+
+/* Drops the terms that were feigned. The claims of those with jumps follow the rough ones. */
+static void drop_terms(const background *r, const gpuspk_claims *claims, explanation *e) {
+    const explanation all = *e;
+    int first = claims->rough;
+    bool any = false;
+    for (int k = first; k < claims->count; k++)
+        any |= claims->feigned[k];
+    if (!any)
+        return;
+    e->count = 0;
+    for (int k = 0; k < all.count; k++)
+        if (has_jumps(&r->t->list[all.terms[k]]) ? !claims->feigned[first++]
+                                                 : !claims->others_feigned && all.sizes[k] != 0)
+            e->terms[e->count++] = all.terms[k];
+    evaluate(r, e);
+}
+
+/* Subtracts as much of an explanation and its statics as no body beside the sensors has feigned. */
+static gpuspk_status subtract_real(gpuspk_job *job, background *r, explanation e, bool *changed) {
+    gpuspk_claims claims = {0};
+    TRY(find_statics(job, r, &e, &claims));
+    claims.rough = claims.count;
+    TRY(list_claims(job, r->t, &e, &claims));
+    TRY(gpuspk_test_claims(job, r->t->places, &claims));
+    drop_terms(r, &claims, &e);
+    *changed = dot(e.sizes, e.sizes, e.count) > 0;
+    if (e.count == 0)
+        job->rivals = (gpuspk_rivals){0};
+    for (int k = 0; k < claims.rough; k++)
+        for (int64_t i = 0; i < job->station_count && !claims.feigned[k]; i++) {
+            job->stations[i].trend += claims.delays[k][i];
+            *changed = true;
+        }
+    subtract(job, r->t, &e);
+    return GPUSPK_OK;
 }
 
 /* Junk and drifts both make the image's spectrum too rough, so it is fitted again without them. */
-static gpuspk_status subtract_best(gpuspk_job *job, step_list *steps, bool *changed) {
+static gpuspk_status subtract_best(gpuspk_job *job, bool *changed) {
     const gpuspk_object *mark = job->ctx->temporaries;
     gpuspk_terms t;
     background r = {.t = &t};
@@ -359,26 +387,21 @@ static gpuspk_status subtract_best(gpuspk_job *job, step_list *steps, bool *chan
         r = (background){.t = &t};
         TRY(explain(job, &r, best));
     }
-    const explanation chosen = choose(&t, best, &job->rivals);
-    *changed = dot(chosen.sizes, chosen.sizes, chosen.count) > 0;
-    TRY(add_statics(job, &r, &chosen, changed));
-    list_steps(&t, &chosen, steps);
-    subtract(job, &t, &chosen);
+    TRY(subtract_real(job, &r, choose(&t, best, &job->rivals), changed));
     gpuspk_drop_temporaries(job->ctx, mark);
     return GPUSPK_OK;
 }
 
 gpuspk_status gpuspk_remove_trends(gpuspk_job *job) {
-    step_list steps = {0};
     bool changed = false;
     if (job->live_paths >= FEWEST_PATHS)
-        TRY(subtract_best(job, &steps, &changed));
+        TRY(subtract_best(job, &changed));
     if (!changed)
         return GPUSPK_OK;
     /* Removing a real error never makes the picks much harder to predict. */
     const double before = job->gcv;
     TRY(gpuspk_cross_validate(job, false, false));
-    if (job->gcv < before + 0.3 && !are_edges(job, &steps))
+    if (job->gcv < before + 0.3)
         return GPUSPK_OK;
     gpuspk_restore_trends(job);
     return gpuspk_cross_validate(job, false, false);

@@ -13,6 +13,14 @@
 /* The start may miss a time by this share, and the pick still be right. */
 #define FIRST_LENIENCY 0.2
 
+/* Delays that are not needed lower the misfit by less than this factor. */
+#define CLEARLY_WORSE 2
+
+/* The blur of an image can feign a trend of this many times what bending saves. Such a trend must
+ * lower the objective to this share. */
+#define SLIGHT 4
+#define CLEARLY_BETTER 0.87
+
 enum { MOST_STEPS = 50, MOST_REVIEWS = 3, SAMPLED_SOURCES = 12 };
 
 static int64_t one_source_in(const gpuspk_job *job) {
@@ -52,8 +60,18 @@ static void add_to_times(gpuspk_job *job, const double *amounts, double factor) 
     gpuspk_merge_picks(job);
 }
 
-/* Trends are sought along straight rays, so the picks get the times that those would have. */
-static gpuspk_status remove_trends(gpuspk_bending *b) {
+/* Whether some trend was found, which is not much larger than the times that bending saves. */
+static bool has_slight_trend(const gpuspk_job *job, const double *savings) {
+    double trends = 0, saved = 0;
+    for (const gpuspk_pick *pick = job->picks; pick < job->picks + job->pick_count; pick++) {
+        trends += pick->share * pow(trend_of(job, pick), 2);
+        saved += pick->share * pow(savings[pick->path], 2);
+    }
+    return trends > 0 && trends < SLIGHT * SLIGHT * saved;
+}
+
+/* Kriging follows straight rays, so the picks get the times that those would have. */
+static gpuspk_status correct_as_if_straight(gpuspk_bending *b, bool with_trends, bool *doubtful) {
     gpuspk_job *job = b->job;
     const gpuspk_object *mark = job->ctx->temporaries;
     double *slowness, *savings, *linear;
@@ -67,7 +85,10 @@ static gpuspk_status remove_trends(gpuspk_bending *b) {
         savings[path] -=
             unit_slowness(job) * job->lengths[path] + job->offsets[path] + linear[path];
     add_to_times(job, savings, 1);
-    TRY(gpuspk_remove_trends(job));
+    if (with_trends)
+        TRY(gpuspk_remove_trends(job));
+    *doubtful = has_slight_trend(job, savings);
+    TRY(gpuspk_estimate_statics(job));
     add_to_times(job, savings, -1);
     gpuspk_drop_temporaries(job->ctx, mark);
     return GPUSPK_OK;
@@ -90,10 +111,9 @@ static bool has_corrections(const gpuspk_job *job) {
 /* An image would take up a large delay in a slow pocket, round which the rays would then bend. So
  * all delays are free until the rays are known. On a surface that would leave too little to know
  * them by, and only the shots' are. */
-static void free_delays(const gpuspk_bending *b) {
-    gpuspk_job *job = b->job;
+static void free_delays(gpuspk_job *job) {
     gpuspk_free_delays(job);
-    for (int64_t i = 0; i < job->station_count && b->on_surface; i++)
+    for (int64_t i = 0; i < job->station_count && job->on_surface; i++)
         if (job->stations[i].role == 1)
             job->stations[i].damping = INFINITY;
 }
@@ -109,7 +129,7 @@ static gpuspk_status set_wrong_picks_aside(gpuspk_bending *b) {
     TRY(gpuspk_clip_residuals(job, 0));
     /* The screening's small lambda needs about as many rays as cells, which a surface does not
      * have. */
-    const bool many = !b->on_surface && 500 * count_doubted(job) > job->pick_count;
+    const bool many = !job->on_surface && 500 * count_doubted(job) > job->pick_count;
     TRY(many ? gpuspk_screen_picks(job) : gpuspk_judge_picks(job, &changed));
     job->freedom = freedom;
     job->lambda = lambda;
@@ -118,23 +138,54 @@ static gpuspk_status set_wrong_picks_aside(gpuspk_bending *b) {
         TRY(gpuspk_solve_roughly(job, lambda));
     }
     TRY(gpuspk_seek_majority(job, &has_majority));
-    free_delays(b);
+    free_delays(job);
     gpuspk_model_copy(job, &kept, &job->model);
     job->lambda = lambda;
     return GPUSPK_OK;
 }
 
-static gpuspk_status find_corrections(gpuspk_bending *b) {
+static gpuspk_status find_corrections(gpuspk_bending *b, bool with_trends, bool *doubtful) {
     gpuspk_job *job = b->job;
     const double lambda = job->lambda;
     gpuspk_drop_delays(job);
     TRY(gpuspk_solve_roughly(job, lambda));
     TRY(gpuspk_score_fit(job, &job->gcv));
-    if (!b->on_surface)
-        TRY(remove_trends(b));
-    TRY(gpuspk_estimate_statics(job));
+    TRY(job->on_surface ? gpuspk_estimate_statics(job)
+                        : correct_as_if_straight(b, with_trends, doubtful));
     job->lambda = lambda;
+    b->stride = 1;
     return gpuspk_return_to_rays(b);
+}
+
+/* Free delays take up some of the image, and the rays that were found beside them then ask for such
+ * delays again. So the rays are *settled without any, unless the picks fit much worse that way.
+ * A trend that the bending itself may have feigned is tried along bent rays. */
+static gpuspk_status correct_times(gpuspk_bending *b, bool *settled) {
+    gpuspk_job *job = b->job;
+    const double with_delays = gpuspk_misfit(job);
+    gpuspk_model earlier;
+    bool converged, doubtful;
+    TRY(gpuspk_model_new(job, &earlier));
+    gpuspk_model_copy(job, &job->model, &earlier);
+    gpuspk_drop_delays(job);
+    b->stride = 1;
+    TRY(gpuspk_iterate(b, 0.05, 1, &converged));
+    if (!converged && gpuspk_misfit(job) < 4 * CLEARLY_WORSE * with_delays)
+        TRY(gpuspk_iterate(b, 0.05, MOST_STEPS, &converged));
+    const double plain = gpuspk_misfit(job) + gpuspk_roughness(job);
+    *settled = gpuspk_misfit(job) < CLEARLY_WORSE * with_delays;
+    if (*settled)
+        gpuspk_model_copy(job, &job->model, &earlier);
+    TRY(gpuspk_move_to(b, &earlier));
+    TRY(find_corrections(b, true, &doubtful));
+    if (!doubtful)
+        return GPUSPK_OK;
+    TRY(gpuspk_iterate(b, 0.05, MOST_STEPS, &converged));
+    if (gpuspk_misfit(job) + gpuspk_roughness(job) < CLEARLY_BETTER * plain)
+        return GPUSPK_OK;
+    gpuspk_restore_trends(job);
+    TRY(gpuspk_move_to(b, &earlier));
+    return find_corrections(b, false, &doubtful);
 }
 
 /* The stages of straight rays judge the picks and find the delays, on the linear model. Lambda is
@@ -143,12 +194,12 @@ static gpuspk_status choose_lambda(gpuspk_bending *b, gpuspk_lambda_rule *rule) 
     gpuspk_job *job = b->job;
     const int64_t begin = job->stage_end, rest = 990 - begin;
     int64_t changed = 1;
-    bool converged;
-    job->lambda = (b->on_surface ? 16 : 2) * job->cell_gain;
+    bool converged, settled = false;
+    job->lambda = (job->on_surface ? 16 : 2) * job->cell_gain;
     b->leniency = FIRST_LENIENCY;
     TRY(gpuspk_begin_stage(job, begin + rest / 2));
     TRY(gpuspk_clip_residuals(job, b->leniency));
-    free_delays(b);
+    free_delays(job);
     TRY(gpuspk_cool(b, rule));
     while (b->leniency > 10 * LEAST_NOISE && count_doubted(job) > 0) {
         TRY(gpuspk_clip_residuals(job, b->leniency /= 3));
@@ -161,11 +212,10 @@ static gpuspk_status choose_lambda(gpuspk_bending *b, gpuspk_lambda_rule *rule) 
     if (500 * count_doubted(job) > job->pick_count ||
         fabs(gpuspk_misfit(job) - before) > 0.2 * before)
         TRY(gpuspk_cool(b, rule));
-    TRY(find_corrections(b));
-    b->stride = 1;
+    TRY(job->on_surface ? find_corrections(b, false, &(bool){false}) : correct_times(b, &settled));
     if (has_corrections(job) || job->options.errors)
         TRY(gpuspk_cool(b, rule));
-    else
+    else if (!settled)
         TRY(gpuspk_iterate(b, 0.05, MOST_STEPS, &converged));
     for (int review = 0; review < MOST_REVIEWS && changed > 0; review++) {
         TRY(gpuspk_judge_picks(job, &changed));
@@ -248,7 +298,7 @@ gpuspk_status gpuspk_invert_bent(gpuspk_job *job, const gpuspk_grid *grid, bool 
     if (on_surface || job->options.vertical_weight > 0 || job->options.method == GPUSPK_METHOD_TV)
         TRY(HOST_SCRATCH(job->ctx, job->grid.ndim * job->cell_count, job->edge_weights));
     TRY(gpuspk_bending_new(job, start, &b));
-    b->on_surface = on_surface;
+    job->on_surface = on_surface;
     b->vertical_weight = job->options.vertical_weight > 0 ? job->options.vertical_weight
                          : on_surface                     ? LAYERED
                                                           : 1;

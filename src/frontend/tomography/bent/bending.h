@@ -25,7 +25,6 @@ typedef struct {
     double *cells;          /* at which the job is linearised */
     gpuspk_operator *along; /* from slowness to this process's paths */
     gpuspk_tensor *slopes;  /* the derivative of each cell's slowness */
-    bool on_surface;
     double vertical_weight;
     double corner;   /* the step between cells below which total variation is quadratic; 0: none */
     double stride;   /* the share of the Gauss-Newton step that was last taken */
@@ -66,6 +65,9 @@ gpuspk_status gpuspk_time_paths(gpuspk_job *job, const double *slowness, bool be
 /* newton.c: steps at job->lambda until one gains less than that share of the objective, which sets
  * *converged, or for `most` steps. */
 gpuspk_status gpuspk_iterate(gpuspk_bending *b, double tolerance, int64_t most, bool *converged);
+
+/* Linearises at an earlier model, unless the job has its cells already. */
+gpuspk_status gpuspk_move_to(gpuspk_bending *b, const gpuspk_model *model);
 
 /* Takes steps while lambda moves to the least cross-validation score, or to a chi-square of 1. */
 gpuspk_status gpuspk_cool(gpuspk_bending *b, gpuspk_lambda_rule *rule);

@@ -114,7 +114,7 @@ static bool fits_errors(const gpuspk_job *job) {
     return job->options.errors && chi_square(job) <= 1;
 }
 
-static gpuspk_status move_to(gpuspk_bending *b, const gpuspk_model *model) {
+gpuspk_status gpuspk_move_to(gpuspk_bending *b, const gpuspk_model *model) {
     gpuspk_job *job = b->job;
     const gpuspk_object *mark = job->ctx->temporaries;
     gpuspk_traced traced;
@@ -211,7 +211,7 @@ gpuspk_status gpuspk_cool(gpuspk_bending *b, gpuspk_lambda_rule *rule) {
     const bool within = fits_errors(job) && better;
     for (better = !within && best.lambda == first;
          better && best.freedom > 1e-3 && best.lambda < gpuspk_largest_lambda(job);) {
-        TRY(move_to(b, &best.model));
+        TRY(gpuspk_move_to(b, &best.model));
         TRY(try_rung(b, 2 * best.lambda, &best, &better));
     }
     job->freedom = best.freedom;
@@ -219,9 +219,10 @@ gpuspk_status gpuspk_cool(gpuspk_bending *b, gpuspk_lambda_rule *rule) {
     if (within) {
         TRY(raise_to_errors(b, above));
     } else {
-        const double lambda = best.lambda * exp2(least_beside(&best, b->on_surface ? 0 : SHARPER));
+        const double lambda =
+            best.lambda * exp2(least_beside(&best, job->on_surface ? 0 : SHARPER));
         if (fabs(log2(lambda / job->lambda)) > 0.6)
-            TRY(move_to(b, &best.model));
+            TRY(gpuspk_move_to(b, &best.model));
         job->freedom *= sqrt(best.lambda / lambda);
         TRY(settle_at(b, lambda));
     }
