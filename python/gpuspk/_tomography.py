@@ -245,10 +245,14 @@ class Image:
     length_unit: str = ""
     velocity_unit: str = ""
     """These two are known only from a file that states them."""
+    quantity: str = "slowness"
+    """With "attenuation", `slowness` holds that, and has no velocity."""
 
     @property
     def velocity(self) -> Array:
         """1 / slowness."""
+        if self.quantity == "attenuation":
+            raise ValueError("an image of attenuation has no velocity; its cells are in slowness")
         return 1 / self.slowness
 
     def plot(
@@ -259,7 +263,7 @@ class Image:
         y: int | None = None,
         **style: Any,
     ) -> "Axes":
-        """Draw the velocity with Matplotlib, in grey where no ray reaches.
+        """Draw the velocity or attenuation with Matplotlib, in grey where no ray reaches.
 
         Args:
             ax: Where to draw. The default is a new figure.
@@ -269,17 +273,19 @@ class Image:
         """
         import matplotlib.pyplot as plt
 
-        velocity = np.ma.masked_where(to_host(self.coverage) == 0, to_host(self.velocity))
-        if velocity.ndim == 3:
-            velocity = velocity[:, velocity.shape[1] // 2 if y is None else y]
+        name = "attenuation" if self.quantity == "attenuation" else "velocity"
+        cells = to_host(self.velocity if name == "velocity" else self.slowness)
+        shown = np.ma.masked_where(to_host(self.coverage) == 0, cells)
+        if shown.ndim == 3:
+            shown = shown[:, shown.shape[1] // 2 if y is None else y]
         ends = [(o, o + h * n) for o, h, n in zip(*self.grid, strict=True)]
         ax = ax or plt.subplots()[1]
         ax.set_facecolor("0.8")
-        picture = ax.imshow(velocity, origin="lower", extent=(*ends[0], *ends[-1]), **style)
+        picture = ax.imshow(shown, origin="lower", extent=(*ends[0], *ends[-1]), **style)
         ax.set_ylim(ends[-1][::-1] if depth_down else ends[-1])
         ax.set_xlabel(_labelled("x", self.length_unit))
         ax.set_ylabel(_labelled("xyz"[len(ends) - 1], self.length_unit))
-        ax.figure.colorbar(picture, ax=ax, label=_labelled("velocity", self.velocity_unit))
+        ax.figure.colorbar(picture, ax=ax, label=_labelled(name, self.velocity_unit))
         return ax
 
     def __repr__(self) -> str:
@@ -394,7 +400,8 @@ def reconstruct(
             fields = _core.invert_file(call.core, options | {"path": encoded(rays)})
         else:
             fields = _core.invert(options["times"], options)
-        image = Image(**call.results(fields) | {"grid": _grid_from(fields["grid"])})
+        known = {"grid": _grid_from(fields["grid"]), "quantity": quantity}
+        image = Image(**call.results(fields) | known)
     if not image.converged and tolerance != 0:
         warn(f"the image has not met the tolerance in the {image.iterations} iterations given")
     return image

@@ -223,6 +223,7 @@ static nb::dict invert_file(Context &context, const nb::dict &options) {
     given.take("path", path);
     reading.known_grid = &known;
     reading.dtype = chosen.dtype;
+    reading.quantity = chosen.quantity;
     reading.note = Watch::warning;
     reading.note_user = &watch;
     Survey survey(context);

@@ -139,6 +139,10 @@ def test_attenuation_keeps_its_sign():
         RAYS, Geometry(RAYS, GRID).project(truth), grid=GRID, quantity="attenuation"
     )
     assert_allclose(image.slowness, truth, atol=0.03)
+    with pytest.raises(ValueError, match="no velocity"):
+        _ = image.velocity
+    pytest.importorskip("matplotlib")
+    assert_allclose(image.plot().images[0].get_array(), truth, atol=0.03)
 
 
 def test_the_kind_of_medium_decides_between_a_delay_and_anisotropy():

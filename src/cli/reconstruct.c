@@ -100,6 +100,7 @@ void command_reconstruct(cli *c) {
     a.fit.rank = c->team.rank;
     a.fit.ranks = c->team.size;
     a.fit.sum = sum_over_team;
+    a.survey.options.quantity = a.fit.quantity;
     gpuspk_survey *survey = load_survey(c, &a.survey, c->operands[0]);
     gpuspk_inversion_report report = GPUSPK_INVERSION_REPORT_INIT;
     cli_check_usage(c, gpuspk_survey_check_outputs(survey, &a.to));

@@ -87,8 +87,10 @@ START_TEST(a_refraction_line_fits_to_its_noise) {
     const outcome o = invert(&s, &options);
     ck_assert(o.report.model == GPUSPK_RAY_BENT && o.report.on_surface);
     ck_assert(o.report.wrong == 0 && o.report.delayed_shots + o.report.delayed_receivers == 0);
-    ck_assert_double_eq_tol(o.report.rms, 0.9 * NOISE, 0.3 * NOISE);
-    ck_assert_double_lt(velocity_error(&o, hilly ? hilly_truth : level_truth), hilly ? 45 : 10);
+    /* The image takes up at most half of the noise's variance. The top half cell has the velocity
+     * of its centre, which makes the nearest third of the picks early by up to 0.3 ms. */
+    ck_assert(o.report.rms > 0.7 * NOISE && o.report.rms < hypot(NOISE, 1.3e-4));
+    ck_assert_double_lt(velocity_error(&o, hilly ? hilly_truth : level_truth), hilly ? 45 : 4);
     for (int64_t i = 0; i < o.cells; i++) {
         double centre[3];
         centre_of(&o.grid, i, centre);
@@ -108,7 +110,21 @@ START_TEST(exact_times_are_not_blamed_for_the_cells) {
     const outcome o = invert(&s, &defaults);
     ck_assert(o.report.wrong == 0 && o.report.delayed_shots + o.report.delayed_receivers == 0);
     ck_assert_double_lt(o.report.rms, 0.15 / 500); /* of the time through a cell */
-    ;
+}
+END_TEST
+
+START_TEST(a_buried_shot_does_not_dent_the_surface) {
+    const crosshole s = refraction_line(false);
+    for (int64_t i = 0; i < s.count; i++) {
+        double *ray = s.rays + 4 * i;
+        const double level = time_in_gradient(ray, ray + 2, 2);
+        ray[1] = ray[0] > 0 && ray[0] < 2 * PHONES - 2 ? -3 : 0;
+        s.times[i] += time_in_gradient(ray, ray + 2, 2) - level;
+    }
+    const outcome o = invert(&s, &defaults);
+    for (int64_t i = 0; i < o.cells; i++)
+        EXPECT(o.slowness[i] > 0, "cell %" PRId64 " is air", i);
+    ck_assert_double_lt(velocity_error(&o, level_truth), 15);
 }
 END_TEST
 
@@ -124,7 +140,7 @@ START_TEST(a_line_may_count_depth_but_not_stand_upright) {
     for (int64_t i = 0, row = up.grid.shape[0]; i < up.cells; i++) {
         const long double mirrored = down.slowness[up.cells - row - i / row * row + i % row];
         EXPECT(isnan(mirrored) ? isnan(up.slowness[i])
-                               : fabsl(up.slowness[i] / mirrored - 1) < 0.05,
+                               : fabsl(up.slowness[i] / mirrored - 1) < 0.02,
                "cell %" PRId64 " is %Lg and %Lg", i, up.slowness[i], mirrored);
     }
     for (int64_t i = 0; i < 2 * s.count; i++)
@@ -142,7 +158,8 @@ START_TEST(wrong_picks_and_a_late_shot_stay_out_of_the_image) {
     const outcome o = invert(&s, &defaults);
     ck_assert(o.uses[11] == GPUSPK_PICK_WRONG && o.uses[125] == GPUSPK_PICK_WRONG);
     ck_assert_int_eq(o.report.wrong, 2);
-    ck_assert_double_eq_tol((double)o.delays[0][(int64_t)3 * PHONES], _i * 4e-3, 5e-4);
+    ck_assert_double_eq_tol((double)o.delays[0][(int64_t)3 * PHONES], _i * 4e-3,
+                            4 * NOISE / sqrt(PHONES));
     ck_assert_double_lt(velocity_error(&o, hilly_truth), 45);
 }
 END_TEST
@@ -162,7 +179,7 @@ START_TEST(a_sheet_of_sensors_gets_a_volume_below_it) {
     for (int64_t i = 0; i < o.cells; i++) {
         double centre[3];
         centre_of(&o.grid, i, centre);
-        EXPECT(o.coverage[i] == 0 || fabsl(o.slowness[i] * linear_gradient(centre, 3) - 1) < 0.1,
+        EXPECT(o.coverage[i] == 0 || fabsl(o.slowness[i] * linear_gradient(centre, 3) - 1) < 0.06,
                "cell %" PRId64 " has a velocity of %Lg", i, 1 / o.slowness[i]);
     }
 }
@@ -190,8 +207,27 @@ START_TEST(a_late_shot_does_not_bend_the_rays) {
         s.times[80 + i] += 8e-4;
     const outcome late = invert(&s, &defaults);
     ck_assert_int_eq(late.report.model, GPUSPK_RAY_BENT);
-    ck_assert_double_eq_tol((double)late.delays[0][80], 8e-4, 4e-5);
+    ck_assert_double_eq_tol((double)late.delays[0][80], 8e-4, 1e-5);
     ck_assert_double_lt(velocity_error(&late, two_discs), 1.1 * velocity_error(&clean, two_discs));
+}
+END_TEST
+
+static double bed_slope;
+
+static double with_a_fast_bed(const double *point, int ndim) {
+    return fabs(point[ndim - 1] - 8 - bed_slope * point[0]) < 1.5 ? 2450 : 2000;
+}
+
+/* The bed guides the waves, and its blurred image has the look of anisotropy or of a time zero. */
+START_TEST(a_fast_dipping_bed_is_no_delay) {
+    crosshole s = crosshole_of(20, 0, two_discs);
+    bed_slope = _i ? 0.6 : 0.3;
+    trace_on(&(gpuspk_grid){sizeof(gpuspk_grid), 2, {0, 0}, {0.25, 0.25}, {80, 120}},
+             with_a_fast_bed, &s);
+    add_noise(&s, 5e-6);
+    const outcome o = invert_with(&s, GPUSPK_RAY_BENT, GPUSPK_METHOD_LSQR);
+    ck_assert_int_eq(o.report.delayed_shots + o.report.delayed_receivers, 0);
+    ck_assert(o.report.anisotropy == 0);
 }
 END_TEST
 
@@ -241,7 +277,7 @@ START_TEST(differences_from_a_reference_bend_alike) {
         s.times[i] -= distance_between(s.rays + 4 * i, s.rays + 4 * i + 2, 2) / 2100;
     const outcome parts = invert(&s, &options);
     for (int64_t i = 0; i < whole.cells; i++)
-        ck_assert_ldouble_eq_tol(parts.slowness[i] / whole.slowness[i], 1, 0.01);
+        ck_assert_ldouble_eq_tol(parts.slowness[i] / whole.slowness[i], 1, 0.005);
 }
 END_TEST
 
@@ -314,9 +350,9 @@ START_TEST(a_team_divides_the_sources) {
     pthread_join(other, NULL);
     pthread_barrier_destroy(&barrier);
     ck_assert(team[0].status == GPUSPK_OK && team[1].status == GPUSPK_OK);
-    ck_assert_double_eq_tol(team[1].report.bending, alone.report.bending, 0.01);
+    ck_assert_double_eq_tol(team[1].report.bending, alone.report.bending, 1e-3);
     ck_assert(team[0].report.objective == team[1].report.objective);
-    ck_assert_double_eq_tol(team[0].report.objective / alone.report.objective, 1, 0.1);
+    ck_assert_double_eq_tol(team[0].report.objective / alone.report.objective, 1, 0.05);
 }
 END_TEST
 
@@ -339,7 +375,7 @@ START_TEST(attenuation_may_be_zero_or_negative) {
         errors += pow((double)o.slowness[i] - 1 / two_signs(centre[0], centre[1]), 2);
         squares += pow(two_signs(centre[0], centre[1]), -2);
     }
-    ck_assert_double_lt(sqrt(errors / squares), _i / 2 ? 0.5 : 0.6);
+    ck_assert_double_lt(sqrt(errors / squares), _i / 2 ? 0.25 : 0.6);
 }
 END_TEST
 
@@ -372,17 +408,24 @@ START_TEST(the_commands_save_and_project_a_bent_image) {
     EXPECT_RUN(0, "constant attenuation",
                "gpuspk reconstruct sums.csv --quantity attenuation -o a.csv");
     ck_assert(strstr(file_text("a.csv"), "x,y,attenuation,coverage\n"));
+    write_crosshole("loss.csv", &sums, "sx,sy,rx,ry,attenuation");
+    EXPECT_RUN(1, "--quantity", "gpuspk reconstruct loss.csv -o l.csv");
+    EXPECT_RUN(0, "l.csv",
+               "sed '1s/$/,time,err/; 2,$s/$/,7,1e-9/' loss.csv > both.csv && "
+               "gpuspk reconstruct both.csv --quantity attenuation -o l.csv && cmp a.csv l.csv");
 }
 END_TEST
 
 void add_bending_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_refraction_line_fits_to_its_noise, 0, 4);
     tcase_add_test(tests, exact_times_are_not_blamed_for_the_cells);
+    tcase_add_test(tests, a_buried_shot_does_not_dent_the_surface);
     tcase_add_test(tests, a_line_may_count_depth_but_not_stand_upright);
     tcase_add_loop_test(tests, wrong_picks_and_a_late_shot_stay_out_of_the_image, 0, 2);
     tcase_add_test(tests, a_sheet_of_sensors_gets_a_volume_below_it);
     tcase_add_test(tests, rays_bend_where_that_matters);
     tcase_add_test(tests, a_late_shot_does_not_bend_the_rays);
+    tcase_add_loop_test(tests, a_fast_dipping_bed_is_no_delay, 0, 2);
     tcase_add_test(tests, a_given_lambda_weighs_the_steps_of_the_logarithm);
     tcase_add_test(tests, differences_from_a_reference_bend_alike);
     tcase_add_loop_test(tests, a_team_divides_the_sources, 0, 2);

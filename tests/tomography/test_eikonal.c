@@ -79,6 +79,9 @@ START_TEST(a_gradient_has_its_closed_form) {
 }
 END_TEST
 
+/* The slowness is convex, so interpolating it adds (h g / v)^2 / 6 of the time, and the constant
+ * top half cell a little more. At the top that is 1e-4 in 2-D and 7e-4 in 3-D. A point that is off
+ * the arc lengthens the way only in second order. */
 START_TEST(rays_in_a_gradient_are_arcs) {
     enum { RAYS = 12 };
     const int ndim = 2 + _i;
@@ -107,7 +110,7 @@ START_TEST(rays_in_a_gradient_are_arcs) {
                                   (double)points[i * ndim + ndim - 1]};
             ck_assert_double_eq_tol(time_in_gradient(from, at, ndim) +
                                         time_in_gradient(at, to, ndim),
-                                    exact, 2e-4 * exact);
+                                    exact, 2e-5 * exact);
             ck_assert(i > firsts[ray] || distance_between(at, from, ndim) < 1e-4);
             ck_assert(i + 1 < firsts[ray + 1] || distance_between(at, to, ndim) < 1e-4);
         }
@@ -204,6 +207,7 @@ static double with_a_bump(const double *point, int ndim) {
     return linear_gradient(point, ndim) * (1 + bump_size * exp(-apart * apart));
 }
 
+/* The central difference is off by 0.02 squared. The rest is the paths' own error on few cells. */
 START_TEST(the_operator_is_the_derivative_of_the_times) {
     enum { RAYS = 30 };
     const int ndim = 2 + _i;
@@ -228,12 +232,13 @@ START_TEST(the_operator_is_the_derivative_of_the_times) {
         errors += powl(after[ray] - before[ray] - linear[ray], 2);
         changes += powl(linear[ray], 2);
     }
-    ck_assert_ldouble_lt(sqrtl(errors / changes), 0.02);
+    ck_assert_ldouble_lt(sqrtl(errors / changes), _i ? 0.01 : 0.002);
     gpuspk_geometry_destroy(geometry);
 }
 END_TEST
 
-/* A ray that lost its way would take much longer than the first arrival. */
+/* A ray that lost its way would take much longer than the first arrival. The two differ
+ * a little, since a ray interpolates between cells that the solver takes one by one. */
 START_TEST(rough_media_give_the_same_bits_in_any_batch) {
     enum { SOURCES = 5 };
     const int ndim = 2 + _i;
@@ -262,12 +267,12 @@ START_TEST(rough_media_give_the_same_bits_in_any_batch) {
     for (int64_t i = 0; i < cells; i++)
         EXPECT(fields[0][i] == fields[1][i] && isfinite(fields[0][i]), "cell %" PRId64, i);
     for (int64_t i = 0; i < cells / 16; i++) {
-        EXPECT(times[0][i] == times[1][i] && times[0][i] < 2 * fields[0][16 * i], "ray %" PRId64,
+        EXPECT(times[0][i] == times[1][i] && times[0][i] < 1.5 * fields[0][16 * i], "ray %" PRId64,
                i);
         along += times[0][i];
         solved += fields[0][16 * i];
     }
-    ck_assert_ldouble_eq_tol(along / solved, 1, 0.2);
+    ck_assert_ldouble_eq_tol(along / solved, 1, _i ? 0.12 : 0.04);
     for (int run = 0; run < 2; run++) {
         free((void *)fields[run]);
         free((void *)times[run]);

@@ -45,12 +45,13 @@ typedef struct gpuspk_survey_options {
     double scale;           /* as in gpuspk_geometry_options */
     gpuspk_warning_fn note; /* is told what the files were taken to mean, if that is news */
     void *note_user;
+    int64_t quantity; /* a gpuspk_quantity; attenuation has its own column in a table of picks */
 } gpuspk_survey_options;
 
 #define GPUSPK_SURVEY_OPTIONS_INIT                                                                 \
     {                                                                                              \
         sizeof(gpuspk_survey_options), NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, -1,         \
-            GPUSPK_DTYPE_AUTO, 0.0, NULL, NULL                                                     \
+            GPUSPK_DTYPE_AUTO, 0.0, NULL, NULL, GPUSPK_QUANTITY_SLOWNESS                           \
     }
 void gpuspk_survey_options_init(gpuspk_survey_options *options, size_t size);
 

@@ -90,10 +90,11 @@ static void draw_labels(canvas *on, const pick_set *s, bool along_line, const fr
         fill_box(on, LEFT + WIDTH - 430 + 150 * i, TOP - 27, 8, 8, colours[i]);
         draw_text(on, LEFT + WIDTH - 415 + 150 * i, TOP - 30, 0, "%s", names[i]);
     }
-    draw_text(on, LEFT, TOP - 30, 0, "%s %s", s->attenuation ? "sum" : "time", s->time_unit.name);
-    draw_text(on, LEFT, lower->top - 22, 0, "residual %s", s->time_unit.name);
-    draw_text(on, LEFT + WIDTH / 2, lower->top + lower->height + 40, 0.5, "%s %s",
-              along_line ? "x of the receiver" : "distance", s->length_unit.name);
+    draw_text(on, LEFT, TOP - 30, 0, "%s%s", s->attenuation ? "sum" : "time",
+              in_brackets(s->time_unit.name).text);
+    draw_text(on, LEFT, lower->top - 22, 0, "residual%s", in_brackets(s->time_unit.name).text);
+    draw_text(on, LEFT + WIDTH / 2, lower->top + lower->height + 40, 0.5, "%s%s",
+              along_line ? "x of the receiver" : "distance", in_brackets(s->length_unit.name).text);
 }
 
 void draw_fit(scope *sc, const pick_set *s, const gpuspk_image *found, const char *path) {
@@ -123,7 +124,7 @@ void draw_fit(scope *sc, const pick_set *s, const gpuspk_image *found, const cha
         const dot *from = d - joined;
         draw_line(&picture, pixel_of(&upper, 0, from->place),
                   pixel_of(&upper, 1, from->time - from->residual), pixel_of(&upper, 0, d->place),
-                  pixel_of(&upper, 1, d->time - d->residual), BLACK);
+                  pixel_of(&upper, 1, d->time - d->residual), BLACK, 1);
         draw_dot(&picture, &upper, d->place, d->time - d->residual, 2, BLACK);
     }
     draw_labels(&picture, s, along_line, &lower);

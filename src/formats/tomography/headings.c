@@ -24,6 +24,8 @@ static const struct {
              {" um micron microns ", {UNIT_LENGTH, 1e-6, "um"}},
              {" ft foot feet ", {UNIT_LENGTH, 0.3048, "ft"}},
              {" in inch inches ", {UNIT_LENGTH, 0.0254, "in"}},
+             {" db decibel decibels ", {UNIT_UNKNOWN, 1, "dB"}},
+             {" np neper nepers ", {UNIT_UNKNOWN, 1, "Np"}},
              {" % pct perc percent percentage ", {UNIT_SHARE, 1e-2, "%"}},
              {" rel relative frac fraction ", {UNIT_SHARE, 1, "relative"}}};
 
@@ -37,6 +39,8 @@ static const char times[] = " t tt time times traveltime traveltimes ttime tof t
 static const char vague_times[] =
     " pick picks picktime pickedtime tpick timepick arrival arrivaltime firstarrival "
     "firstarrivaltime firstbreak fb fbp tobs ttobs obstime observedtime dobs dt transittime ";
+static const char sums[] = " attenuation att atten loss integral lineintegral sum ";
+static const char vague_sums[] = " value data ";
 static const char errors[] = " err errs error errors sigma std stdev stddev sd stderr unc uncert "
                              "uncertainty standarddeviation standarderror ";
 static const char error_subjects[] = " t tt time traveltime tof pick picking d data abs ";
@@ -123,6 +127,8 @@ static heading heading_of_word(const char *word) {
     if (is_one_of(times, word) || is_one_of(vague_times, word) ||
         is_compound(word, times, " data obs observed measured "))
         return (heading){.means = MEANS_TIME, .vague = !is_one_of(times, word)};
+    if (is_one_of(sums, word) || is_one_of(vague_sums, word) || is_compound(word, sums, " db np "))
+        return (heading){.means = MEANS_SUM, .vague = is_one_of(vague_sums, word)};
     return (heading){.means = is_one_of(flags, word) ? MEANS_VALID : MEANS_NOTHING};
 }
 

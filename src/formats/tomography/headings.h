@@ -23,6 +23,7 @@ typedef enum {
     MEANS_TIME,
     MEANS_ERROR,
     MEANS_VALID,
+    MEANS_SUM, /* along the ray, of attenuation */
     MEANS_NOTHING
 } meaning;
 

@@ -123,7 +123,10 @@ static void load_segments(scope *sc, pick_set *s, sheet *from, bool needs_times)
     name_by_order(sc, from, needs_times);
     set_segments(sc, s, read_points(sc, from, 2));
     if (needs_times && column_meaning(sc, from, MEANS_TIME) < 0)
-        scope_refuse(sc, "%s has no column named time, t, tt or traveltime", from->path);
+        scope_refuse(sc, "%s has no column named time, t, tt or traveltime%s", from->path,
+                     column_meaning(sc, from, MEANS_SUM) < 0
+                         ? ""
+                         : "; plain line integrals need options.quantity attenuation");
 }
 
 /* A value per ray: a sheet's column with that meaning, or else all of it. */
@@ -234,9 +237,23 @@ static void load_values(scope *sc, pick_set *s, const gpuspk_survey_options *giv
         take_errors(sc, s, given->errors);
 }
 
+/* A column of line integrals takes the place of any times, and of the errors beside those. */
+static void choose_sums(scope *sc, sheet *from) {
+    const int sums = column_meaning(sc, from, MEANS_SUM);
+    if (sums < 0)
+        return;
+    const bool timed = column_meaning(sc, from, MEANS_TIME) >= 0;
+    for (heading *h = from->headings; timed && h < from->headings + from->cols; h++)
+        if (h->means == MEANS_TIME || h->means == MEANS_ERROR)
+            h->means = MEANS_NOTHING;
+    from->headings[sums].means = MEANS_TIME;
+}
+
 pick_set read_picks(scope *sc, const gpuspk_survey_options *given, const char *times) {
     pick_set s = {.source = given->rays ? given->rays : given->emitters ? given->emitters : times};
     sheet *timed = times ? open_sheet(sc, times) : NULL;
+    if (timed && given->quantity == GPUSPK_QUANTITY_ATTENUATION)
+        choose_sums(sc, timed);
     if (given->emitters)
         load_sensors(sc, &s, given, timed);
     else if (given->rays)
@@ -290,12 +307,10 @@ gpuspk_tensor_report volume_shape(const gpuspk_grid *grid) {
 }
 
 phrase velocity_unit(const pick_set *s) {
-    if (s->attenuation)
-        return (phrase){""};
+    const char *length = s->length_unit.kind == UNIT_NONE ? "length" : s->length_unit.name;
     phrase name = {""};
     if (s->time_unit.kind != UNIT_NONE)
-        snprintf(name.text, sizeof name.text, "%s/%s",
-                 s->length_unit.kind == UNIT_NONE ? "length" : s->length_unit.name,
-                 s->time_unit.name);
+        snprintf(name.text, sizeof name.text, "%s/%s", s->attenuation ? s->time_unit.name : length,
+                 s->attenuation ? length : s->time_unit.name);
     return name;
 }

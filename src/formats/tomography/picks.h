@@ -33,7 +33,7 @@ const double *ray_point(const pick_set *s, int64_t ray, int end);
 
 gpuspk_tensor_report volume_shape(const gpuspk_grid *grid);
 
-/* Such as "m/ms", or "length/ms". Empty if the times have no unit, or are no times. */
+/* Such as "m/ms" or "length/ms", or for attenuation "dB/m". Empty if the times have no unit. */
 phrase velocity_unit(const pick_set *s);
 
 /* What tables and pictures show of an image: its name, and its value in a cell. */

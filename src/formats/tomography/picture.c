@@ -83,15 +83,18 @@ static void draw_cells(canvas *on, const panel *p) {
             fill_box(on, p->left + x, TOP + y, 1, 1, colour_of(p, x, y));
 }
 
-/* In a volume they are seen across the slice. */
+/* In a volume they are seen across the slice. Many rays are faint, so that the image shows through.
+ */
 static void draw_rays(canvas *on, const panel *p) {
     const polylines *rays = &p->shown->rays;
     const int ndim = p->shown->s->ndim;
+    const double opacity = fmin(5 / sqrt((double)rays->count + 1), 1);
     for (int64_t ray = 0; ray < rays->count; ray++)
         for (int64_t i = rays->offsets[ray]; i + 1 < rays->offsets[ray + 1]; i++) {
             const double *from = rays->points + i * ndim, *to = from + ndim;
             draw_line(on, pixel_of(p, 0, from[p->axes[0]]), pixel_of(p, 1, from[p->axes[1]]),
-                      pixel_of(p, 0, to[p->axes[0]]), pixel_of(p, 1, to[p->axes[1]]), WHITE);
+                      pixel_of(p, 0, to[p->axes[0]]), pixel_of(p, 1, to[p->axes[1]]), WHITE,
+                      opacity);
         }
 }
 
@@ -119,7 +122,8 @@ static void draw_sensors(canvas *on, const panel *p) {
 static void draw_axes(canvas *on, const panel *p) {
     const gpuspk_grid *grid = &p->shown->s->grid;
     const int bottom = TOP + p->size[1];
-    const char *names = p->shown->s->axes, *in = p->shown->s->length_unit.name;
+    const char *names = p->shown->s->axes;
+    const unit_label in = in_brackets(p->shown->s->length_unit.name);
     for (int which = 0; which < 2; which++) {
         const double origin = grid->origin[p->axes[which]],
                      extent = extent_of(grid, p->axes[which]);
@@ -136,8 +140,8 @@ static void draw_axes(canvas *on, const panel *p) {
                       which ? 1 : 0.5, "%.9g", tick);
         }
     }
-    draw_text(on, p->left + p->size[0] / 2, bottom + 40, 0.5, "%c %s", names[p->axes[0]], in);
-    draw_text(on, p->left - 10, TOP - 30, 1, "%c%s%s", names[p->axes[1]], *in ? " " : "", in);
+    draw_text(on, p->left + p->size[0] / 2, bottom + 40, 0.5, "%c%s", names[p->axes[0]], in.text);
+    draw_text(on, p->left - 10, TOP - 30, 1, "%c%s", names[p->axes[1]], in.text);
     const int cut = p->axes[2];
     const double middle = grid->origin[cut] + ((double)p->slice + 0.5) * grid->spacing[cut],
                  digit = pow(10, floor(log10(grid->spacing[cut])) - 1);
@@ -153,7 +157,8 @@ static void draw_colour_bar(canvas *on, int left, int height, const double range
                             const pick_set *s) {
     const double step = tick_step(range[1] - range[0], height / 50.0);
     draw_text(on, left, TOP - 30, 0, "%s", quantity_name(s));
-    draw_text(on, left, TOP + height + 12, 0, "%s", velocity_unit(s).text);
+    draw_text(on, left - LETTER_WIDTH, TOP + height + 12, 0, "%s",
+              in_brackets(velocity_unit(s).text).text);
     for (int y = 0; y < height; y++)
         fill_box(on, left, TOP + y, BAR, 1, colour_at(1 - (y + 0.5) / height));
     for (int i = 0; (ceil(range[0] / step) + i) * step <= range[1] && i < 20; i++) {

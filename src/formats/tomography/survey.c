@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-PUBLIC_STRUCT(gpuspk_survey_options, GPUSPK_SURVEY_OPTIONS_INIT, note_user);
+PUBLIC_STRUCT(gpuspk_survey_options, GPUSPK_SURVEY_OPTIONS_INIT, quantity);
 PUBLIC_STRUCT(gpuspk_survey_report, GPUSPK_SURVEY_REPORT_INIT, description);
 
 void gpuspk_survey_destroy(gpuspk_survey *survey) {

@@ -21,6 +21,7 @@ enum { MOST_SAMPLED = 1000 };
 
 typedef struct {
     double x, y, height; /* x and y count from the sensors' low bounds; y is 0 in 2-D */
+    bool is_shot;
 } landmark;
 
 typedef struct {
@@ -32,9 +33,10 @@ typedef struct {
 
 static int by_place(const void *left, const void *right) {
     const landmark *a = left, *b = right;
-    return a->x != b->x   ? (a->x > b->x) - (a->x < b->x)
-           : a->y != b->y ? (a->y > b->y) - (a->y < b->y)
-                          : (a->height < b->height) - (a->height > b->height);
+    return a->x != b->x             ? (a->x > b->x) - (a->x < b->x)
+           : a->y != b->y           ? (a->y > b->y) - (a->y < b->y)
+           : a->height != b->height ? (a->height < b->height) - (a->height > b->height)
+                                    : a->is_shot - b->is_shot;
 }
 
 static double apart(const landmark *a, const landmark *b) {
@@ -60,7 +62,7 @@ static void list_marks(const gpuspk_job *job, int first, int step, terrain *t) {
         const double *point = ray_end(&job->survey, job->rays[i / 2], (int)(i % 2));
         t->marks[count++] =
             (landmark){point[0] - job->bounds.low[0], last == 2 ? point[1] - job->bounds.low[1] : 0,
-                       t->up * point[last]};
+                       t->up * point[last], i % 2 == 0};
     }
     qsort(t->marks, (size_t)count, sizeof *t->marks, by_place);
     t->count = 0;
@@ -69,8 +71,28 @@ static void list_marks(const gpuspk_job *job, int first, int step, terrain *t) {
             t->marks[t->count++] = t->marks[i];
 }
 
+/* A shot below the line between two receivers that are within `reach` of each other is in a hole.
+ */
+static void drop_buried_shots(terrain *t, double reach) {
+    int64_t kept = 0;
+    landmark before = {.x = -INFINITY};
+    for (int64_t i = 0, next = 0; i < t->count; i++) {
+        const landmark own = t->marks[i];
+        while (next + 1 < t->count && (next <= i || t->marks[next].is_shot))
+            next++;
+        const landmark after = t->marks[next];
+        const double span = after.x - before.x;
+        if (!own.is_shot || after.is_shot || span > reach ||
+            own.height >=
+                before.height + (after.height - before.height) * (own.x - before.x) / span)
+            t->marks[kept++] = own;
+        before = own.is_shot ? before : own;
+    }
+    t->count = kept;
+}
+
 static gpuspk_status survey_terrain(gpuspk_job *job, double size, terrain *t) {
-    double *gaps;
+    double *gaps, usual = 0;
     *t = (terrain){.gap = size, .up = job->options.depth_down ? -1 : 1};
     TRY(HOST_SCRATCH(job->ctx, 2 * job->path_count, t->marks));
     TRY(HOST_SCRATCH(job->ctx, job->path_count, gaps));
@@ -78,9 +100,12 @@ static gpuspk_status survey_terrain(gpuspk_job *job, double size, terrain *t) {
         list_marks(job, role, 2, t);
         for (int64_t i = 0; i < t->count; i++)
             gaps[i] = nearest_neighbour(t, i, 1e-4 * size);
-        t->gap = fmin(t->gap, gpuspk_quantile(gaps, t->count, 0.5));
+        usual = gpuspk_quantile(gaps, t->count, 0.5);
+        t->gap = fmin(t->gap, usual);
     }
     list_marks(job, 0, 1, t);
+    if (job->survey.ndim == 2)
+        drop_buried_shots(t, 2.5 * usual);
     return GPUSPK_OK;
 }
 
