@@ -45,7 +45,22 @@ void gpuspk_scale_edges(const gpuspk_job *job, double *edges) {
                 *edges++ *= job->edge_weights[c.number * grid->ndim + axis];
 }
 
+/* The usual case, without the cursor, which would take most of the time in a volume. */
+static double squared_steps(const gpuspk_job *job) {
+    const double *cells = job->model.cells;
+    double sum = 0;
+    for (int64_t axis = 0, stride = 1; axis < job->grid.ndim; stride *= job->grid.shape[axis++]) {
+        const int64_t block = stride * job->grid.shape[axis];
+        for (int64_t first = 0; first < job->cell_count; first += block)
+            for (int64_t i = first; i < first + block - stride; i++)
+                sum += (cells[i + stride] - cells[i]) * (cells[i + stride] - cells[i]);
+    }
+    return sum;
+}
+
 double gpuspk_roughness(const gpuspk_job *job) {
+    if (job->method == GPUSPK_METHOD_LSQR && !job->edge_weights)
+        return job->lambda * job->lambda * squared_steps(job);
     const gpuspk_grid *grid = &job->grid;
     const double *cells = job->model.cells;
     const bool anisotropic = job->options.variation == GPUSPK_VARIATION_ANISOTROPIC;

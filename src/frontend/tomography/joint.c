@@ -1,7 +1,6 @@
 #include "frontend/tomography/joint.h"
 #include "frontend/tensor/assign.h"
-
-#include <string.h>
+#include "kernels/step.h"
 
 typedef struct {
     const gpuspk_job *job;
@@ -104,23 +103,31 @@ static int64_t pair_count(const gpuspk_job *job) {
 }
 
 typedef struct {
-    int64_t *rows, *columns, count;
-    double *values;
+    int64_t *rows, count;
+    int32_t *columns;
+    void *values;        /* of the job's type */
+    const double *units; /* per station */
 } entry_list;
 
 static void add_entry(const gpuspk_job *job, entry_list *list, int64_t row, int64_t station,
                       double factor) {
     list->rows[list->count] = row;
-    list->columns[list->count] = station;
-    list->values[list->count] = factor * delay_unit(job, station);
-    list->count += list->values[list->count] != 0;
+    list->columns[list->count] = (int32_t)station;
+    store_float(list->values, job->options.dtype, list->count, factor * list->units[station]);
+    list->count += factor * list->units[station] != 0;
 }
 
 static gpuspk_status list_entries(const gpuspk_job *job, entry_list *list) {
     const int64_t most = 2 * job->pick_count + job->station_count + 4 * pair_count(job);
     TRY(HOST_SCRATCH(job->ctx, most, list->rows));
     TRY(HOST_SCRATCH(job->ctx, most, list->columns));
-    TRY(HOST_SCRATCH(job->ctx, most, list->values));
+    double *values, *units;
+    TRY(HOST_SCRATCH(job->ctx, most, values));
+    TRY(HOST_SCRATCH(job->ctx, job->station_count, units));
+    for (int64_t station = 0; station < job->station_count; station++)
+        units[station] = delay_unit(job, station);
+    list->values = values;
+    list->units = units;
     int64_t row = job->path_count + edge_count(job);
     for (int64_t station = 0; station < job->station_count; station++)
         add_entry(job, list, row++, station, 1);
@@ -142,21 +149,15 @@ static gpuspk_status make_delay_matrix(const gpuspk_job *job, int64_t rows,
                                        gpuspk_sparse **matrix) {
     entry_list list = {0};
     TRY(list_entries(job, &list));
-    const bool narrow = job->options.dtype == GPUSPK_F32;
-    float *rounded = NULL;
-    if (narrow)
-        TRY(HOST_SCRATCH(job->ctx, list.count, rounded));
-    for (int64_t i = 0; narrow && i < list.count; i++)
-        rounded[i] = (float)list.values[i];
     const gpuspk_sparse_arrays arrays = {.size = sizeof arrays,
                                          .rows = rows,
                                          .cols = job->station_count,
                                          .entries = list.count,
                                          .row_index = list.rows,
                                          .col_index = list.columns,
-                                         .values = narrow ? (void *)rounded : list.values,
+                                         .values = list.values,
                                          .row_type = GPUSPK_I64,
-                                         .col_type = GPUSPK_I64,
+                                         .col_type = GPUSPK_I32,
                                          .value_type = job->options.dtype};
     TRY(gpuspk_sparse_create(job->ctx, &arrays, matrix));
     gpuspk_make_temporary(*matrix);
@@ -180,39 +181,75 @@ static gpuspk_status make_operator(const gpuspk_job *job, int64_t rows, gpuspk_o
     return GPUSPK_OK;
 }
 
+static gpuspk_status write_part(const gpuspk_tensor *vector, int64_t start, int64_t count,
+                                const double *values) {
+    gpuspk_context *ctx = vector->object.ctx;
+    const gpuspk_object *mark = ctx->temporaries;
+    const gpuspk_view part = gpuspk_view_sliced(vector->view, 0, start, count);
+    gpuspk_tensor *fresh;
+    if (count == 0)
+        return GPUSPK_OK;
+    TRY(gpuspk_tensor_of_values(ctx, part.dtype, 1, &count, values, &fresh));
+    TRY(gpuspk_view_assign(ctx, GPUSPK_SET, &fresh->view, &part));
+    gpuspk_drop_temporaries(ctx, mark);
+    return GPUSPK_OK;
+}
+
+/* The steps between cells are most of a volume's rows, so the host lists them only if they differ.
+ */
+static gpuspk_status weigh_steps(gpuspk_job *job, const gpuspk_tensor *weights) {
+    const int64_t count = edge_count(job);
+    const gpuspk_view steps = gpuspk_view_sliced(weights->view, 0, job->path_count, count);
+    double *values;
+    if (!job->edge_weights)
+        return gpuspk_view_fill(job->ctx, &steps, job->lambda);
+    TRY(HOST_SCRATCH(job->ctx, count, values));
+    for (int64_t i = 0; i < count; i++)
+        values[i] = job->lambda;
+    gpuspk_scale_edges(job, values);
+    return write_part(weights, job->path_count, count, values);
+}
+
+/* Sets the last `count` rows, which are those of the stations and the pairs. */
+static gpuspk_status pose_delays(gpuspk_job *job, bool with_times, int64_t first, int64_t count,
+                                 gpuspk_problem *problem) {
+    double *weights, *times;
+    TRY(HOST_SCRATCH(job->ctx, count, weights));
+    TRY(HOST_SCRATCH(job->ctx, count, times));
+    int64_t row = 0;
+    for (; row < job->station_count; row++)
+        weights[row] = delay_unit(job, row) > 0 ? job->stations[row].damping : 0;
+    for (const gpuspk_pick *pick = job->picks; row < count; pick++)
+        if (gpuspk_pair_weight(job, pick) > 0) {
+            times[row] = with_times ? pick->time - job->picks[pick->reciprocal].time : 0;
+            weights[row++] = gpuspk_pair_weight(job, pick);
+        }
+    TRY(write_part(problem->b, first, count, times));
+    return write_part(problem->weights, first, count, weights);
+}
+
 gpuspk_status gpuspk_joint_pose(gpuspk_job *job, const double *data, const gpuspk_model *start,
                                 gpuspk_problem *problem) {
     gpuspk_context *ctx = job->ctx;
     const gpuspk_dtype dtype = job->options.dtype;
     const int64_t first_station = job->path_count + edge_count(job),
-                  first_pair = first_station + job->station_count,
-                  rows = first_pair + pair_count(job), cols = job->cell_count + job->station_count;
-    double *values;
+                  rows = first_station + job->station_count + pair_count(job),
+                  cols = job->cell_count + job->station_count;
+    double *delays;
     TRY(make_operator(job, rows, &problem->op));
-    TRY(HOST_SCRATCH(ctx, max64(rows, cols), values));
-    memcpy(values, data, (size_t)job->path_count * sizeof *values);
-    const gpuspk_pick *const end = job->picks + job->pick_count;
-    double *next = values + first_pair;
-    for (const gpuspk_pick *pick = job->picks;
-         pick < end && job->free_delays && start == &job->model; pick++)
-        if (gpuspk_pair_weight(job, pick) > 0)
-            *next++ = pick->time - job->picks[pick->reciprocal].time;
-    TRY(gpuspk_tensor_of_values(ctx, dtype, 1, &rows, values, &problem->b));
-    next = values + first_pair;
-    for (const gpuspk_pick *pick = job->picks; pick < end; pick++)
-        if (gpuspk_pair_weight(job, pick) > 0)
-            *next++ = gpuspk_pair_weight(job, pick);
-    for (int64_t i = 0; i < first_station; i++)
-        values[i] = i < job->path_count ? job->weights[i] : job->lambda;
-    gpuspk_scale_edges(job, values + job->path_count);
+    TRY(gpuspk_tensor_of_values(ctx, dtype, 1, &rows, NULL, &problem->b));
+    TRY(gpuspk_tensor_new(ctx, dtype, 1, &rows, &problem->weights));
+    TRY(gpuspk_tensor_new(ctx, dtype, 1, &cols, &problem->x));
+    TRY(write_part(problem->b, 0, job->path_count, data));
+    TRY(write_part(problem->weights, 0, job->path_count, job->weights));
+    TRY(weigh_steps(job, problem->weights));
+    TRY(pose_delays(job, job->free_delays && start == &job->model, first_station,
+                    rows - first_station, problem));
+    TRY(HOST_SCRATCH(ctx, job->station_count, delays));
     for (int64_t i = 0; i < job->station_count; i++)
-        values[first_station + i] = delay_unit(job, i) > 0 ? job->stations[i].damping : 0;
-    TRY(gpuspk_tensor_of_values(ctx, dtype, 1, &rows, values, &problem->weights));
-    memcpy(values, start->cells, (size_t)job->cell_count * sizeof *values);
-    for (int64_t i = 0; i < job->station_count; i++)
-        values[job->cell_count + i] =
-            delay_unit(job, i) > 0 ? start->delays[i] / delay_unit(job, i) : 0;
-    return gpuspk_tensor_of_values(ctx, dtype, 1, &cols, values, &problem->x);
+        delays[i] = delay_unit(job, i) > 0 ? start->delays[i] / delay_unit(job, i) : 0;
+    TRY(write_part(problem->x, 0, job->cell_count, start->cells));
+    return write_part(problem->x, job->cell_count, job->station_count, delays);
 }
 
 gpuspk_status gpuspk_joint_read(gpuspk_job *job, const gpuspk_problem *problem,

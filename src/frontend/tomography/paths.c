@@ -158,8 +158,9 @@ void gpuspk_merge_picks(gpuspk_job *job) {
         if (pick->share == 0)
             continue;
         const int64_t path = pick->path;
+        const double weight = sqrt(pick->trust) * pick->weight;
         job->live_paths += job->weights[path] == 0;
-        job->weights[path] = fmax(job->weights[path], sqrt(pick->trust) * pick->weight);
+        job->weights[path] = weight > job->weights[path] ? weight : job->weights[path];
         job->anomalies[path] +=
             pick->share * (pick->time - job->constant * job->lengths[path] - job->offsets[path]);
         for (int role = 0; role < 2; role++) {

@@ -29,13 +29,15 @@ static gpuspk_status discretisation_error(gpuspk_job *job, int skipped, double *
     const double *cells = job->model.cells;
     double *steps;
     TRY(HOST_SCRATCH(job->ctx, job->cell_count, steps));
-    for (int64_t axis = 0, stride = 1; axis < grid->ndim; stride *= grid->shape[axis++])
-        for (int64_t i = 0; i < job->cell_count; i++)
-            if (axis != skipped && i / stride % grid->shape[axis] + 1 < grid->shape[axis]) {
+    for (int64_t axis = 0, stride = 1; axis < grid->ndim; stride *= grid->shape[axis++]) {
+        const int64_t block = stride * grid->shape[axis];
+        for (int64_t first = 0; first < job->cell_count && axis != skipped; first += block)
+            for (int64_t i = first; i < first + block - stride; i++) {
                 const double step = 0.75 * fabs(cells[i + stride] - cells[i]);
-                steps[i] = fmax(steps[i], step);
-                steps[i + stride] = fmax(steps[i + stride], step);
+                steps[i] = step > steps[i] ? step : steps[i];
+                steps[i + stride] = step > steps[i + stride] ? step : steps[i + stride];
             }
+    }
     TRY(gpuspk_apply_to_values(job, GPUSPK_NO_TRANSPOSE, steps, slack));
     gpuspk_drop_temporaries(job->ctx, mark);
     return GPUSPK_OK;
