@@ -340,7 +340,7 @@ static void judge(const trial *t, selection s, gpuspk_claims *claims) {
         s.columns[s.count++] = t->count + j;
     double products[(MOST_JUDGED + 1) * (MOST_JUDGED + 1)] = {0}, sizes[MOST_JUDGED + 1];
     const gpuspk_products all = {s.count + 1, products};
-    bool used[MOST_JUDGED + 1];
+    bool used[MOST_JUDGED + 1] = {false};
     for (int j = 0; j <= s.count; j++) {
         used[j] = true;
         for (int k = j; k <= s.count; k++)

@@ -128,15 +128,15 @@ static gpuspk_status list_runs(gpuspk_job *job, double *places, gpuspk_claims *r
         for (int64_t i = 0; i < count; i++) {
             if (!has_delay(&job->stations[line[i]]))
                 continue;
-            if (i == 0 || !has_delay(&job->stations[line[i - 1]])) {
-                if (runs->count == MOST_CLAIMS) {
-                    runs->count = 0;
-                    return GPUSPK_OK;
-                }
-                TRY(HOST_SCRATCH(job->ctx, job->station_count, runs->delays[runs->count]));
-                runs->count++;
+            if (runs->count == MOST_CLAIMS) {
+                runs->count = 0;
+                return GPUSPK_OK;
             }
-            runs->delays[runs->count - 1][line[i]] = job->model.delays[line[i]];
+            double *run;
+            TRY(HOST_SCRATCH(job->ctx, job->station_count, run));
+            runs->delays[runs->count++] = run;
+            for (; i < count && has_delay(&job->stations[line[i]]); i++)
+                run[line[i]] = job->model.delays[line[i]];
         }
     }
     return GPUSPK_OK;

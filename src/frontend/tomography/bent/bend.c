@@ -164,7 +164,7 @@ static gpuspk_status correct_times(gpuspk_bending *b, bool *settled) {
     gpuspk_job *job = b->job;
     const double with_delays = gpuspk_misfit(job);
     gpuspk_model earlier;
-    bool converged, doubtful;
+    bool converged, doubtful = false;
     TRY(gpuspk_model_new(job, &earlier));
     gpuspk_model_copy(job, &job->model, &earlier);
     gpuspk_drop_delays(job);
