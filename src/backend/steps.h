@@ -12,6 +12,7 @@
 #include "kernels/network/tiles.h"
 #include "kernels/solver/aggregation.h"
 #include "kernels/solver/arnoldi.h"
+#include "kernels/solver/block_product.h"
 #include "kernels/solver/incomplete.h"
 #include "kernels/solver/interpolation.h"
 #include "kernels/solver/saddle.h"
@@ -72,6 +73,10 @@
     X(orthonormalise_rows)                                                                         \
     X(choose_sources)                                                                              \
     X(smooth_rows)                                                                                 \
+    X(list_runs)                                                                                   \
+    X(count_block_rows)                                                                            \
+    X(multiply_row_runs)                                                                           \
+    X(multiply_blocks)                                                                             \
     X(restrict_magnitudes)                                                                         \
     X(find_primal_rows)                                                                            \
     X(classify_primal_rows)                                                                        \

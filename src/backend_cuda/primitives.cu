@@ -87,14 +87,35 @@ static gpuspk_status sort(gpuspk_context *ctx, uint64_t *keys, gpuspk_indices pa
     return sort_pairs(ctx, keys, (int64_t *)payload.data, count, first_bit, end_bit);
 }
 
+/* The matrix of which each thread of a step walks a row, if that bounds the step. */
+static const gpuspk_csr *walked_matrix(const void *) {
+    return NULL;
+}
+
+static const gpuspk_csr *walked_matrix(const gpuspk_smoothing *step) {
+    return &step->a;
+}
+
+static const gpuspk_csr *walked_matrix(const step_condense_blocks *step) {
+    return &step->a;
+}
+
+/* A thread on a long row needs its cache lines to stay, so fewer such threads run at once. */
+static unsigned step_blocks(const gpuspk_context *ctx, int64_t count, const gpuspk_csr *walked) {
+    const unsigned blocks = blocks_for(count, STEP_THREADS);
+    return walked && walked->entries >= LONG_ROW * walked->rows
+               ? (unsigned)min64(blocks, (int64_t)WALKING_BLOCKS * gpu_of(ctx)->multiprocessors)
+               : blocks;
+}
+
 #define DEFINE_STEP(name)                                                                          \
     static __global__ void name##_kernel(int64_t count, step_##name step) {                        \
         for (int64_t i = thread_number(); i < count; i += thread_count())                          \
             name(&step, i, i + 1);                                                                 \
     }                                                                                              \
     static gpuspk_status run_##name(gpuspk_context *ctx, int64_t count, const step_##name *step) { \
-        return launch(ctx, name##_kernel, blocks_for(count, STEP_THREADS), STEP_THREADS, 0, count, \
-                      *step);                                                                      \
+        return launch(ctx, name##_kernel, step_blocks(ctx, count, walked_matrix(step)),            \
+                      STEP_THREADS, 0, count, *step);                                              \
     }
 GPUSPK_EACH_STEP(DEFINE_STEP)
 

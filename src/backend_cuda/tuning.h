@@ -14,9 +14,11 @@ namespace tuning::staging {
 enum { STAGING_SLOTS = 4, SLOT_BYTES = 4 << 20 };
 }
 
-/* The steps of conversions and plans. Not measured. */
+/* The steps of conversions and plans. A step whose threads walk rows of LONG_ROW entries or more
+ * keeps WALKING_BLOCKS on a multiprocessor. That was compared with 1, 4 and no limit in multigrid's
+ * set-up for elasticity, on an H200. The other two are not measured. */
 namespace tuning::steps {
-enum { STEP_THREADS = 256 };
+enum { STEP_THREADS = 256, LONG_ROW = 24, WALKING_BLOCKS = 2 };
 }
 
 /* Assignment and expressions, timed with `assign` on matrices of 16384 and 10001 squared. */
@@ -105,6 +107,8 @@ namespace tuning::solver {
 enum { THREADS = 512, BLOCKS_PER_MULTIPROCESSOR = 4, F64_BLOCKS = 2, ITERATIONS_PER_SYNC = 8 };
 /* CG with Jacobi beats multigrid on Poisson's problem at 1.8 M entries, and loses at 6.9 M. */
 enum { FEW_ENTRIES = 3000000 };
+/* A product within CG's pass wins at 0.22 M entries of the same, and ties at 0.76 M, on an H200. */
+enum { LAUNCH_BOUND_ENTRIES = 500000 };
 } // namespace tuning::solver
 
 /* ILU's triangular solves. Enough threads run for LEVELS_AHEAD levels of the mean size. Compared
