@@ -25,6 +25,8 @@ typedef struct {
     bool sequential;
     /* Up to so many entries, a few hundred iterations cost less than multigrid's set-up. */
     int64_t few_entries;
+    /* Up to so many entries, launching a product takes longer than running it within a pass. */
+    int64_t launch_bound_entries;
     /* Unless pass_runs() is false, applies the pass to `count` elements, which may be 0, and runs
      * the program on their sums. With an empty program, no sums are formed. It never waits. */
     gpuspk_status (*run_pass)(gpuspk_context *ctx, gpuspk_pass pass, int64_t count,

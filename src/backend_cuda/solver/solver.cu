@@ -102,4 +102,5 @@ static gpuspk_status run_pass(gpuspk_context *ctx, gpuspk_pass pass, int64_t cou
 }
 
 const gpuspk_solver_table gpuspk_cuda_solver = {
-    ITERATIONS_PER_SYNC, false, FEW_ENTRIES, run_pass, NULL, NULL, gpuspk_cuda_substitute};
+    ITERATIONS_PER_SYNC,   false, FEW_ENTRIES, LAUNCH_BOUND_ENTRIES, run_pass, NULL, NULL,
+    gpuspk_cuda_substitute};

@@ -80,6 +80,7 @@ static gpuspk_status plan_partitions(gpuspk_sparse *matrix) {
     adopt(&matrix->plan, &part);
     matrix->plan.merge_path = path;
     matrix->plan.longest_fixup_group = -found[0];
+    matrix->plan.longest_row = -found[2];
     matrix->plan.even_rows = is_even(matrix, -found[2]);
     return GPUSPK_OK;
 }

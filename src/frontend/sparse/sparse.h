@@ -22,8 +22,8 @@ typedef struct {
 typedef struct {
     gpuspk_plan kind;
     gpuspk_merge_path merge_path;
-    int64_t longest_fixup_group;
-    bool even_rows; /* none is so long that it needs the merge path */
+    int64_t longest_fixup_group, longest_row; /* known once there is a merge path */
+    bool even_rows;                           /* none is so long that it needs the merge path */
     bool diagonals_tried;
     gpuspk_diagonals diagonals; /* no slices unless they suit the matrix */
     bool jagged_tried;

@@ -13,6 +13,7 @@
  * in opposite directions, so that each starts with what the last one left in the L2 cache. */
 #define GPUSPK_EACH_PASS(X)                                                                        \
     X(dot, 1, true)                                                                                \
+    X(product_and_dot, 1, false)                                                                   \
     X(squared_norm, 1, false)                                                                      \
     X(gram, 3, true)                                                                               \
     X(axpby, 3, false)                                                                             \
@@ -131,6 +132,8 @@ typedef struct {
     gpuspk_scalar a, b, c, d;
     /* These may be NULL. W stands for the weights and S for the diagonal, or for the identity. */
     void *weights, *diagonal, *differences, *damped, *snapshot;
+    const int64_t *offsets; /* with the columns, those of a matrix in CSR */
+    const int32_t *columns;
     double lambda, damp, lower, upper;
     gpuspk_axes axes;
     gpuspk_measure measure;

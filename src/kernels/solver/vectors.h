@@ -13,6 +13,15 @@ ELEMENT_FUNCTION(dot) {
     return sums_of((double)AT(x, i) * AT(y, i), 0, 0);
 }
 
+/* y = A x, where u holds A's values. Sums x' y. */
+ELEMENT_FUNCTION(product_and_dot) {
+    real y = 0;
+    for (int64_t at = job->offsets[i]; at < job->offsets[i + 1]; at++)
+        y += AT(u, at) * AT(x, job->columns[at]);
+    AT(y, i) = y;
+    return sums_of((double)AT(x, i) * y, 0, 0);
+}
+
 /* Sums x' x. */
 ELEMENT_FUNCTION(squared_norm) {
     return sums_of(square(AT(x, i)), 0, 0);

@@ -8,6 +8,7 @@
  * dominate only the first. */
 #include "frontend/solver/convergence.h"
 #include "frontend/solver/scales.h"
+#include "frontend/sparse/sparse.h"
 
 enum {
     RHO = GPUSPK_SHARED_REGISTERS, /* r' z */
@@ -74,6 +75,29 @@ static gpuspk_status begin(gpuspk_run *run) {
                 .b = SCALAR(B_NORM), .in_order = true);
 }
 
+/* Whether the product is so small, and its rows so short, that a pass should form it as it goes. */
+static bool multiplies_in_pass(const gpuspk_run *run) {
+    enum { SHORT_ROW = 32 };
+    const gpuspk_sparse *a = run->op->sparse;
+    return a && a->entries < run->ctx->backend->solver->launch_bound_entries &&
+           a->offset_type == GPUSPK_I64 &&
+           (a->plan.diagonals.slices > 0
+                ? a->entries <= SHORT_ROW * a->rows
+                : a->plan.longest_row > 0 && a->plan.longest_row <= SHORT_ROW);
+}
+
+/* Forms A p, and runs a program on p' A p. */
+static gpuspk_status multiply(gpuspk_run *run, gpuspk_scalar_program then) {
+    const cg_work *cg = run->work;
+    const gpuspk_sparse *a = run->op->sparse;
+    void *p = data_of(cg->p), *product = data_of(run->product);
+    if (multiplies_in_pass(run))
+        return PASS(run, product_and_dot, a->rows, then, .x = p, .y = product, .u = a->values->data,
+                    .offsets = a->offsets->data, .columns = a->columns->data);
+    TRY(apply_operator(run, false, cg->p, run->product));
+    return PASS(run, dot, run->op->rows, then, .x = p, .y = product);
+}
+
 /* Finds the step along p, and takes it in r. */
 static gpuspk_status descend(gpuspk_run *run, gpuspk_scalar_program then) {
     const cg_work *cg = run->work;
@@ -82,8 +106,7 @@ static gpuspk_status descend(gpuspk_run *run, gpuspk_scalar_program then) {
         WHEN(AT_MOST, FIRST_SUM, 0.0, STOP(INDEFINITE)), LET(ALPHA, QUOTIENT, RHO, FIRST_SUM),
         WHEN(NOT_FINITE, FIRST_SUM, ALPHA, STOP(NOT_FINITE)), LET(STEP, PRODUCT, ALPHA, UNIT),
         LET(STEP, PRODUCT, STEP, cg->size));
-    TRY(apply_operator(run, false, cg->p, run->product));
-    TRY(PASS(run, dot, n, find_step, .x = data_of(cg->p), .y = data_of(run->product)));
+    TRY(multiply(run, find_step));
     return PASS(run, update_residual, n, then, .y = data_of(cg->r), .x = data_of(run->product),
                 .diagonal = scales_of(run), .a = SCALAR(ALPHA));
 }
