@@ -97,7 +97,8 @@ void save_canvas(scope *sc, canvas picture, const char *path) {
     png_image image = {.version = PNG_IMAGE_VERSION,
                        .width = (png_uint_32)picture.width,
                        .height = (png_uint_32)picture.height,
-                       .format = PNG_FORMAT_RGB};
+                       .format = PNG_FORMAT_RGB,
+                       .flags = PNG_IMAGE_FLAG_FAST};
     png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
     void *bytes = scope_memory(sc, (int64_t)size, 1);
     if (!png_image_write_to_memory(&image, bytes, &size, 0, picture.pixels, 0, NULL))

@@ -19,13 +19,13 @@ typedef struct {
     int64_t shown_time, shown_number; /* the spike nearest to the middle of the recording */
 } summary;
 
-static void add_spike(summary *s, int64_t time, int64_t number, double amplitude, bool is_first) {
+static void add_spike(summary *s, int64_t time, int64_t number, float amplitude, bool is_first) {
     const int64_t samples = s->report.samples, templates = s->report.templates.count,
                   x = time * WIDTH / samples, row = number * RASTER / templates;
     for (int64_t y = row; y < row + max64(RASTER * 4 / 5 / templates, 1); y++)
         s->raster[y][x]++;
-    s->cloud[(int)fmin(fmax(log2(fabs(amplitude) / s->lowest) * CLOUD / OCTAVES, 0), CLOUD - 1)]
-            [x]++;
+    const float height = log2f(fabsf(amplitude) / (float)s->lowest) * CLOUD / OCTAVES;
+    s->cloud[height > 0 ? height < CLOUD ? (int)height : CLOUD - 1 : 0][x]++;
     if (is_first || llabs(time - samples / 2) < llabs(s->shown_time - samples / 2)) {
         s->shown_time = time;
         s->shown_number = number;

@@ -21,7 +21,7 @@ static double amplitude_at(double bin) {
 }
 
 static int whole_bin(double bin) {
-    return bin > 0 ? (int)fmin(bin, BINS - 1) : 0;
+    return bin > 0 ? bin < BINS ? (int)bin : BINS - 1 : 0;
 }
 
 void gpuspk_tally_amplitude(double *tally, int32_t number, float amplitude) {

@@ -1,6 +1,7 @@
 /* The search for the choices under which a sorter's templates fit a recording best. */
 #include "frontend/spikes/calibration.h"
 #include "runtime/pages.h"
+#include "runtime/parallel.h"
 
 #include <stdlib.h>
 
@@ -216,10 +217,27 @@ static gpuspk_choices presumed(const gpuspk_calibrating *job, gpuspk_band band) 
         .form = estimate && job->unwhitening.data ? GPUSPK_FORM_REWHITENED : GPUSPK_FORM_WHITENED};
 }
 
+static void clear_range(const void *values, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    memset((float *)values + begin, 0, (size_t)(end - begin) * sizeof(float));
+}
+
+/* Many threads fault its pages in sooner than a copy from the device does. */
+static gpuspk_status make_room_for_whitened(gpuspk_calibrating *job) {
+    const int64_t count = job->sample.raw->view.shape[0] * job->channels;
+    TRY(HOST_SCRATCH(job->ctx, count, job->whitened));
+    advise_huge_pages(job->whitened, 4 * count);
+    gpuspk_parallel_ranges(workers_for(job->ctx->threads, count, GPUSPK_HUGE_PAGE / 4), count,
+                           clear_range, job->whitened);
+    return GPUSPK_OK;
+}
+
 static gpuspk_status hold_contest(gpuspk_calibrating *job, int64_t rows, contest *c) {
     gpuspk_band band;
     TRY(gpuspk_take_sample(job, rows, 0.5, &job->sample));
     TRY(gpuspk_judge_band(job, &band));
+    if (job->ctx->backend->space != GPUSPK_HOST)
+        TRY(make_room_for_whitened(job));
     *c = (contest){job, job->ctx->temporaries, .started = false};
     TRY(consider(c, presumed(job, band)));
     /* The median changes a few channels so much that nothing else can be judged with the wrong one.

@@ -101,6 +101,8 @@ typedef struct {
     gpuspk_view unwhitening; /* the given whitening's inverse; no data if there is none */
     double *sorted_noise;    /* the deviations that it implies, or NULL */
     gpuspk_sample sample;
+    /* Host memory for the whitened sample, unless that is the backend's. All trials share it. */
+    float *whitened;
 } gpuspk_calibrating;
 
 /* A sample after the reference and the filter. Blocks that are margins, silent or struck by an

@@ -110,9 +110,9 @@ static gpuspk_status match_batch(void *user, const gpuspk_window *window, int64_
         TRY(collect(h, &own, window->first));
     }
     if (state.owned > 0 && h->matcher->cores)
-        TRY(RUN_STEP(h->object.ctx, describe_shapes, end - begin, h->matcher->drawn,
-                     h->matcher->cores, all, window->rows.data, window->rows.strides[1],
-                     window->held - h->matcher->bank.length + 1, begin - window->first,
+        TRY(RUN_STEP(h->object.ctx, describe_shapes, state.owned * GPUSPK_CORE_SAMPLES,
+                     h->matcher->drawn, h->matcher->cores, all, window->rows.data,
+                     window->rows.strides[1], window->held - h->matcher->bank.length + 1,
                      state.before,
                      (gpuspk_shape *)h->columns[SHAPES]->data + h->spikes.count - state.owned));
     if (h->residual || options->gradients)

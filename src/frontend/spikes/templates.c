@@ -1,6 +1,7 @@
 #include "frontend/spikes/templates.h"
 #include "frontend/dense/dense.h"
 #include "frontend/tensor/assign.h"
+#include "runtime/parallel.h"
 
 enum { VALUES_AT_ONCE = 1 << 22 };
 
@@ -54,6 +55,33 @@ int64_t gpuspk_template_peak(const gpuspk_waveforms *w, int64_t number) {
                 largest = fabsf(values[peak = i]);
     }
     return peak;
+}
+
+typedef struct {
+    const gpuspk_waveforms *w;
+    double *norms;
+    int64_t *peaks;
+} measuring;
+
+static void measure_range(const void *job, int64_t begin, int64_t end, int worker) {
+    const measuring *m = job;
+    (void)worker;
+    for (int64_t k = begin; k < end && m->norms; k++)
+        m->norms[k] = gpuspk_template_norm(m->w, k);
+    for (int64_t k = begin; k < end && m->peaks; k++)
+        m->peaks[k] = gpuspk_template_peak(m->w, k);
+}
+
+gpuspk_status gpuspk_measure_templates(gpuspk_context *ctx, const gpuspk_waveforms *w,
+                                       double **norms, int64_t **peaks) {
+    if (norms)
+        TRY(HOST_SCRATCH(ctx, w->count, *norms));
+    if (peaks)
+        TRY(HOST_SCRATCH(ctx, w->count, *peaks));
+    gpuspk_parallel_ranges(workers_for(ctx->threads, w->count * w->length * w->channels, 1 << 20),
+                           w->count, measure_range,
+                           &(measuring){w, norms ? *norms : NULL, peaks ? *peaks : NULL});
+    return GPUSPK_OK;
 }
 
 /* Beyond its end a waveform is taken to return to the level at which it began. */

@@ -15,6 +15,10 @@ double gpuspk_template_norm(const gpuspk_waveforms *w, int64_t number);
 /* Where a template first has its largest magnitude, as sample * channels + channel. */
 int64_t gpuspk_template_peak(const gpuspk_waveforms *w, int64_t number);
 
+/* The norms and the peaks of all templates, in temporaries. Either pointer may be NULL. */
+gpuspk_status gpuspk_measure_templates(gpuspk_context *ctx, const gpuspk_waveforms *w,
+                                       double **norms, int64_t **peaks);
+
 /* Runs a preprocessor's filter over each template, unless `high_pass` is 0, and then takes each
  * sample x to matrix x, unless that is NULL. So that a sparse template stays sparse, its support
  * gains only the channels that get 0.5% of its energy. Waits. */

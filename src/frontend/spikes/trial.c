@@ -82,7 +82,9 @@ static gpuspk_status search(trial *t, const gpuspk_filtered *f, const gpuspk_vie
     TRY(gpuspk_view_on_host(ctx, &spikes.times->view, GPUSPK_I64, &t->times));
     TRY(gpuspk_view_on_host(ctx, &spikes.templates->view, GPUSPK_I32, &t->numbers));
     TRY(gpuspk_view_on_host(ctx, &spikes.amplitudes->view, GPUSPK_F32, &t->amplitudes));
-    return gpuspk_view_on_host(ctx, &white->view, GPUSPK_F32, &t->data);
+    float *copy = t->job->whitened;
+    t->data = copy ? copy : white->view.data;
+    return copy ? gpuspk_view_read(ctx, &white->view, GPUSPK_HOST, copy) : GPUSPK_OK;
 }
 
 /* Lists a template's strongest channels, and returns their number. */

@@ -13,7 +13,7 @@ typedef struct {
     int64_t rows, channels;
     const float *noise;     /* per channel */
     const float *precision; /* [channel][channel]: the inverse of the noise's covariance */
-    uint8_t *loud, *noisy;  /* [block][channel] */
+    uint8_t *loud, *noisy;  /* [block][channel]; the second starts as zeros */
     int32_t *counts;        /* per block: how many of its channels are noisy */
 } step_find_noisy, step_widen_noisy, step_replace_noisy;
 
@@ -45,10 +45,10 @@ GPUSPK_INLINE void widen_noisy(const step_widen_noisy *s, int64_t begin, int64_t
         uint8_t *noisy = s->noisy + block * s->channels;
         int32_t count = 0;
         for (int64_t c = 0; c < s->channels; c++)
-            count += noisy[c] = before[c] | own[c] | after[c];
+            count += before[c] | own[c] | after[c];
         s->counts[block] = 2 * (int64_t)count > s->channels ? 0 : count;
-        for (int64_t c = 0; c < s->channels && s->counts[block] != count; c++)
-            noisy[c] = 0;
+        for (int64_t c = 0; c < s->channels && s->counts[block] > 0; c++)
+            noisy[c] = before[c] | own[c] | after[c];
     }
 }
 

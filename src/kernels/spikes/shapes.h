@@ -1,5 +1,6 @@
 /* Describing in a few bytes how each spike differs from its template. The residual is computed only
- * on the template's core: its strongest channels, around its peak. */
+ * on the template's core: its strongest channels, around its peak. On the GPU a warp takes a spike,
+ * and each lane one sample of the core. On the CPU a thread takes all the samples. */
 #ifndef GPUSPK_KERNELS_SPIKES_SHAPES_H
 #define GPUSPK_KERNELS_SPIKES_SHAPES_H
 
@@ -39,18 +40,29 @@ typedef struct {
     gpuspk_spike_list list;   /* all of a batch, with its margins' */
     const float *data;        /* [channel][pitch] */
     int64_t pitch, positions;
-    int64_t first_position, first_spike; /* of the batch's own */
-    gpuspk_shape *shapes;                /* of those */
+    int64_t first_spike;  /* of the batch's own */
+    gpuspk_shape *shapes; /* of those */
 } step_describe_shapes;
+
+/* The samples of a core that a thread holds. */
+#ifdef __CUDA_ARCH__
+#define GPUSPK_OWN_SAMPLES 1
+#define GPUSPK_FIRST_OWN ((int)threadIdx.x % GPUSPK_CORE_SAMPLES)
+#else
+#define GPUSPK_OWN_SAMPLES GPUSPK_CORE_SAMPLES
+#define GPUSPK_FIRST_OWN 0
+#endif
+typedef float gpuspk_own_samples[GPUSPK_OWN_SAMPLES];
 
 /* Subtracts spike i from a core whose first sample is at `start`. */
 GPUSPK_INLINE void subtract_from_core(const step_describe_shapes *s, const gpuspk_core *core,
-                                      int64_t i, int64_t start,
-                                      float (*left)[GPUSPK_CORE_SAMPLES]) {
+                                      int64_t i, int64_t start, gpuspk_own_samples *left) {
     const gpuspk_bank *b = &s->bank;
     const int64_t place = b->places[number_at_spike(&s->list, i)],
-                  lag = start - position_at_spike(&s->list, i), from = max64(-lag, 0),
-                  to = min64(b->length - lag, core->samples);
+                  lag = start + GPUSPK_FIRST_OWN - position_at_spike(&s->list, i),
+                  from = max64(-lag, 0),
+                  to = min64(b->length - lag,
+                             min64(core->samples - GPUSPK_FIRST_OWN, GPUSPK_OWN_SAMPLES));
     for (int c = 0; c < core->width; c++) {
         const float *weights = b->spatial + place * b->rank * b->channels + core->channels[c];
         for (int64_t r = 0; r < b->rank && weights[0] != 0; r++) {
@@ -62,29 +74,37 @@ GPUSPK_INLINE void subtract_from_core(const step_describe_shapes *s, const gpusp
     }
 }
 
-/* In eight lanes, so that a compiler can vectorise it without reordering the sum. */
+/* Over all samples, from the thread's own. The CPU sums in eight lanes, so that a compiler can
+ * vectorise it without reordering the sum. */
 GPUSPK_INLINE float core_product(const float *a, const float *b) {
+#ifdef __CUDA_ARCH__
+    float sum = __fmul_rn(*a, *b); /* not fused, so that all lanes get the same bits */
+    for (int apart = 1; apart < GPUSPK_CORE_SAMPLES; apart *= 2)
+        sum += __shfl_xor_sync(0xFFFFFFFFU, sum, apart);
+    return sum;
+#else
     float sums[8];
     for (int t = 0; t < 8; t++)
         sums[t] =
             (a[t] * b[t] + a[t + 8] * b[t + 8]) + (a[t + 16] * b[t + 16] + a[t + 24] * b[t + 24]);
     return ((sums[0] + sums[4]) + (sums[2] + sums[6])) +
            ((sums[1] + sums[5]) + (sums[3] + sums[7]));
+#endif
 }
 
 GPUSPK_INLINE void pool_channels(const gpuspk_core *core, const float *weights,
-                                 float (*left)[GPUSPK_CORE_SAMPLES], float *pooled) {
-    for (int t = 0; t < GPUSPK_CORE_SAMPLES; t++)
+                                 gpuspk_own_samples *left, float *pooled) {
+    for (int t = 0; t < GPUSPK_OWN_SAMPLES; t++)
         pooled[t] = 0;
     for (int c = 0; c < core->width; c++)
-        for (int t = 0; t < GPUSPK_CORE_SAMPLES; t++)
+        for (int t = 0; t < GPUSPK_OWN_SAMPLES; t++)
             pooled[t] += weights[c] * left[c][t];
 }
 
 /* Fills `left` with the residual on the core of spike `own`, as if that were at a position. Much
  * weaker spikes stay in it, since they may be no more than this one's misfit. */
 GPUSPK_INLINE void residual_on_core(const step_describe_shapes *s, int64_t own, int64_t position,
-                                    float (*left)[GPUSPK_CORE_SAMPLES]) {
+                                    gpuspk_own_samples *left) {
     const int32_t number = number_at_spike(&s->list, own);
     const gpuspk_core *core = s->cores + number;
     const uint32_t *overlaps = s->bank.overlaps + (int64_t)s->bank.places[number] * s->bank.groups;
@@ -93,10 +113,10 @@ GPUSPK_INLINE void residual_on_core(const step_describe_shapes *s, int64_t own, 
                 amplitude =
                     position == position_at_spike(&s->list, own) ? s->list.amplitudes[own] : 0;
     for (int c = 0; c < core->width; c++) {
-        const float *x = s->data + core->channels[c] * s->pitch + start;
-        for (int t = 0; t < GPUSPK_CORE_SAMPLES; t++)
-            left[c][t] = x[t] - amplitude * core->waveform[c][t];
-        for (int t = core->samples; t < GPUSPK_CORE_SAMPLES; t++)
+        const float *x = s->data + core->channels[c] * s->pitch + start + GPUSPK_FIRST_OWN;
+        for (int t = 0; t < GPUSPK_OWN_SAMPLES; t++)
+            left[c][t] = x[t] - amplitude * core->waveform[c][GPUSPK_FIRST_OWN + t];
+        for (int64_t t = max64(core->samples - GPUSPK_FIRST_OWN, 0); t < GPUSPK_OWN_SAMPLES; t++)
             left[c][t] = 0;
     }
     for (int64_t i = first_spike_from(&s->list, start - s->bank.length + 1);
@@ -109,8 +129,8 @@ GPUSPK_INLINE void residual_on_core(const step_describe_shapes *s, int64_t own, 
 }
 
 /* The energy above the noise, whose variance is about 1. */
-GPUSPK_INLINE float excess_on_core(const gpuspk_core *core, float (*left)[GPUSPK_CORE_SAMPLES]) {
-    float common[GPUSPK_CORE_SAMPLES], energy = 0;
+GPUSPK_INLINE float excess_on_core(const gpuspk_core *core, gpuspk_own_samples *left) {
+    float common[GPUSPK_OWN_SAMPLES], energy = 0;
     pool_channels(core, core->common, left, common);
     for (int c = 0; c < core->width; c++)
         energy += core_product(left[c], left[c]);
@@ -122,11 +142,11 @@ GPUSPK_INLINE int32_t rounded_within(float value, float lowest, float highest) {
     return (int32_t)(held + (held < 0 ? -0.5F : 0.5F));
 }
 
-GPUSPK_INLINE void find_features(const gpuspk_core *core, float (*left)[GPUSPK_CORE_SAMPLES],
-                                 float scale, int8_t *features) {
-    float along[GPUSPK_CORE_CHANNELS], pooled[GPUSPK_CORE_SAMPLES], size = 0, common = 0;
+GPUSPK_INLINE void find_features(const gpuspk_core *core, gpuspk_own_samples *left, float scale,
+                                 int8_t *features) {
+    float along[GPUSPK_CORE_CHANNELS], pooled[GPUSPK_OWN_SAMPLES], size = 0, common = 0;
     for (int c = 0; c < core->width; c++) {
-        along[c] = core_product(left[c], core->waves[0]);
+        along[c] = core_product(left[c], core->waves[0] + GPUSPK_FIRST_OWN);
         size += along[c] * core->profile[c];
         common += along[c] * core->common[c];
     }
@@ -135,8 +155,8 @@ GPUSPK_INLINE void find_features(const gpuspk_core *core, float (*left)[GPUSPK_C
             scale * (along[c] - size * core->profile[c] - common * core->common[c]), -127, 127);
     pool_channels(core, core->profile, left, pooled);
     for (int w = 0; w < GPUSPK_CORE_WAVES; w++)
-        features[GPUSPK_CORE_CHANNELS + w] =
-            (int8_t)rounded_within(scale * core_product(pooled, core->waves[1 + w]), -127, 127);
+        features[GPUSPK_CORE_CHANNELS + w] = (int8_t)rounded_within(
+            scale * core_product(pooled, core->waves[1 + w] + GPUSPK_FIRST_OWN), -127, 127);
 }
 
 /* The other times are scattered, so that they do not keep step with a periodic stimulus. */
@@ -145,7 +165,7 @@ GPUSPK_INLINE gpuspk_shape shape_of_spike(const step_describe_shapes *s, int64_t
     const int64_t position = position_at_spike(&s->list, i);
     const float amplitude = s->list.amplitudes[i],
                 to_misfit = (float)GPUSPK_MISFIT_STEPS / (amplitude * amplitude);
-    float left[GPUSPK_CORE_CHANNELS][GPUSPK_CORE_SAMPLES];
+    gpuspk_own_samples left[GPUSPK_CORE_CHANNELS];
     gpuspk_shape shape = {{0}, 0, 0};
     residual_on_core(s, i, position, left);
     find_features(core, left, (float)GPUSPK_FEATURE_STEPS / amplitude, shape.features);
@@ -159,11 +179,15 @@ GPUSPK_INLINE gpuspk_shape shape_of_spike(const step_describe_shapes *s, int64_t
     return shape;
 }
 
-/* Per position of the batch's own: describes the spikes there. */
+/* Per sample of the core of each of the batch's own spikes. The thread that has a spike's first
+ * sample stores its shape. */
 GPUSPK_INLINE void describe_shapes(const step_describe_shapes *s, int64_t begin, int64_t end) {
-    for (int64_t i = first_spike_from(&s->list, s->first_position + begin);
-         i < s->list.count && position_at_spike(&s->list, i) < s->first_position + end; i++)
-        s->shapes[i - s->first_spike] = shape_of_spike(s, i);
+    for (int64_t i = (begin + GPUSPK_OWN_SAMPLES - 1) / GPUSPK_CORE_SAMPLES;
+         i * GPUSPK_CORE_SAMPLES < end; i++) {
+        const gpuspk_shape shape = shape_of_spike(s, s->first_spike + i);
+        if (GPUSPK_FIRST_OWN == 0)
+            s->shapes[i] = shape;
+    }
 }
 
 #endif

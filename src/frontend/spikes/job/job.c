@@ -64,10 +64,11 @@ gpuspk_status gpuspk_factorise_templates(match_job *job) {
 
 gpuspk_status gpuspk_peak_sample(const match_job *job, int64_t *sample) {
     const gpuspk_waveforms *w = &job->templates;
-    int64_t *counts, total = 0;
+    int64_t *counts, *peaks, total = 0;
+    TRY(gpuspk_measure_templates(job->ctx, w, NULL, &peaks));
     TRY(HOST_SCRATCH(job->ctx, w->length, counts));
     for (int64_t k = 0; k < w->count; k++) {
-        const int64_t peak = gpuspk_template_peak(w, k);
+        const int64_t peak = peaks[k];
         const bool used = w->values[k * w->length * w->channels + peak] != 0;
         counts[peak / w->channels] += used;
         total += used;

@@ -1,5 +1,6 @@
 /* gpuspk_match(): checking its arguments, and running its steps. */
 #include "frontend/spikes/job/selection.h"
+#include "frontend/spikes/job/warm_up.h"
 #include "frontend/tensor/reduce.h"
 #include "runtime/host_memory.h"
 #include "runtime/pages.h"
@@ -159,6 +160,19 @@ static gpuspk_status plan(match_job *job) {
     return gpuspk_adapt_templates(job);
 }
 
+/* A small probe's sample is read too soon for a warm-up to gain anything, and on a huge one the
+ * warm-up's matrices would take much memory. */
+static gpuspk_status plan_beside_warm_up(match_job *job) {
+    const int64_t channels = job->sorting.templates.channels;
+    gpuspk_warm_up *warm_up = NULL;
+    if (job->ctx->backend->space != GPUSPK_HOST && channels >= 128 && channels <= 2048 &&
+        job->options.preprocess != GPUSPK_PREPROCESS_NONE)
+        TRY(gpuspk_warm_up_products(job->ctx, channels, &warm_up));
+    const gpuspk_status status = plan(job);
+    gpuspk_drop(warm_up);
+    return status;
+}
+
 static gpuspk_status spool_spikes(void *user, const found_spikes *found) {
     match_job *job = user;
     const gpuspk_match_options *o = &job->options;
@@ -184,10 +198,12 @@ static double seconds_now(void) {
 
 static gpuspk_status complete_report(match_job *job, const search_totals *totals) {
     gpuspk_match_report *report = &job->report;
+    int64_t *places;
     int32_t *peaks;
+    TRY(gpuspk_measure_templates(job->ctx, &job->templates, NULL, &places));
     TRY(HOST_SCRATCH(job->ctx, job->templates.count, peaks));
     for (int64_t k = 0; k < job->templates.count; k++)
-        peaks[k] = (int32_t)(gpuspk_template_peak(&job->templates, k) % job->templates.channels);
+        peaks[k] = (int32_t)(places[k] % job->templates.channels);
     report->spikes = job->spool->count;
     report->samples = job->recording.samples;
     report->rate = job->recording.rate;
@@ -272,7 +288,7 @@ static gpuspk_status match(gpuspk_context *ctx, const gpuspk_recording *recordin
     TRY(take_options(job, options));
     TRY(take_sorting(&job->sorting, sorting));
     TRY(gpuspk_take_recording(ctx, recording, &job->recording));
-    TRY(plan(job));
+    TRY(plan_beside_warm_up(job));
     TRY(search(job, began));
     job->recording = (gpuspk_recording){.channels = job->recording.channels};
     job->sorting = (gpuspk_sorting){0};

@@ -176,8 +176,10 @@ static void report_choices(match_job *job) {
 /* A spike's amplitude is its template's norm at the rank. That also leaves out most of the noise in
  * a mean of few spikes. */
 static gpuspk_status expect_amplitudes(match_job *job) {
+    double *norms;
+    TRY(gpuspk_measure_templates(job->ctx, &job->templates, &norms, NULL));
     for (int64_t k = 0; k < job->templates.count; k++)
-        if (!isfinite(job->scales[k] * gpuspk_template_norm(&job->templates, k)))
+        if (!isfinite(job->scales[k] * norms[k]))
             return FAIL(GPUSPK_ERROR_FORMAT, "%s: template %" PRId64 " is not finite",
                         job->sorting.templates_name, k);
     TRY(gpuspk_factorise_templates(job));

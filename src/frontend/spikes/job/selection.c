@@ -14,7 +14,10 @@ typedef struct {
     gpuspk_shape_rule *rules;       /* the same; NULL until they are learnt */
     search_totals *totals;
     float *rows; /* room for a spike's, if there is a residual */
+    spooled *block;
 } selection;
+
+enum { BLOCK = 1 << 16 };
 
 /* Batch by batch, so that the sizes of the pushes and of the team change nothing. */
 gpuspk_status gpuspk_note_misfits(const match_job *job, const gpuspk_searched *all,
@@ -90,20 +93,78 @@ static gpuspk_status put_back(const selection *s, spooled spike) {
     return o->write_residual(o->residual_user, spike.time, length, s->rows);
 }
 
-/* Shows `keeps` the spool's spikes in their order, and sets aside those for which it gives false.
- */
-static gpuspk_status sift(selection *s, bool (*keeps)(selection *s, spooled spike)) {
+typedef void (*spike_visitor)(selection *s, spooled spike);
+
+typedef struct {
+    const selection *s;
+    spike_visitor visitor;
+    int64_t count;
+} visiting;
+
+static void visit_templates(const void *user, int64_t begin, int64_t end, int worker) {
+    const visiting *v = user;
+    selection own = *v->s;
+    (void)worker;
+    for (int64_t i = 0; i < v->count; i++)
+        if ((uint64_t)(own.block[i].number - begin) < (uint64_t)(end - begin))
+            v->visitor(&own, own.block[i]);
+}
+
+/* Shows the visitor each template's spikes in their order. Threads divide the templates. */
+static gpuspk_status visit(selection *s, spike_visitor visitor) {
+    const match_job *job = s->job;
+    s->next = 0;
+    for (int64_t first = 0; first < job->spool->count; first += BLOCK) {
+        const int64_t count = min64(job->spool->count - first, BLOCK);
+        TRY(gpuspk_job_progress(s->job));
+        TRY(gpuspk_spool_read(job->spool, first, count, s->block));
+        (void)misfit_at(s, s->block[0].time);
+        gpuspk_parallel_ranges(workers_for(job->ctx->threads, count, 1 << 12), job->templates.count,
+                               visit_templates, &(visiting){s, visitor, count});
+    }
+    return GPUSPK_OK;
+}
+
+static bool has_own_shape(const selection *s, spooled spike) {
+    return !s->rules || gpuspk_has_own_shape(s->rules + spike.number, &spike.shape);
+}
+
+static void tally_any(selection *s, spooled spike) {
+    if (has_own_shape(s, spike))
+        gpuspk_tally_amplitude(s->tally, spike.number, spike.amplitude);
+}
+
+static void tally_outside(selection *s, spooled spike) {
+    if (!misfit_at(s, spike.time))
+        tally_any(s, spike);
+}
+
+static void count_by_place(selection *s, spooled spike) {
+    s->counts[spike.number][misfit_at(s, spike.time) != NULL] += in_range(s, spike);
+}
+
+static bool is_selected(selection *s, spooled spike) {
+    if (!in_range(s, spike))
+        return false;
+    fault *misfit = s->spoilt && s->spoilt[spike.number] ? misfit_at(s, spike.time) : NULL;
+    if (misfit)
+        misfit->channel = HARMFUL_MISFIT;
+    return !misfit && has_own_shape(s, spike);
+}
+
+/* Leaves only the selected spikes in the spool. */
+static gpuspk_status sift(selection *s) {
     gpuspk_spool *spool = s->job->spool;
-    spooled some[SPOOL_BLOCK];
+    spooled *some = s->block;
     int64_t total = 0;
     s->next = 0;
-    for (int64_t first = 0; first < spool->count; first += SPOOL_BLOCK) {
-        const int64_t count = min64(spool->count - first, SPOOL_BLOCK);
+    for (int64_t first = 0; first < spool->count; first += BLOCK) {
+        const int64_t count = min64(spool->count - first, BLOCK);
         int64_t kept = 0;
         TRY(gpuspk_job_progress(s->job));
         TRY(gpuspk_spool_read(spool, first, count, some));
         for (int64_t i = 0; i < count; i++) {
-            if (keeps(s, some[i])) {
+            if (is_selected(s, some[i])) {
                 some[kept++] = some[i];
                 continue;
             }
@@ -121,41 +182,12 @@ static gpuspk_status sift(selection *s, bool (*keeps)(selection *s, spooled spik
     return GPUSPK_OK;
 }
 
-static bool has_own_shape(const selection *s, spooled spike) {
-    return !s->rules || gpuspk_has_own_shape(s->rules + spike.number, &spike.shape);
-}
-
-static bool tally_any(selection *s, spooled spike) {
-    if (has_own_shape(s, spike))
-        gpuspk_tally_amplitude(s->tally, spike.number, spike.amplitude);
-    return true;
-}
-
-static bool tally_outside(selection *s, spooled spike) {
-    return misfit_at(s, spike.time) || tally_any(s, spike);
-}
-
-static bool count_by_place(selection *s, spooled spike) {
-    s->counts[spike.number][misfit_at(s, spike.time) != NULL] += in_range(s, spike);
-    return true;
-}
-
-static bool is_selected(selection *s, spooled spike) {
-    if (!in_range(s, spike))
-        return false;
-    fault *misfit = s->spoilt && s->spoilt[spike.number] ? misfit_at(s, spike.time) : NULL;
-    if (misfit)
-        misfit->channel = HARMFUL_MISFIT;
-    return !misfit && has_own_shape(s, spike);
-}
-
-static gpuspk_status learn_ranges(selection *s, bool (*tally)(selection *s, spooled spike),
-                                  double **ranges) {
+static gpuspk_status learn_ranges(selection *s, spike_visitor tally, double **ranges) {
     gpuspk_context *ctx = s->job->ctx;
     const int64_t count = s->job->templates.count;
     TRY(HOST_SCRATCH(ctx, 3 * count, *ranges));
     TRY(HOST_SCRATCH(ctx, count * GPUSPK_AMPLITUDE_BINS, s->tally));
-    TRY(sift(s, tally));
+    TRY(visit(s, tally));
     gpuspk_amplitude_ranges(count, s->tally, s->job->expected, *ranges);
     s->ranges = *ranges;
     return GPUSPK_OK;
@@ -170,20 +202,19 @@ struct shape_sampler {
 };
 
 /* Steps of the golden ratio spread a sample evenly, and follow no rhythm of the spikes. */
-static bool sample_shape(selection *s, spooled spike) {
+static void sample_shape(selection *s, spooled spike) {
     const double golden = 0.6180339887498949, burst_seconds = 0.012;
     struct shape_sampler *own = s->samplers + spike.number;
     const double size = fabsf(spike.amplitude);
     const bool in_burst = (double)spike.time < own->burst_end;
     own->burst_end = (double)spike.time + burst_seconds * s->job->recording.rate;
     if (size < own->lowest || size > own->highest)
-        return true;
+        return;
     own->phase += own->phase < 1 - golden ? golden : golden - 1;
     if (own->phase < own->share && own->sample.count < GPUSPK_MOST_SHAPES) {
         own->sample.in_burst[own->sample.count] = in_burst;
         own->sample.shapes[own->sample.count++] = spike.shape;
     }
-    return true;
 }
 
 static void learn_some_shapes(const void *user, int64_t begin, int64_t end, int worker) {
@@ -211,7 +242,7 @@ static gpuspk_status learn_shapes(selection *s) {
                               (gpuspk_tallied_between(s->tally, k, own->lowest, own->highest) + 1),
                           1);
     }
-    TRY(sift(s, sample_shape));
+    TRY(visit(s, sample_shape));
     gpuspk_parallel_queue(workers_for(job->ctx->threads, count, 8), count, 4, learn_some_shapes, s);
     for (int64_t k = 0; k < count; k++)
         any |= s->rules[k].clusters > 0;
@@ -235,7 +266,7 @@ static gpuspk_status allow_for_misfits(selection *s, double share) {
     TRY(learn_ranges(s, tally_outside, &outside));
     TRY(HOST_SCRATCH(s->job->ctx, count, s->counts));
     TRY(HOST_SCRATCH(s->job->ctx, count, s->spoilt));
-    TRY(sift(s, count_by_place));
+    TRY(visit(s, count_by_place));
     for (int64_t k = 0; k < count; k++)
         if (!(s->spoilt[k] = is_spoilt(s->counts[k], share)) &&
             usual[3 * k] <= outside[3 * k + 1] && outside[3 * k + 1] <= usual[3 * k + 2])
@@ -249,6 +280,7 @@ gpuspk_status gpuspk_select_spikes(match_job *job, search_totals *totals) {
     const double samples = misfit_samples(&job->faults);
     selection s = {job, &job->faults, .totals = totals};
     double *learnt;
+    TRY(HOST_SCRATCH(ctx, min64(job->spool->count, BLOCK), s.block));
     TRY(learn_ranges(&s, tally_any, &learnt));
     s.ranges = job->ranges ? job->ranges : learnt;
     if (judges_shapes(job))
@@ -257,7 +289,7 @@ gpuspk_status gpuspk_select_spikes(match_job *job, search_totals *totals) {
         TRY(allow_for_misfits(&s, samples / (double)job->recording.samples));
     if (job->options.write_residual)
         TRY(HOST_SCRATCH(ctx, job->templates.length * job->templates.channels, s.rows));
-    TRY(sift(&s, is_selected));
+    TRY(sift(&s));
     gpuspk_drop_temporaries(ctx, mark);
     return GPUSPK_OK;
 }
