@@ -96,7 +96,7 @@ def products(library: str, on_gpu: bool) -> None:
             show(name, "the C call", race(lambda: S @ x, in_c, calls, 200, wait))
 
     measure(10, 1000)
-    measure(1000, 10)
+    measure(1000, 100 if on_gpu else 10)  # enough calls that the wait after them is no part
     if on_gpu:  # where a million unknowns take less time than a call from Python
         measure(2000, 50)
 
