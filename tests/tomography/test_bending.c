@@ -200,6 +200,18 @@ START_TEST(rays_bend_where_that_matters) {
 }
 END_TEST
 
+static double fast_hump(double x, double y) {
+    return 2000 / (1 - 0.2 * exp(-(pow(x - 10, 2) + pow(y - 12, 2)) / 16));
+}
+
+/* Bent rays interpolate, so they fit a smooth medium more closely than cells do, even here. */
+START_TEST(times_along_straight_rays_keep_them) {
+    const crosshole s = crosshole_of(20, 1e-6, fast_hump);
+    const outcome o = invert(&s, &defaults);
+    ck_assert(o.report.bending > 1 && o.report.model == GPUSPK_RAY_EXACT);
+}
+END_TEST
+
 START_TEST(a_late_shot_does_not_bend_the_rays) {
     crosshole s = bent_crosshole();
     const outcome clean = invert(&s, &defaults);
@@ -424,6 +436,7 @@ void add_bending_tests(TCase *tests) {
     tcase_add_loop_test(tests, wrong_picks_and_a_late_shot_stay_out_of_the_image, 0, 2);
     tcase_add_test(tests, a_sheet_of_sensors_gets_a_volume_below_it);
     tcase_add_test(tests, rays_bend_where_that_matters);
+    tcase_add_test(tests, times_along_straight_rays_keep_them);
     tcase_add_test(tests, a_late_shot_does_not_bend_the_rays);
     tcase_add_loop_test(tests, a_fast_dipping_bed_is_no_delay, 0, 2);
     tcase_add_test(tests, a_given_lambda_weighs_the_steps_of_the_logarithm);

@@ -213,20 +213,20 @@ static gpuspk_status predicts_better(gpuspk_job *job, gpuspk_job *other, bool *b
 static gpuspk_status try_bending(gpuspk_job *job, gpuspk_job *rival, const gpuspk_rays *rays,
                                  const gpuspk_tensor *times, gpuspk_inversion_report *report) {
     gpuspk_inversion_report other = GPUSPK_INVERSION_REPORT_INIT;
-    bool on_surface;
+    bool on_surface, misleads;
     TRY(gpuspk_rate_bending(job, &report->bending));
     if (!(report->bending > 1))
         return GPUSPK_OK;
     other.bending = report->bending;
     rival->stage_end = job->stage_end;
     TRY(prepare(rival, rays, times, &on_surface));
-    TRY(gpuspk_invert_bent(rival, NULL, false, &other));
+    TRY(gpuspk_invert_bent(rival, NULL, false, &other, &misleads));
     job->stage_end = rival->stage_end;
     /* Fits that both end at the stated errors cannot be told apart by their misfit. */
     bool better = other.lambda_from == GPUSPK_LAMBDA_CHI_SQUARE;
     if (!better)
         TRY(predicts_better(rival, job, &better));
-    if (better && !sets_too_many_aside(&other))
+    if (better && !misleads && !sets_too_many_aside(&other))
         *report = other;
     return GPUSPK_OK;
 }
@@ -240,7 +240,7 @@ static gpuspk_status run(gpuspk_job jobs[2], const gpuspk_rays *rays, const gpus
     bool on_surface;
     TRY(prepare(job, rays, times, &on_surface));
     if (model == GPUSPK_RAY_BENT || (on_surface && may_bend)) {
-        TRY(gpuspk_invert_bent(job, &jobs[1].grid, on_surface, report));
+        TRY(gpuspk_invert_bent(job, &jobs[1].grid, on_surface, report, NULL));
     } else if (on_surface) {
         return FAIL(
             GPUSPK_ERROR_NO_SOLUTION,

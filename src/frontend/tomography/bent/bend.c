@@ -21,6 +21,10 @@
 #define SLIGHT 4
 #define CLEARLY_BETTER 0.87
 
+/* Bent rays also fit better because they interpolate between the cells. Straight rays that do so
+ * too disprove the bending if they lower the objective to this share. */
+#define STRAIGHT_LEAD 0.9
+
 enum { MOST_STEPS = 50, MOST_REVIEWS = 3, SAMPLED_SOURCES = 12 };
 
 static int64_t one_source_in(const gpuspk_job *job) {
@@ -282,7 +286,7 @@ static gpuspk_status finish(gpuspk_bending *b, gpuspk_inversion_report *report) 
 }
 
 gpuspk_status gpuspk_invert_bent(gpuspk_job *job, const gpuspk_grid *grid, bool on_surface,
-                                 gpuspk_inversion_report *report) {
+                                 gpuspk_inversion_report *report, bool *misleads) {
     gpuspk_bending *b;
     double *start;
     if (on_surface) {
@@ -306,5 +310,10 @@ gpuspk_status gpuspk_invert_bent(gpuspk_job *job, const gpuspk_grid *grid, bool 
     report->model = GPUSPK_RAY_BENT;
     report->on_surface = on_surface;
     TRY(fit(b, report));
+    if (misleads) {
+        double straight;
+        TRY(gpuspk_straight_objective(b, &straight));
+        *misleads = straight < STRAIGHT_LEAD * (gpuspk_misfit(job) + gpuspk_roughness(job));
+    }
     return finish(b, report);
 }

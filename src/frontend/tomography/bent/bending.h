@@ -62,6 +62,10 @@ gpuspk_status gpuspk_return_to_rays(gpuspk_bending *b);
 gpuspk_status gpuspk_time_paths(gpuspk_job *job, const double *slowness, bool bent, int64_t every,
                                 double *times);
 
+/* The least objective of the same problem along straight rays that interpolate as bent ones do. It
+ * leaves the job as it was. */
+gpuspk_status gpuspk_straight_objective(const gpuspk_bending *bent, double *objective);
+
 /* newton.c: steps at job->lambda until one gains less than that share of the objective, which sets
  * *converged, or for `most` steps. */
 gpuspk_status gpuspk_iterate(gpuspk_bending *b, double tolerance, int64_t most, bool *converged);
@@ -75,8 +79,9 @@ gpuspk_status gpuspk_cool(gpuspk_bending *b, gpuspk_lambda_rule *rule);
 /* bend.c: by how many times the noise bending changes the times through a straight-ray image. */
 gpuspk_status gpuspk_rate_bending(gpuspk_job *job, double *ratio);
 
-/* The whole inversion of a prepared job, up to its report. A surface needs the caller's `grid`. */
+/* The whole inversion of a prepared job, up to its report. A surface needs the caller's `grid`. Any
+ * `misleads` is told whether the picks are clearly likelier without the bending. */
 gpuspk_status gpuspk_invert_bent(gpuspk_job *job, const gpuspk_grid *grid, bool on_surface,
-                                 gpuspk_inversion_report *report);
+                                 gpuspk_inversion_report *report, bool *misleads);
 
 #endif

@@ -167,10 +167,9 @@ static gpuspk_status make_operator(gpuspk_bending *b) {
     return gpuspk_sum_over_team(job);
 }
 
-gpuspk_status gpuspk_bending_new(gpuspk_job *job, double *start, gpuspk_bending **bending) {
+static gpuspk_status make_bending(gpuspk_job *job, double *start, gpuspk_bending **bending) {
     gpuspk_context *ctx = job->ctx;
     gpuspk_bending *b;
-    gpuspk_traced traced;
     TRY(gpuspk_object_new(ctx, sizeof *b, dispose, &b));
     b->job = job;
     b->start = start;
@@ -178,27 +177,30 @@ gpuspk_status gpuspk_bending_new(gpuspk_job *job, double *start, gpuspk_bending 
     for (int64_t i = 0; i < job->cell_count; i++)
         start[i] =
             isnan(start[i]) ? NAN : fmin(fmax(start[i], job->options.lower), job->options.upper);
-    TRY(list_paths(job, &b->paths));
     TRY(HOST_SCRATCH(ctx, job->cell_count, b->cells));
     TRY(gpuspk_tensor_new(ctx, job->options.dtype, 1, &job->cell_count, &b->slopes));
     TRY(gpuspk_model_new(job, &job->model));
     TRY(gpuspk_model_new(job, &job->probe));
-    TRY(make_operator(b));
-    const gpuspk_object *mark = ctx->temporaries;
-    TRY(gpuspk_trace_through(b, b->cells, &traced));
-    TRY(gpuspk_linearise(b, &traced));
-    gpuspk_drop_temporaries(ctx, mark);
     *bending = b;
+    return make_operator(b);
+}
+
+gpuspk_status gpuspk_bending_new(gpuspk_job *job, double *start, gpuspk_bending **bending) {
+    gpuspk_traced traced;
+    TRY(make_bending(job, start, bending));
+    TRY(list_paths(job, &(*bending)->paths));
+    const gpuspk_object *mark = job->ctx->temporaries;
+    TRY(gpuspk_trace_through(*bending, (*bending)->cells, &traced));
+    TRY(gpuspk_linearise(*bending, &traced));
+    gpuspk_drop_temporaries(job->ctx, mark);
     return GPUSPK_OK;
 }
 
-gpuspk_status gpuspk_time_paths(gpuspk_job *job, const double *slowness, bool bent, int64_t every,
-                                double *times) {
-    const gpuspk_object *mark = job->ctx->temporaries;
+static gpuspk_status trace_paths(gpuspk_job *job, const double *slowness, bool bent, int64_t every,
+                                 gpuspk_traced *traced) {
     const gpuspk_inversion_options *given = &job->options;
     gpuspk_host_rays paths;
     gpuspk_tensor *volume, *uniform;
-    gpuspk_geometry *geometry;
     TRY(list_paths(job, &paths));
     TRY(volume_of(job, slowness, &volume));
     TRY(volume_of(job, NULL, &uniform));
@@ -206,8 +208,36 @@ gpuspk_status gpuspk_time_paths(gpuspk_job *job, const double *slowness, bool be
     const gpuspk_tracing how = {
         &job->grid,          &paths, bent ? volume : uniform, given->dtype, given->rank * every,
         given->ranks * every};
-    TRY(gpuspk_trace_bent(job->ctx, &how, &geometry));
-    TRY(sum_along(job, geometry, volume, times));
+    TRY(gpuspk_trace_bent(job->ctx, &how, &traced->geometry));
+    return sum_along(job, traced->geometry, volume, traced->times);
+}
+
+gpuspk_status gpuspk_time_paths(gpuspk_job *job, const double *slowness, bool bent, int64_t every,
+                                double *times) {
+    const gpuspk_object *mark = job->ctx->temporaries;
+    TRY(trace_paths(job, slowness, bent, every, &(gpuspk_traced){.times = times}));
     gpuspk_drop_temporaries(job->ctx, mark);
+    return GPUSPK_OK;
+}
+
+gpuspk_status gpuspk_straight_objective(const gpuspk_bending *bent, double *objective) {
+    gpuspk_job job = *bent->job;
+    gpuspk_context *ctx = job.ctx;
+    const gpuspk_object *mark = ctx->temporaries;
+    gpuspk_bending *b;
+    gpuspk_traced traced;
+    double *slowness;
+    TRY(HOST_SCRATCH(ctx, job.path_count, job.offsets));
+    TRY(HOST_SCRATCH(ctx, job.path_count, job.anomalies));
+    TRY(HOST_SCRATCH(ctx, job.path_count, traced.times));
+    TRY(HOST_SCRATCH(ctx, job.cell_count, slowness));
+    TRY(make_bending(&job, bent->start, &b));
+    gpuspk_model_copy(&job, &bent->job->model, &job.model);
+    gpuspk_slowness_of(b, job.model.cells, slowness);
+    TRY(trace_paths(&job, slowness, false, 1, &traced));
+    TRY(gpuspk_linearise(b, &traced));
+    TRY(gpuspk_solve_roughly(&job, job.lambda));
+    *objective = gpuspk_misfit(&job) + gpuspk_roughness(&job);
+    gpuspk_drop_temporaries(ctx, mark);
     return GPUSPK_OK;
 }
