@@ -77,6 +77,8 @@ static void tell_model(cli *c, const gpuspk_inversion_report *report) {
         cli_say(c, "bending changes the times by %.3g times the picks' errors, %s", report->bending,
                 report->model == GPUSPK_RAY_BENT ? "so the rays are bent"
                                                  : "but straight rays fit better, and are kept");
+    else if (report->model == GPUSPK_RAY_BENT && report->bending > 0)
+        cli_say(c, "straight rays would need delays or anisotropy, so the rays are bent");
 }
 
 void tell_findings(cli *c, const gpuspk_survey_report *s, const gpuspk_inversion_report *report) {

@@ -209,13 +209,15 @@ static gpuspk_status predicts_better(gpuspk_job *job, gpuspk_job *other, bool *b
     return GPUSPK_OK;
 }
 
-/* Inverts `rival`, which starts as the caller's job, along bent rays if they matter. */
+/* Inverts `rival`, which starts as the caller's job, along bent rays if they matter. Delays may
+ * have taken up some of the bending, so beside them less of it is enough, if it does without them.
+ */
 static gpuspk_status try_bending(gpuspk_job *job, gpuspk_job *rival, const gpuspk_rays *rays,
                                  const gpuspk_tensor *times, gpuspk_inversion_report *report) {
     gpuspk_inversion_report other = GPUSPK_INVERSION_REPORT_INIT;
     bool on_surface, misleads;
     TRY(gpuspk_rate_bending(job, &report->bending));
-    if (!(report->bending > 1))
+    if (!(report->bending > (gpuspk_has_corrections(job) ? 0.5 : 1)))
         return GPUSPK_OK;
     other.bending = report->bending;
     rival->stage_end = job->stage_end;
@@ -226,6 +228,7 @@ static gpuspk_status try_bending(gpuspk_job *job, gpuspk_job *rival, const gpusp
     bool better = other.lambda_from == GPUSPK_LAMBDA_CHI_SQUARE;
     if (!better)
         TRY(predicts_better(rival, job, &better));
+    better &= report->bending > 1 || !gpuspk_has_corrections(rival);
     if (better && !misleads && !sets_too_many_aside(&other))
         *report = other;
     return GPUSPK_OK;

@@ -105,7 +105,7 @@ static int64_t count_doubted(const gpuspk_job *job) {
     return count;
 }
 
-static bool has_corrections(const gpuspk_job *job) {
+bool gpuspk_has_corrections(const gpuspk_job *job) {
     for (const gpuspk_pick *pick = job->picks; pick < job->picks + job->pick_count; pick++)
         if (trend_of(job, pick) != 0 || delay_of(&job->model, pick) != 0)
             return true;
@@ -217,7 +217,7 @@ static gpuspk_status choose_lambda(gpuspk_bending *b, gpuspk_lambda_rule *rule) 
         fabs(gpuspk_misfit(job) - before) > 0.2 * before)
         TRY(gpuspk_cool(b, rule));
     TRY(job->on_surface ? find_corrections(b, false, &(bool){false}) : correct_times(b, &settled));
-    if (has_corrections(job) || job->options.errors)
+    if (gpuspk_has_corrections(job) || job->options.errors)
         TRY(gpuspk_cool(b, rule));
     else if (!settled)
         TRY(gpuspk_iterate(b, 0.05, MOST_STEPS, &converged));

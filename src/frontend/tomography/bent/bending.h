@@ -79,6 +79,9 @@ gpuspk_status gpuspk_cool(gpuspk_bending *b, gpuspk_lambda_rule *rule);
 /* bend.c: by how many times the noise bending changes the times through a straight-ray image. */
 gpuspk_status gpuspk_rate_bending(gpuspk_job *job, double *ratio);
 
+/* Whether any delay or anisotropy is taken from the times. */
+bool gpuspk_has_corrections(const gpuspk_job *job);
+
 /* The whole inversion of a prepared job, up to its report. A surface needs the caller's `grid`. Any
  * `misleads` is told whether the picks are clearly likelier without the bending. */
 gpuspk_status gpuspk_invert_bent(gpuspk_job *job, const gpuspk_grid *grid, bool on_surface,
