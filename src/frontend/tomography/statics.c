@@ -120,7 +120,7 @@ static void drop_small_delays(gpuspk_job *job, const priors *b) {
 }
 
 /* Makes a claim of each run of neighbours that have delays, and none if there are too many. */
-static gpuspk_status find_runs(gpuspk_job *job, double *places, gpuspk_claims *runs) {
+static gpuspk_status claim_late_neighbours(gpuspk_job *job, double *places, gpuspk_claims *runs) {
     for (int role = 0; role < 2; role++) {
         int64_t *line, count, along_x = 0;
         TRY(gpuspk_line_up(job, role, places, &count, &along_x));
@@ -146,7 +146,7 @@ static gpuspk_status drop_feigned_delays(gpuspk_job *job) {
     gpuspk_claims runs = {0};
     double *places;
     TRY(HOST_SCRATCH(job->ctx, job->station_count, places));
-    TRY(find_runs(job, places, &runs));
+    TRY(claim_late_neighbours(job, places, &runs));
     runs.rough = runs.count;
     TRY(gpuspk_test_claims(job, places, &runs));
     for (int k = 0; k < runs.count; k++)
