@@ -165,7 +165,7 @@ GPUSPK_INLINE gpuspk_shape shape_of_spike(const step_describe_shapes *s, int64_t
     const int64_t position = position_at_spike(&s->list, i);
     const float amplitude = s->list.amplitudes[i],
                 to_misfit = (float)GPUSPK_MISFIT_STEPS / (amplitude * amplitude);
-    gpuspk_own_samples left[GPUSPK_CORE_CHANNELS];
+    gpuspk_own_samples left[GPUSPK_CORE_CHANNELS] = {{0}};
     gpuspk_shape shape = {{0}, 0, 0};
     residual_on_core(s, i, position, left);
     find_features(core, left, (float)GPUSPK_FEATURE_STEPS / amplitude, shape.features);
