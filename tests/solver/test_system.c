@@ -158,6 +158,64 @@ START_TEST(a_square_system_without_a_solution_is_refused) {
 }
 END_TEST
 
+/* Diffusion on a line. With `islands`, every other stretch of 40 cells conducts 1e6 times better,
+ * and each cell has a mass. */
+static gpuspk_sparse *rod(int64_t cells, bool islands, gpuspk_dtype dtype) {
+    int64_t *offsets = test_memory(cells + 1, sizeof *offsets), count = 0;
+    int32_t *columns = test_memory(3 * cells, sizeof *columns);
+    float *values = test_memory(3 * cells, sizeof *values);
+    for (int64_t i = 0; i < cells; offsets[++i] = count) {
+        const double left = islands && i / 40 % 2 ? 1e6 : 1,
+                     right = islands && (i + 1) / 40 % 2 ? 1e6 : 1;
+        const double row[] = {-left, left + right + islands, -right};
+        for (int64_t j = max64(i - 1, 0); j < min64(i + 2, cells); j++) {
+            columns[count] = (int32_t)j;
+            values[count++] = (float)row[j - i + 1];
+        }
+    }
+    return sparse_of(
+        &(host_csr){
+            .rows = cells, .cols = cells, .offsets = offsets, .indices = columns, .values = values},
+        dtype);
+}
+
+/* Both matrices are exact in f32, so the factors in f64 give the solution of the very same data. */
+START_TEST(rounding_in_f32_hides_no_error) {
+    const bool islands = _i > 0;
+    const int64_t cells = islands ? 6000 : 20000;
+    const gpuspk_sparse *a = rod(cells, islands, GPUSPK_F32);
+    gpuspk_tensor *x, *exact;
+    const gpuspk_tensor *b = sides_for(a, GPUSPK_F32, &x);
+    gpuspk_system_options options = defaults();
+    options.method = GPUSPK_SYSTEM_DIRECT;
+    OK(gpuspk_solve(NULL, rod(cells, islands, GPUSPK_F64), b, &options, &exact, NULL));
+    options.method = _i == 2 ? GPUSPK_SYSTEM_CG : GPUSPK_SYSTEM_AUTO;
+    options.preconditioner = _i == 2 ? GPUSPK_PRECONDITIONER_JACOBI : GPUSPK_PRECONDITIONER_AUTO;
+    OK(gpuspk_solve(NULL, a, b, &options, &x, &report));
+    ck_assert(info_of(x).dtype == GPUSPK_F32 && report.method != GPUSPK_SYSTEM_DIRECT);
+    ck_assert(report.relative_residual > 1e-9 && report.relative_residual < 1e-6);
+    expect_solution(x, own_tensor(exact), 1e-4);
+}
+END_TEST
+
+START_TEST(a_well_conditioned_system_stays_in_f32) {
+    host_csr host = own_csr(stencil_matrix(20, 7, &rng));
+    make_laplacian(&host, 0.1);
+    const gpuspk_sparse *a = sparse_of(&host, GPUSPK_F32);
+    gpuspk_tensor *x, *truth;
+    const gpuspk_tensor *b = sides_for(a, GPUSPK_F32, &truth);
+    gpuspk_system_options options = defaults();
+    options.preconditioner = _i ? GPUSPK_PRECONDITIONER_JACOBI : GPUSPK_PRECONDITIONER_MULTIGRID;
+    OK(gpuspk_solve(NULL, a, b, &options, &x, &report));
+    expect_solution(x, truth, 1e-4);
+    const int64_t iterations = report.iterations;
+    options.tolerance = 1e-6;
+    OK(gpuspk_solve(NULL, a, b, &options, &x, &report));
+    own_tensor(x);
+    ck_assert_int_eq(report.iterations, iterations);
+}
+END_TEST
+
 START_TEST(options_that_do_not_go_together_are_refused) {
     gpuspk_system_options options = defaults();
     OK(gpuspk_system_check_options(NULL));
@@ -179,5 +237,7 @@ void add_system_tests(TCase *tests) {
     tcase_add_test(tests, iterations_begin_at_the_start_value);
     tcase_add_test(tests, an_indefinite_matrix_goes_on_from_cg);
     tcase_add_loop_test(tests, a_square_system_without_a_solution_is_refused, 0, 2);
+    tcase_add_loop_test(tests, rounding_in_f32_hides_no_error, 0, 3);
+    tcase_add_loop_test(tests, a_well_conditioned_system_stays_in_f32, 0, 2);
     tcase_add_test(tests, options_that_do_not_go_together_are_refused);
 }

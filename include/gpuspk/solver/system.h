@@ -28,7 +28,7 @@ typedef struct gpuspk_system_options {
     gpuspk_system_method method;
     /* The type of the work and of x: f32, f64 or auto. Auto is f32 if A or B is f32 and neither is
      * f64, i32 or i64. It is f64 otherwise, and where LU fails on an f32 matrix of whole numbers.
-     */
+     * Iterations in f32 on an ill-conditioned sparse matrix end in f64, and x is then rounded. */
     gpuspk_dtype dtype;
     double damp; /* LSQR adds damp^2 norm(x)^2 to the squared residual; negative: not set */
     /* Relative, for the iterative methods. Negative: 1e-6 in f32, and in f64 1e-10, or 1e-12 where

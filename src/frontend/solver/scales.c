@@ -2,9 +2,13 @@
  * whether it is symmetric. */
 #include "frontend/solver/scales.h"
 #include "frontend/tensor/assign.h"
+#include "frontend/tensor/reduce.h"
 
 /* Columns are uneven if their mean norm is more than this many times their harmonic mean. */
 #define UNEVEN 8.0
+
+/* The share of a residual at f32's usual tolerance that is rounding. */
+#define ROUNDING_SHARE 0.1
 
 gpuspk_status gpuspk_draw_probe(gpuspk_run *run, const gpuspk_tensor *out,
                                 const gpuspk_tensor *sizes, const gpuspk_tensor *weights) {
@@ -75,6 +79,32 @@ gpuspk_status gpuspk_find_column_norms(gpuspk_run *run, gpuspk_tensor *spare) {
     TRY(gpuspk_read_state(run));
     const double *sums = run->seen->registers, count = sums[THIRD_SUM];
     run->uneven_columns = sums[FIRST_SUM] > UNEVEN * count * count;
+    return GPUSPK_OK;
+}
+
+static gpuspk_status find_range(const gpuspk_tensor *vector, double *low, double *high) {
+    TRY(gpuspk_view_reduce_to_host(vector->object.ctx, GPUSPK_REDUCE_MIN, &vector->view, low));
+    return gpuspk_view_reduce_to_host(vector->object.ctx, GPUSPK_REDUCE_MAX, &vector->view, high);
+}
+
+/* Rounding leaves a residual with random signs and the sizes of the diagonal, and the
+ * preconditioner shows what that does to x. A local one, such as Jacobi's, cannot see a stiff
+ * region that floats in a soft one, so the contrast in the diagonal counts too. */
+gpuspk_status gpuspk_find_sensitivity(gpuspk_run *run, double *sensitivity) {
+    gpuspk_tensor *sizes, *noise = run->product;
+    double low, high;
+    TRY(gpuspk_tensor_new(run->ctx, run->op->dtype, 1, &run->op->rows, &sizes));
+    TRY(run->op->kind.diagonal(run->op, &sizes->view));
+    TRY(find_range(sizes, &low, &high));
+    const double contrast = low > 0 ? high / low : high < 0 ? low / high : INFINITY;
+    *sensitivity = fmax(1, ROUNDING_SHARE * contrast);
+    if (!run->setup || isinf(*sensitivity))
+        return GPUSPK_OK;
+    run->iteration = GPUSPK_ALWAYS;
+    TRY(gpuspk_draw_probe(run, noise, sizes, NULL));
+    TRY(run->preconditioner->apply(run, noise, sizes));
+    TRY(find_range(sizes, &low, &high));
+    *sensitivity = isnan(high) ? INFINITY : fmax(*sensitivity, ROUNDING_SHARE * fmax(high, -low));
     return GPUSPK_OK;
 }
 

@@ -29,6 +29,10 @@ gpuspk_status gpuspk_find_row_scales(gpuspk_run *run, gpuspk_tensor *spare);
 /* Sets run->column_norms to those of w A with its regulariser, and run->uneven_columns. Waits. */
 gpuspk_status gpuspk_find_column_norms(gpuspk_run *run, gpuspk_tensor *spare);
 
+/* Estimates by how much an error in x can exceed the relative residual, apart from what makes the
+ * method slow. The operator must have a diagonal. It comes after a run, and waits. */
+gpuspk_status gpuspk_find_sensitivity(gpuspk_run *run, double *sensitivity);
+
 /* Puts UNIT midway between the sizes of b and of b times the rows' scales, so that both stay in
  * range. */
 gpuspk_status gpuspk_centre_unit(const gpuspk_run *run);

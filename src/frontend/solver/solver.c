@@ -2,6 +2,7 @@
 #include "frontend/solver/solver.h"
 #include "frontend/solver/cycles.h"
 #include "frontend/solver/preconditioners/ilu.h"
+#include "frontend/solver/scales.h"
 
 #include <stdlib.h>
 
@@ -53,6 +54,7 @@ struct gpuspk_solver {
     const gpuspk_preconditioner_table *preconditioner;
     void *setup; /* the preconditioner's object, or NULL */
     int64_t patience;
+    double *sensitivity;
     gpuspk_buffer *state;
     bool finished; /* whether the state is that of a whole run */
 };
@@ -267,6 +269,10 @@ void gpuspk_solver_set_patience(gpuspk_solver *solver, int64_t iterations) {
     solver->patience = iterations;
 }
 
+void gpuspk_solver_measure_sensitivity(gpuspk_solver *solver, double *sensitivity) {
+    solver->sensitivity = sensitivity;
+}
+
 static gpuspk_status run_solver(gpuspk_solver *solver, const gpuspk_tensor *b, gpuspk_tensor *x) {
     REQUIRE(solver);
     TRY(gpuspk_check_operand(solver->op, b, true, "b"));
@@ -296,6 +302,8 @@ static gpuspk_status run_solver(gpuspk_solver *solver, const gpuspk_tensor *b, g
     if (solver->options.tolerance == 0)
         return GPUSPK_OK;
     const gpuspk_solve_report end = report_of(solver, &seen);
+    if (solver->sensitivity && end.stop == GPUSPK_STOP_CONVERGED)
+        TRY(gpuspk_find_sensitivity(&run, solver->sensitivity));
     return check_ending(solver, &end);
 }
 

@@ -13,4 +13,8 @@ gpuspk_status gpuspk_solver_new(const gpuspk_method_table *method,
 /* Makes a cycle stall once its estimate of the residual has not halved in so many iterations. */
 void gpuspk_solver_set_patience(gpuspk_solver *solver, int64_t iterations);
 
+/* Has the next runs that converge put the estimate of gpuspk_find_sensitivity() in *sensitivity,
+ * until this is called with NULL. */
+void gpuspk_solver_measure_sensitivity(gpuspk_solver *solver, double *sensitivity);
+
 #endif

@@ -5,6 +5,14 @@
 
 #include <stdarg.h>
 
+void gpuspk_forget_polisher(gpuspk_system *s) {
+    gpuspk_drop(s->polisher);
+    gpuspk_drop(s->wide);
+    s->polisher = NULL;
+    s->wide = NULL;
+    s->sensitivity = 0;
+}
+
 void gpuspk_system_warn(const gpuspk_system *s, const char *format, ...) {
     char text[GPUSPK_MESSAGE_BYTES];
     va_list arguments;

@@ -48,6 +48,10 @@ struct gpuspk_system {
     gpuspk_stored_matrix a; /* in its type */
     void *setup;            /* an object, or NULL */
     double condition;
+    /* For iterations in f32; see polish.h. */
+    double sensitivity;      /* as gpuspk_solver_measure_sensitivity() gives it, or 0 */
+    gpuspk_operator *wide;   /* A in f64, or NULL */
+    gpuspk_solver *polisher; /* on that */
 };
 
 /* One call's right-hand sides and solutions, in the attempt's type. x holds the start value. */
@@ -64,7 +68,7 @@ typedef struct {
     /* May keep an object in s->setup. That of an iterative method may be there already, made for
      * earlier values. */
     gpuspk_status (*set_up)(gpuspk_system *s);
-    gpuspk_status (*solve)(const gpuspk_system *s, gpuspk_sides *sides);
+    gpuspk_status (*solve)(gpuspk_system *s, gpuspk_sides *sides);
 } gpuspk_approach;
 
 extern const gpuspk_approach gpuspk_by_lu, gpuspk_by_qr, gpuspk_by_sparse_factors,
@@ -102,6 +106,9 @@ static inline bool asks_to_iterate(const gpuspk_system_options *options) {
            options->absolute_tolerance != 0 || options->block_size != 0 || options->near_null ||
            options->history || options->precondition;
 }
+
+/* Drops what was kept for polishing, which new values or another attempt make useless. */
+void gpuspk_forget_polisher(gpuspk_system *s);
 
 void gpuspk_system_warn(const gpuspk_system *s, const char *format, ...) GPUSPK_PRINTF(2);
 

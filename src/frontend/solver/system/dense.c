@@ -33,7 +33,7 @@ static gpuspk_status factorise(gpuspk_system *s) {
     return gpuspk_lu_condition(lu, &s->condition);
 }
 
-static gpuspk_status solve_by_lu(const gpuspk_system *s, gpuspk_sides *sides) {
+static gpuspk_status solve_by_lu(gpuspk_system *s, gpuspk_sides *sides) {
     gpuspk_solution_report about = GPUSPK_SOLUTION_REPORT_INIT;
     TRY(advise(s, gpuspk_lu_solve_checked(s->setup, sides->b, sides->x, &about), LU_ADVICE));
     sides->report.rank = about.rank;
@@ -42,7 +42,7 @@ static gpuspk_status solve_by_lu(const gpuspk_system *s, gpuspk_sides *sides) {
     return GPUSPK_OK;
 }
 
-static gpuspk_status solve_by_qr(const gpuspk_system *s, gpuspk_sides *sides) {
+static gpuspk_status solve_by_qr(gpuspk_system *s, gpuspk_sides *sides) {
     gpuspk_solution_report about = GPUSPK_SOLUTION_REPORT_INIT;
     gpuspk_tensor *a;
     TRY(as_dense(s, &a));

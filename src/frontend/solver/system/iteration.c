@@ -3,6 +3,7 @@
 #include "frontend/solver/solver.h"
 #include "frontend/solver/system/neumann.h"
 #include "frontend/solver/system/parts.h"
+#include "frontend/solver/system/polish.h"
 #include "frontend/tensor/assign.h"
 #include "frontend/tensor/reduce.h"
 
@@ -43,6 +44,9 @@ static gpuspk_solver_options solver_options(const gpuspk_system *s) {
 /* The rule has other attempts, so one must not go on for hours. Without multigrid, a residual may
  * rest for as many iterations as a few times the width of a flat grid. */
 static int64_t patience_of(const gpuspk_system *s) {
+    if (s->options.method != GPUSPK_SYSTEM_AUTO || !s->given.sparse ||
+        limits_iterations(&s->options))
+        return 0;
     if (attempt_of(s).preconditioner == GPUSPK_PRECONDITIONER_MULTIGRID)
         return 200;
     return 1000 + 3 * (int64_t)sqrt((double)s->rows);
@@ -52,13 +56,12 @@ static gpuspk_status set_up(gpuspk_system *s) {
     const gpuspk_solver_options options = solver_options(s);
     gpuspk_operator *op;
     gpuspk_solver *solver;
+    gpuspk_forget_polisher(s);
     if (s->setup)
         return gpuspk_name_cause(s->a_name, gpuspk_solver_refresh(s->setup));
     TRY(gpuspk_operator_of(s->a, &op));
     TRY(gpuspk_name_cause(s->a_name, gpuspk_solver_create(op, &options, &solver)));
-    if (s->options.method == GPUSPK_SYSTEM_AUTO && s->given.sparse &&
-        !limits_iterations(&s->options))
-        gpuspk_solver_set_patience(solver, patience_of(s));
+    gpuspk_solver_set_patience(solver, patience_of(s));
     s->setup = solver;
     return GPUSPK_OK;
 }
@@ -110,14 +113,42 @@ static gpuspk_status check_fit(const gpuspk_system *s, const gpuspk_solve_report
 }
 
 /* A caller who sets a tolerance or a limit has said what is accurate enough. */
-static bool may_hide_constant(const gpuspk_system *s) {
-    return s->a.sparse && s->rows > 0 && s->symmetry_known && s->symmetric && !s->floating &&
-           s->options.damp <= 0 && s->options.method != GPUSPK_SYSTEM_LSQR &&
-           s->options.tolerance < 0 && s->options.absolute_tolerance == 0 &&
-           !limits_iterations(&s->options);
+static bool answers_for_accuracy(const gpuspk_system *s) {
+    return s->a.sparse && s->rows > 0 && s->options.tolerance < 0 &&
+           s->options.absolute_tolerance == 0 && !limits_iterations(&s->options);
 }
 
-static gpuspk_status solve_column(const gpuspk_system *s, gpuspk_sides *sides, int64_t column) {
+static bool may_hide_constant(const gpuspk_system *s) {
+    return answers_for_accuracy(s) && s->symmetry_known && s->symmetric && !s->floating &&
+           s->options.damp <= 0 && s->options.method != GPUSPK_SYSTEM_LSQR;
+}
+
+/* A history and the caller's own preconditioner belong to the run in f32. */
+static bool may_polish(const gpuspk_system *s) {
+    return answers_for_accuracy(s) && attempt_of(s).dtype == GPUSPK_F32 &&
+           attempt_of(s).method != GPUSPK_SYSTEM_LSQR && !s->options.history &&
+           !s->options.precondition;
+}
+
+/* Runs the solver, and gives the verdict on that run. */
+static gpuspk_status iterate(gpuspk_system *s, const gpuspk_tensor *b, gpuspk_tensor *x,
+                             gpuspk_solve_report *ending, bool *doubtful) {
+    const gpuspk_solver_options options = solver_options(s);
+    gpuspk_solver_measure_sensitivity(
+        s->setup, may_polish(s) && s->sensitivity == 0 ? &s->sensitivity : NULL);
+    const gpuspk_status status = gpuspk_solver_run(s->setup, b, x);
+    if (status != GPUSPK_ERROR_NO_SOLUTION)
+        TRY(gpuspk_name_cause(s->b_name, status));
+    TRY(gpuspk_solver_report(s->setup, ending));
+    *doubtful |=
+        options.method != GPUSPK_METHOD_CG && ending->relative_residual > options.tolerance;
+    TRY(check_ending(s, status, ending));
+    if (!may_polish(s) || !gpuspk_needs_polish(s, options.tolerance, ending->iterations))
+        return GPUSPK_OK;
+    return gpuspk_polish(s, options, patience_of(s), b, x, ending);
+}
+
+static gpuspk_status solve_column(gpuspk_system *s, gpuspk_sides *sides, int64_t column) {
     gpuspk_system_report *worst = &sides->report;
     gpuspk_solve_report one = GPUSPK_SOLVE_REPORT_INIT;
     gpuspk_tensor *b, *x;
@@ -131,17 +162,12 @@ static gpuspk_status solve_column(const gpuspk_system *s, gpuspk_sides *sides, i
         TRY(gpuspk_balance_sources(s, solver_options(s).tolerance, &b, &imbalance));
         TRY(gpuspk_view_reduce_to_host(s->object.ctx, GPUSPK_REDUCE_SUM, &x->view, &start_sum));
     }
-    const gpuspk_status status = gpuspk_solver_run(s->setup, b, x);
-    if (status != GPUSPK_ERROR_NO_SOLUTION)
-        TRY(gpuspk_name_cause(s->b_name, status));
-    TRY(gpuspk_solver_report(s->setup, &one));
+    const gpuspk_status status = iterate(s, b, x, &one, &sides->doubtful);
     if (one.stop != GPUSPK_STOP_CONVERGED)
         worst->stop = one.stop;
     worst->iterations = max64(worst->iterations, one.iterations);
     worst->relative_residual = fmax(worst->relative_residual, one.relative_residual + imbalance);
-    sides->doubtful |= attempt_of(s).method != GPUSPK_SYSTEM_CG &&
-                       one.relative_residual > solver_options(s).tolerance;
-    TRY(check_ending(s, status, &one));
+    TRY(status);
     if (balances_sources(s))
         TRY(start_sums ? gpuspk_shift_parts(s, x, start_sums) : gpuspk_shift_to_sum(x, start_sum));
     else if (may_hide_constant(s))
@@ -150,7 +176,7 @@ static gpuspk_status solve_column(const gpuspk_system *s, gpuspk_sides *sides, i
 }
 
 /* The history that stays is the slowest column's, whose iterations the report counts. */
-static gpuspk_status solve_columns(const gpuspk_system *s, gpuspk_sides *sides) {
+static gpuspk_status solve_columns(gpuspk_system *s, gpuspk_sides *sides) {
     gpuspk_context *ctx = s->object.ctx;
     const gpuspk_tensor *history = columns_in(sides->b) > 1 ? s->options.history : NULL;
     gpuspk_view slowest = {0};
@@ -167,7 +193,7 @@ static gpuspk_status solve_columns(const gpuspk_system *s, gpuspk_sides *sides) 
     return history ? gpuspk_view_assign(ctx, GPUSPK_SET, &slowest, &history->view) : GPUSPK_OK;
 }
 
-static gpuspk_status solve(const gpuspk_system *s, gpuspk_sides *sides) {
+static gpuspk_status solve(gpuspk_system *s, gpuspk_sides *sides) {
     const gpuspk_solver_options options = solver_options(s);
     TRY(solve_columns(s, sides));
     if (balances_sources(s) && s->parts)

@@ -48,7 +48,7 @@ static gpuspk_status solve_column(const gpuspk_system *s, gpuspk_sides *sides, i
     return gpuspk_view_assign(ctx, GPUSPK_SET, &wide->view, &x->view);
 }
 
-static gpuspk_status solve(const gpuspk_system *s, gpuspk_sides *sides) {
+static gpuspk_status solve(gpuspk_system *s, gpuspk_sides *sides) {
     gpuspk_context *ctx = s->object.ctx;
     const gpuspk_object *mark = ctx->temporaries;
     gpuspk_system_report *worst = &sides->report;

@@ -69,6 +69,7 @@ gpuspk_status gpuspk_system_check_options(const gpuspk_system_options *options) 
 }
 
 static void forget_set_up(gpuspk_system *s) {
+    gpuspk_forget_polisher(s);
     gpuspk_drop(s->setup);
     gpuspk_drop(s->a.dense);
     gpuspk_drop(s->a.sparse);
