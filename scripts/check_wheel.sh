@@ -53,9 +53,9 @@ PYTHON
 }
 
 python3 -m venv tools
-tools/bin/pip install --upgrade pip auditwheel patchelf
+tools/bin/pip install --upgrade pip auditwheel patchelf wheel
 tools/bin/pip wheel --no-deps --wheel-dir built "$checkout" "$@"
-PATH=$scratch/tools/bin:$PATH auditwheel repair --wheel-dir repaired built/*.whl
+tools/bin/python "$checkout/scripts/repair_wheel.py" built/*.whl repaired
 tools/bin/auditwheel show repaired/*.whl
 try wheel repaired/*.whl
 wheel/bin/pip install scipy matplotlib pytest
