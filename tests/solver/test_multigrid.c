@@ -105,8 +105,34 @@ START_TEST(near_null_vectors_serve_elasticity) {
     gpuspk_system_options options = options_for(GPUSPK_SYSTEM_CG, GPUSPK_PRECONDITIONER_MULTIGRID);
     options.block_size = 2;
     const int64_t with_constants = iterations_for(own_sparse(a), options, 1e-3);
+    options.block_size = 1;
+    const int64_t unblocked = iterations_for(a, options, 1e-3);
+    options.block_size = 0; /* the matrix shows it */
+    ck_assert_int_lt(2 * iterations_for(a, options, 1e-3), with_constants + unblocked);
+    ck_assert_int_lt(5 * with_constants, 4 * unblocked);
+    options.block_size = 2;
     options.near_null = matrix_of(GPUSPK_F64, MOVES, 3, *rigid);
     ck_assert_int_lt(2 * iterations_for(a, options, 1e-3), with_constants);
+}
+END_TEST
+
+/* Bilinear elements that conduct along one axis only. Every third line moves freely, as a direction
+ * of elasticity does, but taking three lines for a node would cost many iterations. */
+START_TEST(anisotropy_is_not_taken_for_nodes) {
+    enum { SIDE = 36, CELLS = SIDE * SIDE };
+    double *values = test_memory((int64_t)CELLS * CELLS, sizeof *values);
+    for (int i = 0; i < CELLS; i++)
+        for (int j = 0; j < CELLS; j++) {
+            const int across = abs(i % SIDE - j % SIDE), along = abs(i / SIDE - j / SIDE);
+            if (across < 2 && along < 2)
+                values[i * CELLS + j] = (across ? 1 : 4) * (along ? -1 : 2);
+        }
+    gpuspk_sparse *a;
+    OK(gpuspk_sparse_from_dense(matrix_of(GPUSPK_F64, CELLS, CELLS, values), &a));
+    gpuspk_system_options options = options_for(GPUSPK_SYSTEM_CG, GPUSPK_PRECONDITIONER_MULTIGRID);
+    const int64_t found = iterations_for(own_sparse(a), options, 1e-6);
+    options.block_size = 3;
+    ck_assert_int_lt(2 * found, iterations_for(a, options, 1e-6));
 }
 END_TEST
 
@@ -157,9 +183,15 @@ START_TEST(a_weak_tie_does_not_leave_the_constant_to_chance) {
     sides[1] = -1000;
     gpuspk_system_options options = options_for(GPUSPK_SYSTEM_CG, GPUSPK_PRECONDITIONER_AUTO);
     gpuspk_tensor *x, *b = tensor_of(GPUSPK_F32, 1, &host.rows, sides);
+    const gpuspk_sparse *a = sparse_of(&host, GPUSPK_F32);
     options.tolerance = -1;
-    REFUSED(gpuspk_solve(NULL, sparse_of(&host, GPUSPK_F32), b, &options, &x, NULL),
-            GPUSPK_ERROR_SINGULAR, "off by a constant");
+    OK(gpuspk_solve(NULL, a, b, &options, &x, NULL));
+    const long double first = values_of(own_tensor(x))[0],
+                      exact = (values_of(b)[0] + values_of(b)[1]) * 0x1p18;
+    ck_assert_msg(fabsl(first / exact - 1) < 1e-4, "x[0] is %Lg, not %Lg", first, exact);
+    options.history = tensor_of(GPUSPK_F64, 1, &(int64_t){10}, NULL); /* keeps the run in f32 */
+    REFUSED(gpuspk_solve(NULL, a, b, &options, &x, NULL), GPUSPK_ERROR_SINGULAR,
+            "off by a constant");
 }
 END_TEST
 
@@ -350,6 +382,7 @@ void add_multigrid_tests(TCase *tests) {
     tcase_add_loop_test(tests, multigrid_does_not_slow_down_on_finer_grids, 0, 2);
     tcase_add_test(tests, multigrid_takes_a_mesh_in_random_order);
     tcase_add_loop_test(tests, multigrid_takes_anisotropy_jumps_and_a_null_space, 0, 2 * MEDIA);
+    tcase_add_test(tests, anisotropy_is_not_taken_for_nodes);
     tcase_add_loop_test(tests, near_null_vectors_serve_elasticity, 0, 2);
     tcase_add_test(tests, multigrid_gives_the_same_bits_on_any_threads);
     tcase_add_test(tests, a_weak_tie_does_not_leave_the_constant_to_chance);

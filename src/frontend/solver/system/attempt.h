@@ -34,6 +34,7 @@ struct gpuspk_system {
     bool symmetry_known;
     int symmetric;
     bool floating; /* it is sparse and symmetric, and its rows sum to 0 */
+    bool coupled;  /* it is sparse, and many rows are not diagonally dominant, as in elasticity */
     bool parts_known;
     gpuspk_parts *parts; /* NULL unless floating ones have been found */
 
@@ -48,6 +49,7 @@ struct gpuspk_system {
     gpuspk_stored_matrix a; /* in its type */
     void *setup;            /* an object, or NULL */
     double condition;
+    int64_t block_size; /* for multigrid, if the matrix has shown one */
     /* For iterations in f32; see polish.h. */
     double sensitivity;      /* as gpuspk_solver_measure_sensitivity() gives it, or 0 */
     gpuspk_operator *wide;   /* A in f64, or NULL */

@@ -2,6 +2,7 @@
 #include "base/words.h"
 #include "frontend/solver/solver.h"
 #include "frontend/solver/system/neumann.h"
+#include "frontend/solver/system/nodes.h"
 #include "frontend/solver/system/parts.h"
 #include "frontend/solver/system/polish.h"
 #include "frontend/tensor/assign.h"
@@ -33,7 +34,7 @@ static gpuspk_solver_options solver_options(const gpuspk_system *s) {
     options.progress_user = given->progress_user;
     options.restart = attempt.method == GPUSPK_SYSTEM_GMRES ? given->restart : 0;
     options.absolute_tolerance = given->absolute_tolerance;
-    options.block_size = given->block_size;
+    options.block_size = given->block_size ? given->block_size : s->block_size;
     options.near_null = given->near_null;
     options.history = given->history;
     options.precondition = given->precondition;
@@ -41,25 +42,35 @@ static gpuspk_solver_options solver_options(const gpuspk_system *s) {
     return options;
 }
 
-/* The rule has other attempts, so one must not go on for hours. Without multigrid, a residual may
- * rest for as many iterations as a few times the width of a flat grid. */
+/* The rule has other attempts, so one must not go on for hours. Without multigrid, or in CG, a
+ * residual may rest for as many iterations as a few times the width of a flat grid. */
 static int64_t patience_of(const gpuspk_system *s) {
     if (s->options.method != GPUSPK_SYSTEM_AUTO || !s->given.sparse ||
         limits_iterations(&s->options))
         return 0;
-    if (attempt_of(s).preconditioner == GPUSPK_PRECONDITIONER_MULTIGRID)
+    if (attempt_of(s).preconditioner == GPUSPK_PRECONDITIONER_MULTIGRID &&
+        attempt_of(s).method != GPUSPK_SYSTEM_CG)
         return 200;
     return 1000 + 3 * (int64_t)sqrt((double)s->rows);
 }
 
+static bool may_have_nodes(const gpuspk_system *s) {
+    return s->coupled && attempt_of(s).preconditioner == GPUSPK_PRECONDITIONER_MULTIGRID &&
+           attempt_of(s).method != GPUSPK_SYSTEM_MINRES && !s->options.block_size &&
+           !s->options.near_null;
+}
+
 static gpuspk_status set_up(gpuspk_system *s) {
-    const gpuspk_solver_options options = solver_options(s);
     gpuspk_operator *op;
     gpuspk_solver *solver;
     gpuspk_forget_polisher(s);
     if (s->setup)
         return gpuspk_name_cause(s->a_name, gpuspk_solver_refresh(s->setup));
     TRY(gpuspk_operator_of(s->a, &op));
+    s->block_size = 0;
+    if (may_have_nodes(s))
+        TRY(gpuspk_find_block_size(op, &s->block_size));
+    const gpuspk_solver_options options = solver_options(s);
     TRY(gpuspk_name_cause(s->a_name, gpuspk_solver_create(op, &options, &solver)));
     gpuspk_solver_set_patience(solver, patience_of(s));
     s->setup = solver;
@@ -143,9 +154,17 @@ static gpuspk_status iterate(gpuspk_system *s, const gpuspk_tensor *b, gpuspk_te
     *doubtful |=
         options.method != GPUSPK_METHOD_CG && ending->relative_residual > options.tolerance;
     TRY(check_ending(s, status, ending));
-    if (!may_polish(s) || !gpuspk_needs_polish(s, options.tolerance, ending->iterations))
+    bool rough = may_polish(s) && gpuspk_needs_polish(s, options.tolerance, ending->iterations);
+    const bool checked = may_hide_constant(s) && !balances_sources(s);
+    if (checked && !rough) {
+        const gpuspk_status constant = gpuspk_check_constant(s, b, x);
+        rough = constant == GPUSPK_ERROR_SINGULAR && may_polish(s);
+        TRY(rough ? GPUSPK_OK : constant);
+    }
+    if (!rough)
         return GPUSPK_OK;
-    return gpuspk_polish(s, options, patience_of(s), b, x, ending);
+    TRY(gpuspk_polish(s, options, patience_of(s), b, x, ending));
+    return checked ? gpuspk_check_constant(s, b, x) : GPUSPK_OK;
 }
 
 static gpuspk_status solve_column(gpuspk_system *s, gpuspk_sides *sides, int64_t column) {
@@ -170,8 +189,6 @@ static gpuspk_status solve_column(gpuspk_system *s, gpuspk_sides *sides, int64_t
     TRY(status);
     if (balances_sources(s))
         TRY(start_sums ? gpuspk_shift_parts(s, x, start_sums) : gpuspk_shift_to_sum(x, start_sum));
-    else if (may_hide_constant(s))
-        TRY(gpuspk_check_constant(s, b, x));
     return check_fit(s, &one);
 }
 

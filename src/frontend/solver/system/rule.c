@@ -224,6 +224,7 @@ gpuspk_status gpuspk_choose_attempts(gpuspk_system *s, gpuspk_dtype dtype) {
         TRY(gpuspk_take_census(s->given.sparse, &f.rows));
         if (f.rows.asymmetry == 0)
             s->symmetric = s->symmetry_known = true;
+        s->coupled = !is_rare(&f, f.rows.weak);
         gpuspk_drop(s->parts);
         s->parts = NULL;
         s->floating = s->parts_known = false;
