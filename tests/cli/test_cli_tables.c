@@ -65,6 +65,8 @@ START_TEST(doubtful_tables_are_refused) {
     expect_table("a.csv", ":noheader", "0,1\n5,3\n", 0, "# dense, shape (2, 2)\n0\t1\n5\t3\n");
     expect_table("a.csv", ":index", "a b\n1 5 6\n2 7 8\n", 0, "5\t6\n7\t8\n");
     expect_table("a.csv", ":wide", "1\n", 2, "not dense, triplets");
+    EXPECT_RUN(1, "a.mat is a MATLAB file",
+               "(printf 'MATLAB 5.0'; head -c 200 /dev/zero) >a.mat; gpuspk convert a.mat b.npy");
 }
 END_TEST
 

@@ -198,6 +198,33 @@ START_TEST(rounding_in_f32_hides_no_error) {
 }
 END_TEST
 
+/* Differences along a line, of which some weigh 60 times more, and a weak prior. */
+START_TEST(a_weighted_fit_in_f32_keeps_its_digits) {
+    enum { CELLS_IN_LINE = 100, ROWS = 2 * CELLS_IN_LINE - 1 };
+    double *values = test_memory((int64_t)ROWS * CELLS_IN_LINE, sizeof *values);
+    for (int64_t i = 0; i < CELLS_IN_LINE; i++) {
+        double *prior = values + i * CELLS_IN_LINE,
+               *step = prior + (int64_t)CELLS_IN_LINE * CELLS_IN_LINE;
+        prior[i] = 0.25;
+        if (i + 1 < CELLS_IN_LINE)
+            step[i + 1] = -(step[i] = i / 10 % 3 ? 1 : 60);
+    }
+    const gpuspk_tensor *dense = matrix_of(GPUSPK_F64, ROWS, CELLS_IN_LINE, values);
+    gpuspk_sparse *a;
+    gpuspk_tensor *x, *exact, *noise = matrix_of(GPUSPK_F32, ROWS, 2, NULL);
+    OK(gpuspk_sparse_from_dense(matrix_of(GPUSPK_F32, ROWS, CELLS_IN_LINE, values), &a));
+    gpuspk_tensor *b = sides_for(own_sparse(a), GPUSPK_F32, &x);
+    randomize(noise, false);
+    OK(gpuspk_assign(GPUSPK_ADD, noise, b));
+    OK(gpuspk_solve(dense, NULL, b, NULL, &exact, NULL));
+    gpuspk_system_options options = defaults();
+    options.block_size = 1; /* leaves out the factors, as a large matrix does */
+    OK(gpuspk_solve(NULL, a, b, &options, &x, &report));
+    ck_assert(report.method == GPUSPK_SYSTEM_LSQR && info_of(x).dtype == GPUSPK_F32);
+    expect_solution(x, own_tensor(exact), 1e-5);
+}
+END_TEST
+
 START_TEST(a_well_conditioned_system_stays_in_f32) {
     host_csr host = own_csr(stencil_matrix(20, 7, &rng));
     make_laplacian(&host, 0.1);
@@ -238,6 +265,7 @@ void add_system_tests(TCase *tests) {
     tcase_add_test(tests, an_indefinite_matrix_goes_on_from_cg);
     tcase_add_loop_test(tests, a_square_system_without_a_solution_is_refused, 0, 2);
     tcase_add_loop_test(tests, rounding_in_f32_hides_no_error, 0, 3);
+    tcase_add_test(tests, a_weighted_fit_in_f32_keeps_its_digits);
     tcase_add_loop_test(tests, a_well_conditioned_system_stays_in_f32, 0, 2);
     tcase_add_test(tests, options_that_do_not_go_together_are_refused);
 }

@@ -60,6 +60,15 @@ static bool is_zip(const char *bytes, int64_t size) {
     return size >= 4 && (memcmp(bytes, "PK\3\4", 4) == 0 || memcmp(bytes, "PK\5\6", 4) == 0);
 }
 
+/* Names a format in which people keep matrices, but which is not among ours. Else NULL. */
+static const char *binary_format(const char *bytes, int64_t size) {
+    if (size < 128 || !memchr(bytes, 0, 128))
+        return NULL;
+    return memcmp(bytes, "MATLAB ", 7) == 0   ? "a MATLAB file"
+           : memcmp(bytes, "\x89HDF", 4) == 0 ? "an HDF5 file"
+                                              : NULL;
+}
+
 static void read_text_matrix(scope *sc, stored_matrix *stored, int64_t size, const char *words,
                              table_context context) {
     const char *path = stored->path;
@@ -93,6 +102,10 @@ stored_matrix read_matrix(scope *sc, const char *operand, matrix_request request
         scope_check_on(sc, path, gpuspk_parse_npy(stored.bytes, size, stored.array));
     } else if (is_zip(stored.bytes, size) || gpuspk_has_extension(path, ".npz")) {
         read_archive(sc, &stored, size, words, request.keeps_integers);
+    } else if (binary_format(stored.bytes, size)) {
+        scope_refuse(sc,
+                     "%s is %s, which is not read as a matrix; save it as .npy, .npz, .mtx or .csv",
+                     path, binary_format(stored.bytes, size));
     } else {
         read_text_matrix(sc, &stored, size, words, request.table);
     }

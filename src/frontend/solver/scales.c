@@ -10,6 +10,9 @@
 /* The share of a residual at f32's usual tolerance that is rounding. */
 #define ROUNDING_SHARE 0.1
 
+/* A small gradient says less than a small residual. This covers the errors of weighted fits. */
+#define LEAST_SQUARES_SENSITIVITY 10.0
+
 gpuspk_status gpuspk_draw_probe(gpuspk_run *run, const gpuspk_tensor *out,
                                 const gpuspk_tensor *sizes, const gpuspk_tensor *weights) {
     run->probes++;
@@ -93,6 +96,9 @@ static gpuspk_status find_range(const gpuspk_tensor *vector, double *low, double
 gpuspk_status gpuspk_find_sensitivity(gpuspk_run *run, double *sensitivity) {
     gpuspk_tensor *sizes, *noise = run->product;
     double low, high;
+    *sensitivity = LEAST_SQUARES_SENSITIVITY;
+    if (run->method->least_squares)
+        return GPUSPK_OK;
     TRY(gpuspk_tensor_new(run->ctx, run->op->dtype, 1, &run->op->rows, &sizes));
     TRY(run->op->kind.diagonal(run->op, &sizes->view));
     TRY(find_range(sizes, &low, &high));

@@ -30,7 +30,8 @@ gpuspk_status gpuspk_find_row_scales(gpuspk_run *run, gpuspk_tensor *spare);
 gpuspk_status gpuspk_find_column_norms(gpuspk_run *run, gpuspk_tensor *spare);
 
 /* Estimates by how much an error in x can exceed the relative residual, apart from what makes the
- * method slow. The operator must have a diagonal. It comes after a run, and waits. */
+ * method slow. It is fixed for least squares, and otherwise needs a diagonal. It comes after a run,
+ * and waits. */
 gpuspk_status gpuspk_find_sensitivity(gpuspk_run *run, double *sensitivity);
 
 /* Puts UNIT midway between the sizes of b and of b times the rows' scales, so that both stay in

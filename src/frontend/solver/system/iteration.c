@@ -134,10 +134,13 @@ static bool may_hide_constant(const gpuspk_system *s) {
            s->options.damp <= 0 && s->options.method != GPUSPK_SYSTEM_LSQR;
 }
 
-/* A history and the caller's own preconditioner belong to the run in f32. */
+/* A history and the caller's own preconditioner belong to the run in f32. Whoever asks for LSQR may
+ * have a problem with no unique solution, in which f64 would only fit the rounding. */
 static bool may_polish(const gpuspk_system *s) {
+    const bool fits =
+        s->rows > s->cols && s->options.method == GPUSPK_SYSTEM_AUTO && s->options.damp < 0;
     return answers_for_accuracy(s) && attempt_of(s).dtype == GPUSPK_F32 &&
-           attempt_of(s).method != GPUSPK_SYSTEM_LSQR && !s->options.history &&
+           (attempt_of(s).method != GPUSPK_SYSTEM_LSQR || fits) && !s->options.history &&
            !s->options.precondition;
 }
 

@@ -27,7 +27,8 @@ static gpuspk_status create_polisher(gpuspk_system *s, gpuspk_solver_options opt
                                      int64_t patience) {
     gpuspk_stored_matrix wide = {0};
     gpuspk_operator *op;
-    options.tolerance = SHRINK;
+    /* LSQR's test of the gradient does not tighten with a better start. */
+    options.tolerance = options.method == GPUSPK_METHOD_LSQR ? SHRINK * SHRINK * SHRINK : SHRINK;
     TRY(gpuspk_sparse_as(s->a.sparse, GPUSPK_F64, &wide.sparse));
     TRY(gpuspk_operator_of(wide, &op));
     TRY(gpuspk_name_cause(s->a_name, gpuspk_solver_create(op, &options, &s->polisher)));
@@ -50,8 +51,9 @@ static gpuspk_status find_distance(const gpuspk_tensor *one, const gpuspk_tensor
 
 static gpuspk_status run_rounds(const gpuspk_system *s, const gpuspk_tensor *b, gpuspk_tensor *x,
                                 const gpuspk_tensor *spare, gpuspk_solve_report *ending) {
+    const int rounds = attempt_of(s).method == GPUSPK_SYSTEM_LSQR ? 1 : MOST_ROUNDS;
     double moved = INFINITY;
-    for (int round = 0; round < MOST_ROUNDS && !(moved <= SETTLED); round++) {
+    for (int round = 0; round < rounds && !(moved <= SETTLED); round++) {
         gpuspk_solve_report more = GPUSPK_SOLVE_REPORT_INIT;
         TRY(gpuspk_view_assign(s->object.ctx, GPUSPK_SET, &x->view, &spare->view));
         const gpuspk_status status = gpuspk_solver_run(s->polisher, b, x);
@@ -75,17 +77,18 @@ static gpuspk_status run_rounds(const gpuspk_system *s, const gpuspk_tensor *b, 
 gpuspk_status gpuspk_polish(gpuspk_system *s, gpuspk_solver_options options, int64_t patience,
                             const gpuspk_tensor *b, gpuspk_tensor *x, gpuspk_solve_report *ending) {
     gpuspk_context *ctx = s->object.ctx;
-    gpuspk_tensor *wide_b, *wide_x, *product;
+    gpuspk_tensor *wide_b, *wide_x, *spare, *product;
     double share;
     if (!s->polisher)
         TRY(create_polisher(s, options, patience));
     TRY(gpuspk_tensor_as(b, GPUSPK_F64, &wide_b));
     TRY(gpuspk_tensor_as(x, GPUSPK_F64, &wide_x));
-    TRY(gpuspk_work_vector(wide_x, &product));
+    TRY(gpuspk_work_vector(wide_x, &spare));
+    TRY(gpuspk_work_vector(wide_b, &product));
     if (balances_sources(s))
         TRY(s->parts ? gpuspk_balance_parts(s, INFINITY, &wide_b, &share)
                      : gpuspk_balance_sources(s, INFINITY, &wide_b, &share));
-    TRY(run_rounds(s, wide_b, wide_x, product, ending));
+    TRY(run_rounds(s, wide_b, wide_x, spare, ending));
     TRY(gpuspk_view_assign(ctx, GPUSPK_SET, &wide_x->view, &x->view));
     TRY(gpuspk_view_assign(ctx, GPUSPK_SET, &x->view, &wide_x->view));
     TRY(s->wide->kind.apply(1, s->wide, false, wide_x, 0, product));
