@@ -10,6 +10,7 @@
 #include "gpuspk/host.h"
 #include "runtime/library.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -46,7 +47,7 @@ static double blas_bytes(double buffers) {
     return (64 + 136 * buffers) * MEBIBYTE;
 }
 
-static gpuspk_status open_superlu(slu_routines *slu) {
+static gpuspk_status open_superlu(const char *named, slu_routines *slu) {
     static const char *const files[] = {"libsuperlu.so.5", "libsuperlu.so.6", "libsuperlu.so.7"};
     const gpuspk_symbol symbols[] = {{"set_default_options", &slu->default_options},
                                      {"sp_ienv", &slu->setting},
@@ -67,11 +68,10 @@ static gpuspk_status open_superlu(slu_routines *slu) {
                                      {"dpivotL", &slu->pivot},
                                      {"dpruneL", &slu->prune},
                                      {"fixupL", &slu->renumber_lower}};
-    const char *named = secure_getenv("GPUSPK_SUPERLU");
     char earlier_error[GPUSPK_MESSAGE_BYTES]; /* which a call that succeeds must leave alone */
     snprintf(earlier_error, sizeof earlier_error, "%s", gpuspk_last_error());
     TRY(need_room(blas_bytes((double)sysconf(_SC_NPROCESSORS_CONF))));
-    if (named && *named)
+    if (named)
         return gpuspk_library_open(NULL, named, "the SuperLU that GPUSPK_SUPERLU names", symbols,
                                    GPUSPK_COUNT(symbols));
     for (int i = 0; i < GPUSPK_COUNT(files); i++)
@@ -82,6 +82,27 @@ static gpuspk_status open_superlu(slu_routines *slu) {
         }
     return FAIL(GPUSPK_ERROR_UNAVAILABLE, "SuperLU 5, 6 or 7 was not found; install it (Debian's "
                                           "libsuperlu-dev), or name it in GPUSPK_SUPERLU");
+}
+
+/* Opening costs as much as a small factorisation, so the first thread to find the system's library
+ * leaves its routines for later calls. */
+static gpuspk_status find_routines(slu_routines *slu) {
+    static slu_routines usual;
+    static atomic_flag claimed = ATOMIC_FLAG_INIT;
+    static atomic_bool known;
+    const char *named = secure_getenv("GPUSPK_SUPERLU");
+    if (named && *named)
+        return open_superlu(named, slu);
+    if (atomic_load(&known)) {
+        *slu = usual;
+        return GPUSPK_OK;
+    }
+    TRY(open_superlu(NULL, slu));
+    if (!atomic_flag_test_and_set(&claimed)) {
+        usual = *slu;
+        atomic_store(&known, true);
+    }
+    return GPUSPK_OK;
 }
 
 static void dispose(void *object) {
@@ -164,7 +185,7 @@ static gpuspk_status factorise(gpuspk_factors *f, const gpuspk_host_matrix *a,
     slu_matrix transpose = transpose_of(a, &store);
     gpuspk_fill fill;
     bool *dense;
-    TRY(open_superlu(&f->slu));
+    TRY(find_routines(&f->slu));
     TRY(gpuspk_host_matrix_core(a, &dense, &core));
     const bool on_diagonal = gpuspk_suits_diagonal_pivots(core);
     TRY(order_rows(f, core, dense, on_diagonal));
