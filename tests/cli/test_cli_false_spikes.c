@@ -85,6 +85,17 @@ START_TEST(a_neuron_with_a_known_units_amplitude_is_told_by_its_shape) {
 }
 END_TEST
 
+/* Every unit has 0.7 of its size in the last third. */
+START_TEST(a_step_in_the_amplitudes_loses_no_spikes) {
+    const tissue day = usual_days();
+    for (int64_t i = 0; i < day.spikes.count; i++)
+        if (3 * day.spikes.times[i] > 2 * day.samples)
+            add_spike(&day, day.spikes.templates[i], day.spikes.times[i], -0.3 * 220, 1);
+    save_day(&day);
+    expect_match(&day, "", "");
+}
+END_TEST
+
 /* Pulses of a spike's size, which no level tells from one. */
 START_TEST(artefacts_add_no_spikes_on_a_tetrode) {
     const tissue day = two_days(4, 2, (sorter_habits){.no_median = true});
@@ -152,6 +163,7 @@ void add_cli_false_spikes_tests(TCase *tests) {
     tcase_add_loop_test(tests, weak_and_uneven_artefacts_add_no_spikes, 0, 2);
     tcase_add_test(tests, the_later_spikes_of_a_burst_are_kept);
     tcase_add_loop_test(tests, a_neuron_with_a_known_units_amplitude_is_told_by_its_shape, 0, 2);
+    tcase_add_test(tests, a_step_in_the_amplitudes_loses_no_spikes);
     tcase_add_test(tests, artefacts_add_no_spikes_on_a_tetrode);
     tcase_add_test(tests, a_neuron_without_a_template_is_set_aside_and_refining_does_no_harm);
     tcase_add_test(tests, several_ranks_give_the_files_of_one_process);

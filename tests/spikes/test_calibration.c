@@ -70,6 +70,16 @@ START_TEST(a_range_holds_a_units_own_mode) {
     ck_assert(ranges[1][0] < 27 && ranges[1][2] > 33 && ranges[1][2] < 42);
     ck_assert(ranges[2][0] < 25 && ranges[2][2] > 60 && ranges[3][0] > 22);
     ck_assert_double_eq_tol(ranges[4][1], 37, 1);
+    /* Sizes in other units than the data's, such as microvolts beside volts, change nothing. */
+    for (int power = -24; power <= 24; power += 48) {
+        double scaled[5][3] = {{0}}, again[5][3];
+        for (int k = 0; k < 5; k++)
+            scaled[k][1] = ldexp(expected[k][1], power);
+        ck_assert_double_eq_tol(ldexp(gpuspk_amplitude_ranges(5, tally, *scaled, *again), power), 2,
+                                0.1);
+        for (int k = 0; k < 5; k++)
+            ck_assert_double_eq_tol(log2(again[k][1] / ranges[k][1]), 0, 1.0 / 32); /* a bin */
+    }
 }
 END_TEST
 

@@ -2,6 +2,7 @@
 #include "frontend/spikes/amplitudes.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum { BINS = GPUSPK_AMPLITUDE_BINS, OCTAVE = 32, LOWEST_OCTAVE = -4 };
 enum {
@@ -64,14 +65,27 @@ static void add_vote(poll *p, const double *counts, double size) {
     p->highest = fmax(p->highest, size);
 }
 
+/* A factor that brings the expected sizes among the bins. It is 1 unless they are far from any
+ * amplitude, as when templates in microvolts meet a recording in volts. */
+static double rough_gain(int64_t templates, const double *expected) {
+    double sum = 0, count = 0;
+    for (int64_t k = 0; k < templates; k++)
+        if (expected[3 * k + 1] > 0) {
+            sum += log2(expected[3 * k + 1]);
+            count++;
+        }
+    return sum < 0 || sum > 14 * count ? exp2(5 - sum / count) : 1;
+}
+
 /* Sizes are often in the data's own units. So a gain near 1 needs fewer votes, since units that
  * have fallen silent vote for their neighbours, and it stands if many spikes have it and no other
  * wins. */
 static double common_gain(int64_t templates, const double *tally, const double *expected) {
+    const double rough = rough_gain(templates, expected);
     poll p = {.lowest = INFINITY};
     for (int64_t k = 0; k < templates; k++)
         if (expected[3 * k + 1] > 0)
-            add_vote(&p, tally + k * BINS, expected[3 * k + 1]);
+            add_vote(&p, tally + k * BINS, rough * expected[3 * k + 1]);
     double most = 0, support = 0, shift = 0;
     for (int at = CORE; at < 2 * BINS - CORE; at++) {
         double sum = 0, moment = 0;
@@ -79,16 +93,17 @@ static double common_gain(int64_t templates, const double *tally, const double *
             sum += p.votes[i];
             moment += p.votes[i] * (i - BINS);
         }
-        const double favoured = sum * (abs64(at - BINS) <= CORE ? 1.6 : 1);
+        const double favoured = sum * (rough == 1 && abs64(at - BINS) <= CORE ? 1.6 : 1);
         if (favoured > most) {
             most = favoured;
             support = sum;
             shift = moment / sum;
         }
     }
-    if (p.highest < 1.05 * p.lowest && fabs(shift) > NEAR && p.voters > 1)
+    if (p.highest < 1.05 * p.lowest && (rough != 1 || fabs(shift) > NEAR) && p.voters > 1)
         return 0; /* templates of one norm say nothing of their units' sizes */
-    return support > 0.3 * p.voters ? exp2(shift / OCTAVE) : p.as_expected > 0.3 * p.voters;
+    return support > 0.3 * p.voters ? rough * exp2(shift / OCTAVE)
+                                    : rough == 1 && p.as_expected > 0.3 * p.voters;
 }
 
 /* With an expected bin, a small mode there beats a large one further off. Returns -1 for none. */
@@ -244,6 +259,41 @@ static void find_range(const double *counts, const double *expected, double usua
     range[0] = ends[0] > 1 ? amplitude_at(ends[0]) : 0;
     range[1] = amplitude_at(median_between(counts, whole_bin(ends[0]), whole_bin(ends[1])));
     range[2] = ends[1] < BINS - 1 ? amplitude_at(ends[1]) : INFINITY;
+}
+
+/* The emptiest bin on the way from a mode towards another, within a unit's usual breadth. */
+static int dip_towards(const double *counts, int mode, int other) {
+    int dip = mode;
+    for (int away = 1; away < abs(other - mode) && away <= NEAR; away++) {
+        const int bin = other < mode ? mode - away : mode + away;
+        dip = count_near(counts, bin, 1) < count_near(counts, dip, 1) ? bin : dip;
+    }
+    return dip;
+}
+
+bool gpuspk_find_next_mode(const double *tally, int64_t number, const double *range, int side,
+                           double *start, double *end) {
+    enum { FEWEST = 4, WITHIN = 3 }; /* a range may end in the midst of the next mode */
+    const double *counts = tally + number * BINS, present = range[1 + side];
+    if (!(present > 0 && isfinite(present) && range[1] > 0))
+        return false;
+    const int usual = whole_bin(bin_of(range[1]));
+    int mode = -1;
+    double most = fmax(FEWEST, 0.05 * count_near(counts, usual, 2));
+    for (int bin = whole_bin(bin_of(present) - side * WITHIN);
+         abs(bin - usual) <= FAR && bin >= 0 && bin < BINS; bin += side) {
+        const double here = count_near(counts, bin, 2);
+        if (here > most && count_near(counts, bin, 1) >
+                               2 * count_near(counts, dip_towards(counts, bin, usual), 1)) {
+            most = here;
+            mode = bin;
+        }
+    }
+    if (mode < 0)
+        return false;
+    *start = amplitude_at(dip_towards(counts, mode, usual) + 0.5);
+    *end = amplitude_at(mode + 0.5 + side * reach_of(counts, mode, side, true, 0));
+    return side * (*end - present) > 0;
 }
 
 double gpuspk_amplitude_ranges(int64_t templates, const double *tally, const double *expected,

@@ -27,4 +27,9 @@ double gpuspk_tallied_between(const double *tally, int64_t number, double lowest
 double gpuspk_amplitude_ranges(int64_t templates, const double *tally, const double *expected,
                                double *ranges);
 
+/* Whether a template's range leaves out some of another mode on one side, -1 or 1, within a factor
+ * of 0.6. If so, that mode runs from `start`, the dip before it, out to `end`. */
+bool gpuspk_find_next_mode(const double *tally, int64_t number, const double *range, int side,
+                           double *start, double *end);
+
 #endif

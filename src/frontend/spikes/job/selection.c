@@ -3,6 +3,15 @@
 #include "frontend/spikes/strangers.h"
 #include "runtime/parallel.h"
 
+/* How a template's spikes alternate between its range and the next mode on one side. */
+typedef struct {
+    bool found;
+    double start, end;          /* of that mode */
+    int64_t inside, excursions; /* the spikes in the range, and the runs in that mode */
+    int64_t last, samples_away; /* the last spike's time, and the length of those runs */
+    bool outside;               /* the last spike */
+} alternation;
+
 typedef struct {
     match_job *job;
     fault_list *faults;
@@ -12,6 +21,7 @@ typedef struct {
     bool *spoilt;                   /* for each template; NULL if there are no misfits */
     struct shape_sampler *samplers; /* for each template */
     gpuspk_shape_rule *rules;       /* the same; NULL until they are learnt */
+    alternation (*alternations)[2]; /* for each template, below and above its range */
     search_totals *totals;
     float *rows; /* room for a spike's, if there is a residual */
     spooled *block;
@@ -274,6 +284,53 @@ static gpuspk_status allow_for_misfits(selection *s, double share) {
     return GPUSPK_OK;
 }
 
+static void count_alternations(selection *s, spooled spike) {
+    const double size = fabsf(spike.amplitude);
+    for (int above = 0; above < 2; above++) {
+        alternation *a = s->alternations[spike.number] + above;
+        const bool outside = (size - a->start) * (size - a->end) <= 0;
+        if (!a->found || !(outside || in_range(s, spike)))
+            continue;
+        a->inside += !outside;
+        a->excursions += outside && !a->outside;
+        a->samples_away += outside ? spike.time - a->last : 0;
+        a->last = spike.time;
+        a->outside = outside;
+    }
+}
+
+/* A mode whose spikes come only while the unit's own are absent is the unit itself, after the probe
+ * has shifted or the gain has changed. Another neuron's runs would end about as often as the unit
+ * fires during them. */
+static gpuspk_status follow_step(selection *s, bool *widened) {
+    const int64_t count = s->job->templates.count;
+    double *wider;
+    bool any = *widened = false;
+    TRY(HOST_SCRATCH(s->job->ctx, count, s->alternations));
+    for (int64_t k = 0; k < count; k++)
+        for (int64_t above = 0; above < 2; above++) {
+            alternation *a = s->alternations[k] + above;
+            any |= a->found = gpuspk_find_next_mode(s->tally, k, s->ranges + 3 * k, above ? 1 : -1,
+                                                    &a->start, &a->end);
+        }
+    if (!any)
+        return GPUSPK_OK;
+    TRY(visit(s, count_alternations));
+    TRY(HOST_SCRATCH(s->job->ctx, 3 * count, wider));
+    memcpy(wider, s->ranges, 3 * (size_t)count * sizeof *wider);
+    for (int64_t k = 0; k < count; k++)
+        for (int64_t above = 0; above < 2; above++) {
+            const alternation *a = s->alternations[k] + above;
+            const double share = (double)a->samples_away / (double)s->job->recording.samples;
+            if (a->excursions > 0 && (double)a->excursions < 0.2 * share * (double)a->inside) {
+                wider[3 * k + 2 * above] = a->end;
+                *widened = true;
+            }
+        }
+    s->ranges = wider;
+    return GPUSPK_OK;
+}
+
 gpuspk_status gpuspk_select_spikes(match_job *job, search_totals *totals) {
     gpuspk_context *ctx = job->ctx;
     const gpuspk_object *mark = ctx->temporaries;
@@ -287,6 +344,8 @@ gpuspk_status gpuspk_select_spikes(match_job *job, search_totals *totals) {
         TRY(learn_shapes(&s));
     if (samples > 0)
         TRY(allow_for_misfits(&s, samples / (double)job->recording.samples));
+    for (bool widened = true; widened;) /* each range can reach only so far */
+        TRY(follow_step(&s, &widened));
     if (job->options.write_residual)
         TRY(HOST_SCRATCH(ctx, job->templates.length * job->templates.channels, s.rows));
     TRY(sift(&s));
