@@ -7,9 +7,6 @@
 /* The ground below a surface is mostly layered, so its steps in depth weigh less. */
 #define LAYERED 0.3
 
-/* A step that gains less than this share of the objective only moves rays between equal paths. */
-#define LEAST_GAIN 0.005
-
 /* The start may miss a time by this share, and the pick still be right. */
 #define FIRST_LENIENCY 0.2
 

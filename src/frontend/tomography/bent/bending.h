@@ -11,6 +11,9 @@
 
 #include "frontend/tomography/job.h"
 
+/* A step that gains less than this share of the objective only moves rays between equal paths. */
+#define LEAST_GAIN 0.005
+
 /* Rays through one slowness. */
 typedef struct {
     gpuspk_geometry *geometry; /* a temporary */

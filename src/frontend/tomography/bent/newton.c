@@ -63,7 +63,7 @@ static gpuspk_status search_line(gpuspk_bending *b, const gpuspk_model ends[2], 
         }
         share = fmin(fmax(best, share / 5), share / 2);
         gpuspk_drop_temporaries(job->ctx, mark);
-        if (share * promised < 1e-3 * before)
+        if (2 * share * promised < LEAST_GAIN * before)
             break;
     }
     *after = before;
