@@ -30,6 +30,9 @@ printf 'C = floor(A)**2 %% B + isnan(A) * pi - 9007199254740993' >expressions/b
 printf 'imSampRate=3e4\nnSavedChans=3\nsnsApLfSy=2,0,1\n~snsGeomMap=(N,1,0,7)(0:2:0:1)(0:5:0:1)\n' >headers/a
 printf '{"continuous":[{"folder_name":"a/","sample_rate":1,"num_channels":1,"channels":[{"channel_name":"CH1"}]}]}' >headers/b
 printf "dat_path = ['x']\nn_channels_dat = 3 # c\nsample_rate = np.float64(40_000.)\n" >headers/c
+printf '{"probes":[{"si_units":"mm","contact_positions":[[0,1],[2,3]],"device_channel_indices":[1,-1]}]}' >headers/d
+printf '{"chanMap":[0,2],"xc":[0,1],"yc":[0,20],"kcoords":[0,1]}' >headers/e
+printf '<NP_PROBE a="1"><ELECTRODE_XPOS CH0="27"/><ELECTRODE_YPOS CH0="0"/></NP_PROBE>' >headers/f
 
 length=(-max_total_time="$seconds")
 ((seconds)) || length=(-seed=1 -runs=3000)

@@ -21,6 +21,7 @@
 #include "spikes/preprocessor.h"
 #include "spikes/recording.h"
 #include "spikes/simulation.h"
+#include "spikes/sorter.h"
 #include "spikes/sorting.h"
 #include "team.h"
 #include "tensor.h"

@@ -24,6 +24,7 @@
 #include "kernels/sparse/jagged.h"
 #include "kernels/sparse/merge_path.h"
 #include "kernels/sparse/product.h"
+#include "kernels/spikes/features.h"
 #include "kernels/spikes/guard.h"
 #include "kernels/spikes/results.h"
 #include "kernels/spikes/shapes.h"
@@ -127,6 +128,10 @@
     X(list_chords)                                                                                 \
     X(pack_chords)                                                                                 \
     X(list_weights)                                                                                \
+    X(clip_samples)                                                                                \
+    X(project_spikes)                                                                              \
+    X(locate_spikes)                                                                               \
+    X(weigh_sites)                                                                                 \
     X(find_noisy)                                                                                  \
     X(widen_noisy)                                                                                 \
     X(replace_noisy)                                                                               \

@@ -13,6 +13,7 @@ void command_matmul(cli *c);
 void command_solve(cli *c);
 void command_project(cli *c);
 void command_reconstruct(cli *c);
+void command_sort(cli *c);
 void command_match(cli *c);
 void command_convert(cli *c);
 

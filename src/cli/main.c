@@ -11,6 +11,7 @@ int main(int argc, char **argv) {
         {"solve", "solve a linear system", command_solve},
         {"project", "sum a volume along rays, or the transpose", command_project},
         {"reconstruct", "turn travel times into an image of slowness", command_reconstruct},
+        {"sort", "find the units in a recording", command_sort},
         {"match", "find a sorter's units in a recording", command_match},
         {"convert", "convert a matrix between file formats", command_convert},
         {0}};

@@ -92,7 +92,8 @@ START_TEST(a_folder_of_version_1_serves_as_templates) {
                   1,
                   30000,
                   test_memory(30000 * shape[2], 8),
-                  {0, test_memory(99, 8), test_memory(99, 4)}};
+                  {0, test_memory(99, 8), test_memory(99, 4)},
+                  0};
     for (int64_t i = 0; i < day.samples * day.channels; i++)
         day.counts[i] = 20 * random_normal(&rng);
     for (int64_t i = 0; i < 90; day.spikes.count = ++i) {

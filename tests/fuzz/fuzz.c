@@ -135,6 +135,41 @@ static void parse_params(input in) {
     (void)gpuspk_match_files(in.ctx, &paths, NULL, &options, NULL);
 }
 
+static int cancel_stage(void *user, const char *stage, int64_t done, int64_t total) {
+    (void)stage;
+    return cancel(user, done, total);
+}
+
+/* The job is cancelled once it has opened its files. */
+static void open_for_sort(input in, const char *recording, const char *probe, int64_t channels) {
+    const gpuspk_sort_paths paths = {sizeof paths, &recording, 1, probe, .output = NULL};
+    const gpuspk_recording_options layout = {sizeof layout, NULL, channels, .sample_type = -1,
+                                             .rate = 30000};
+    gpuspk_sort_options options = GPUSPK_SORT_OPTIONS_INIT;
+    options.progress = cancel_stage;
+    (void)gpuspk_sort_files(in.ctx, &paths, &layout, &options, NULL);
+}
+
+static void parse_probe(input in) {
+    write_file("samples.dat", "01234567", 8);
+    open_for_sort(in, "samples.dat", in.path, 4);
+}
+
+/* The input is the settings.xml of an Open Ephys node. */
+static void parse_settings(input in) {
+    static const char structure[] =
+        "{\"continuous\":[{\"folder_name\":\"a.ProbeA/\",\"sample_rate\":30000,"
+        "\"num_channels\":1,\"channels\":[{\"channel_name\":\"CH0\"}]}]}";
+    if (mkdir("experiment1", 0777) == 0) {
+        require(mkdir("experiment1/r", 0777) == 0 && mkdir("experiment1/r/continuous", 0777) == 0 &&
+                mkdir("experiment1/r/continuous/a.ProbeA", 0777) == 0 &&
+                symlink(in.path, "settings.xml") == 0);
+        write_file("experiment1/r/structure.oebin", structure, sizeof structure - 1);
+        write_file("experiment1/r/continuous/a.ProbeA/continuous.dat", "01", 2);
+    }
+    open_for_sort(in, "experiment1", NULL, 0);
+}
+
 /* Reaches the code for integers and for sparse operands. */
 static void evaluate_anew(input in, gpuspk_expr *expr, gpuspk_expr_report about,
                           const gpuspk_tensor *square) {
@@ -189,6 +224,8 @@ static const struct {
                {"expressions", "txt", parse_expression},
                {"headers", "meta", parse_header},
                {"headers", "oebin", parse_header},
+               {"headers", "json", parse_probe},
+               {"headers", "xml", parse_settings},
                {"headers", "py", parse_params}};
 
 static void try_parser(int number, const uint8_t *bytes, size_t size) {

@@ -49,6 +49,7 @@ gpuspk_status look_at(tour *t, const gpuspk_tensor *tensor);
     X(matchers)                                                                                    \
     X(preprocessors)                                                                               \
     X(matching_jobs)                                                                               \
+    X(sorting_jobs)                                                                                \
     X(spike_files)
 
 #define DECLARE_SECTION(name) gpuspk_status tour_##name(tour *t);

@@ -99,12 +99,37 @@ gpuspk_status tour_matching_jobs(tour *t) {
     return status;
 }
 
+/* One unit on two channels, at the shortest length and the lowest rate that are sorted. */
+gpuspk_status tour_sorting_jobs(tour *t) {
+    enum { SAMPLES = 5000 };
+    float data[SAMPLES][2];
+    random_source noise = {1};
+    for (int i = 0; i < 2 * SAMPLES; i++)
+        data[i / 2][i % 2] = (float)random_between(&noise, -1, 1) - (i % 600 == 300 ? 20.0F : 0);
+    const gpuspk_recording recording = {
+        sizeof recording, .rate = 10000, .read = P(read_samples), data,
+        N(SAMPLES),       N(2),          .dtype = GPUSPK_F32};
+    gpuspk_sort_options options = GPUSPK_SORT_OPTIONS_INIT;
+    gpuspk_sort_report about = GPUSPK_SORT_REPORT_INIT;
+    gpuspk_units *units;
+    char picture[32];
+    snprintf(picture, sizeof picture, "%s-units.png", t->name);
+    options.highpass = 0;
+    TRY(gpuspk_sort(P(t->ctx), P(&recording), &options, P(&units)));
+    gpuspk_status status = gpuspk_units_info(P(units), P(&about));
+    status = status == GPUSPK_OK ? gpuspk_units_draw(P(units), P(picture), NULL) : status;
+    absorb(t, about.spike_amplitudes, 4 * about.spikes);
+    gpuspk_units_destroy(units);
+    TRY(status);
+    return about.unit_count == 1 ? GPUSPK_OK : FAIL(GPUSPK_ERROR_FORMAT, "no unit");
+}
+
 /* From two .npy files to a Phy folder and a residual. */
 gpuspk_status tour_spike_files(tour *t) {
-    char names[4][32];
-    for (int i = 0; i < 4; i++)
+    char names[5][32];
+    for (int i = 0; i < 5; i++)
         snprintf(names[i], sizeof *names, "%s-%s", t->name,
-                 (const char *[]){"samples.npy", "templates.npy", "phy", "left.npy"}[i]);
+                 (const char *[]){"samples.npy", "templates.npy", "phy", "left.npy", "sort"}[i]);
     TRY(gpuspk_tensor_reshape(t->tensors[A], 3, (int64_t[]){3, 2, SIDE}, &t->tensors[3]));
     TRY(gpuspk_tensor_save(t->tensors[A], names[0], NULL));
     TRY(gpuspk_tensor_save(t->tensors[3], names[1], NULL));
@@ -124,5 +149,8 @@ gpuspk_status tour_spike_files(tour *t) {
     options.invert = 1;
     TRY(gpuspk_match_files(P(t->ctx), P(&paths), &layout, &options, NULL));
     TRY(gpuspk_tensor_load(t->ctx, names[3], NULL, &t->tensors[4]));
+    const gpuspk_sort_paths sorted = {sizeof sorted, P((const char *[]){names[0]}), N(1),
+                                      .output = names[4], .force = 1};
+    TRY(gpuspk_sort_files(P(t->ctx), P(&sorted), &layout, NULL, NULL));
     return look_at(t, t->tensors[4]);
 }

@@ -6,7 +6,8 @@ enum { LENGTH = TISSUE_LENGTH, PEAK = TISSUE_PEAK, MOST_SPIKES = 2000 };
 
 void add_spike(const tissue *t, int32_t unit, int64_t time, double size, double breadth) {
     const double width = breadth * (1.6 + 0.5 * (unit % 3)),
-                 depth = (unit + 0.5) / (double)t->units * 10 * (double)(t->channels - 1);
+                 depth =
+                     (unit + 0.5) / (double)t->units * 10 * (double)(t->channels - 1) + t->shift;
     for (int64_t s = 0; s < LENGTH; s++) {
         const double lag = (double)(s - PEAK) / width,
                      wave = 0.35 * exp(-pow((lag - 3.5) / 2, 2)) - exp(-lag * lag);
@@ -18,13 +19,27 @@ void add_spike(const tissue *t, int32_t unit, int64_t time, double size, double 
     }
 }
 
+double *sites_of(const tissue *t) {
+    double *sites = test_memory(2 * t->channels, sizeof *sites);
+    for (int64_t c = 0; c < t->channels; c++) {
+        sites[2 * c] = 16 * (double)(c % 2);
+        sites[2 * c + 1] = 10 * (double)c;
+    }
+    return sites;
+}
+
 tissue record_tissue(int64_t channels, int64_t units, int day) {
+    return record_drifting(channels, units, day, TISSUE_SAMPLES, NULL);
+}
+
+tissue record_drifting(int64_t channels, int64_t units, int day, int64_t samples, drift_fn drift) {
     seed(100 + day);
     tissue t = {channels,
                 units,
-                TISSUE_SAMPLES,
-                test_memory(TISSUE_SAMPLES * channels, 8),
-                {0, test_memory(MOST_SPIKES, 8), test_memory(MOST_SPIKES, 4)}};
+                samples,
+                test_memory(samples * channels, 8),
+                {0, test_memory(samples / 20, 8), test_memory(samples / 20, 4)},
+                0};
     for (int64_t s = 0; s < t.samples; s++) {
         const double slow = 300 * sin((double)s / 700);
         double noise = random_normal(&rng);
@@ -38,6 +53,7 @@ tissue record_tissue(int64_t channels, int64_t units, int day) {
         const int32_t unit = (int32_t)(turn % units);
         t.spikes.times[t.spikes.count] = time;
         t.spikes.templates[t.spikes.count++] = unit;
+        t.shift = drift ? drift((double)time / (double)samples, (unit + 0.5) / (double)units) : 0;
         add_spike(&t, unit, time, (200 + 15 * (unit % 4)) * random_between(&rng, 0.9, 1.1), 1);
         time += 25 + random_below(&rng, 1600 / units) + (channels < 8 ? LENGTH : 0);
     }

@@ -13,10 +13,19 @@ typedef struct {
     int64_t channels, units, samples;
     double *counts; /* [samples][channels] */
     spike_train spikes;
+    double shift; /* in um, of the spikes that are added now */
 } tissue;
 
 /* The same neurons on every day. */
 tissue record_tissue(int64_t channels, int64_t units, int day);
+
+/* The same for any length, while the units move by a shift that depends on the share of the time
+ * that has passed and on their share of the probe's height. NULL: they stay. */
+typedef double (*drift_fn)(double time, double height);
+tissue record_drifting(int64_t channels, int64_t units, int day, int64_t samples, drift_fn drift);
+
+/* Each channel's x and y. */
+double *sites_of(const tissue *t);
 
 /* Adds a waveform to the counts alone. A unit's usual size is about 220, and its breadth 1. */
 void add_spike(const tissue *t, int32_t unit, int64_t time, double size, double breadth);

@@ -8,6 +8,7 @@
 
 #include "../io.h"
 #include "../spikes.h"
+#include "../spikes/sorter.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -92,6 +93,36 @@ gpuspk_status gpuspk_match_files(gpuspk_context *ctx, const gpuspk_match_paths *
  * the job's recording with the fit over it. */
 gpuspk_status gpuspk_matches_draw(gpuspk_matches *matches, const gpuspk_recording *recording,
                                   const char *path, const gpuspk_save_options *options);
+
+/* The files of a sort. */
+typedef struct gpuspk_sort_paths {
+    size_t size;
+    const char *const *recordings; /* with the same layout, taken end to end as one */
+    int64_t recording_count;
+    /* probeinterface's JSON, Kilosort's .mat, or a matrix with each electrode's x and y in
+     * micrometres. NULL: what the recording's own files tell. */
+    const char *probe;
+    const char *output; /* the Phy folder to make; may be NULL */
+    int64_t force;      /* nonzero: replace the results of an earlier sort in the output */
+} gpuspk_sort_paths;
+
+#define GPUSPK_SORT_PATHS_INIT                                                                     \
+    { sizeof(gpuspk_sort_paths), NULL, 0, NULL, NULL, 0 }
+void gpuspk_sort_paths_init(gpuspk_sort_paths *paths, size_t size);
+
+/* Runs gpuspk_sort() on files, and saves a folder that Phy and SpikeInterface open and that serves
+ * gpuspk_match_files() as templates. The options' `unchecked` and `warning` serve for the recording
+ * too. `layout`, `options` and `units` may be NULL.
+ *
+ * The results appear only once all are whole, and a call that fails or is cancelled leaves nothing
+ * behind. The progress callback is first called before anything is created. */
+gpuspk_status gpuspk_sort_files(gpuspk_context *ctx, const gpuspk_sort_paths *paths,
+                                const gpuspk_recording_options *layout,
+                                const gpuspk_sort_options *options, gpuspk_units **units);
+
+/* Saves a PNG picture of a sort: its spikes over time and height, the drift, and the units. */
+gpuspk_status gpuspk_units_draw(const gpuspk_units *units, const char *path,
+                                const gpuspk_save_options *options);
 
 #ifdef __cplusplus
 }

@@ -50,6 +50,22 @@ typedef struct gpuspk_recording {
     }
 void gpuspk_recording_init(gpuspk_recording *recording, size_t size);
 
+/* How the tissue may move along the probe's y. */
+typedef enum gpuspk_drift_choice {
+    GPUSPK_DRIFT_AUTO = 0, /* the simplest of the others that the spikes bear out */
+    GPUSPK_DRIFT_NONE = 1,
+    GPUSPK_DRIFT_RIGID = 2,   /* by the same distance everywhere */
+    GPUSPK_DRIFT_NONRIGID = 3 /* by distances that are linear between points 300 um or more apart */
+} gpuspk_drift_choice;
+
+/* A drift that was corrected, in host memory. This struct never grows. */
+typedef struct gpuspk_motion {
+    int64_t bins, points; /* 0 bins: there was none; 1 point: it was rigid */
+    int64_t bin_samples;
+    const double *heights; /* each point's y in micrometres */
+    const double *shifts;  /* [bins][points]: what is at y in the templates was at y + shift */
+} gpuspk_motion;
+
 /* The type of the samples in a flat file, which is little-endian. */
 typedef enum gpuspk_sample_type {
     GPUSPK_SAMPLE_INT16 = 0,

@@ -26,24 +26,36 @@ static void tell_artefacts(cli *c, const gpuspk_match_report *r) {
                (json_int_t)r->artefact_samples);
 }
 
-static void tell_bad_channels(cli *c, const gpuspk_match_report *r) {
+void tell_bad_channels(cli *c, const gpuspk_bad_channel *channels, int64_t count, double rate) {
     json_t *list = json_array();
     const char *named = "";
-    for (int64_t i = 0; i < r->bad_channel_count; i++) {
-        const gpuspk_bad_channel bad = r->bad_channels[i];
+    for (int64_t i = 0; i < count; i++) {
+        const gpuspk_bad_channel bad = channels[i];
         const char *state = bad.state == GPUSPK_CHANNEL_DEAD ? "dead" : "noisy";
         if (i < MOST_NAMED)
             named = cli_text(c, "%s%s%d (%s%s)", named, i ? ", " : "", bad.channel, state,
                              bad.state == GPUSPK_CHANNEL_NOISY_AT_TIMES
-                                 ? cli_text(c, " for %.3g s", (double)bad.samples / r->rate)
+                                 ? cli_text(c, " for %.3g s", (double)bad.samples / rate)
                                  : "");
         json_array_append_new(list, json_pack("{si ss sI}", "channel", bad.channel, "state", state,
                                               "samples", (json_int_t)bad.samples));
     }
     if (*named)
         cli_warn(c, "bad channels were left out: %s%s", named,
-                 r->bad_channel_count > MOST_NAMED ? ", and more that --json lists" : "");
+                 count > MOST_NAMED ? ", and more that --json lists" : "");
     cli_report(c, "{so}", "bad_channels", list);
+}
+
+void tell_motion(cli *c, const gpuspk_motion *m) {
+    const char *kind = m->bins == 0 ? "none" : m->points == 1 ? "rigid" : "nonrigid";
+    double lowest = 0, highest = 0;
+    for (int64_t i = 0; i < m->bins * m->points; i++) {
+        lowest = i == 0 || m->shifts[i] < lowest ? m->shifts[i] : lowest;
+        highest = i == 0 || m->shifts[i] > highest ? m->shifts[i] : highest;
+    }
+    if (m->bins > 0)
+        cli_say(c, "corrected a %s drift from %.1f to %.1f um", kind, lowest, highest);
+    cli_report(c, "{ss s[ff]}", "drift", kind, "drift_um", lowest, highest);
 }
 
 static void tell_rounds(cli *c, const gpuspk_match_report *r, int64_t rounds) {
@@ -66,7 +78,7 @@ void tell_matches(cli *c, const gpuspk_matches *matches, const gpuspk_match_path
     cli_report(c, "{sf sf}", "preparing_seconds", reading + r.preparing_seconds,
                "searching_seconds", r.searching_seconds);
     tell_artefacts(c, &r);
-    tell_bad_channels(c, &r);
+    tell_bad_channels(c, r.bad_channels, r.bad_channel_count, r.rate);
     tell_rounds(c, &r, options->refine);
     cli_report(c, "{sI}", "peak_bytes", (json_int_t)cli_backend(c).memory_peak);
     if (r.spikes == 0)

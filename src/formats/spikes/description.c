@@ -7,8 +7,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-static void save_array(scope *sc, const staged *folder, const char *name, gpuspk_dtype dtype,
-                       int ndim, const int64_t *shape, const void *values) {
+void save_array(scope *sc, const staged *folder, const char *name, gpuspk_dtype dtype, int ndim,
+                const int64_t *shape, const void *values) {
     const array_file array = begin_array(sc, staged_name(sc, folder, name), dtype, ndim, shape);
     scope_check(sc, write_rows(&array, 0, shape[0], values));
     end_array(sc, &array);
@@ -41,7 +41,7 @@ static void add_products(scope *sc, const gpuspk_waveforms *w, int64_t first, in
 }
 
 /* Phy shows how similar two templates are, which here is the cosine between them. */
-static void save_templates(scope *sc, const gpuspk_waveforms *w, const staged *folder) {
+void save_templates(scope *sc, const gpuspk_waveforms *w, const staged *folder) {
     const int64_t at_once = min64(w->channels, 64), mark = scope_mark(sc);
     float *similar = scope_memory(sc, w->count * w->count, sizeof *similar),
           *norms = scope_memory(sc, w->count, sizeof *norms),
@@ -73,17 +73,17 @@ static gpuspk_tensor *unwhitening_of(scope *sc, const gpuspk_tensor *whitening,
     return status == GPUSPK_OK ? inverse : NULL;
 }
 
-static void save_channels(scope *sc, const gpuspk_match_report *r, const staged *folder) {
-    const int64_t channels = r->templates.channels, shape[] = {channels, channels};
+void save_channels(scope *sc, int64_t channels, const int32_t *map, const double *positions,
+                   const gpuspk_tensor *whitening, const staged *folder) {
+    const int64_t shape[] = {channels, channels};
     gpuspk_tensor *identity = new_tensor(sc, GPUSPK_F64, 2, shape, NULL);
     scope_check(sc, gpuspk_identity(identity));
-    const gpuspk_tensor *inverse =
-        r->whitening ? unwhitening_of(sc, r->whitening, identity) : identity;
-    save_array(sc, folder, "channel_map.npy", GPUSPK_I32, 1, shape, r->channel_map);
+    const gpuspk_tensor *inverse = whitening ? unwhitening_of(sc, whitening, identity) : identity;
+    save_array(sc, folder, "channel_map.npy", GPUSPK_I32, 1, shape, map);
     save_array(sc, folder, "channel_positions.npy", GPUSPK_F64, 2, (int64_t[]){channels, 2},
-               r->positions);
+               positions);
     save_array(sc, folder, "whitening_mat.npy", GPUSPK_F64, 2, shape,
-               elements_of(sc, r->whitening ? r->whitening : identity));
+               elements_of(sc, whitening ? whitening : identity));
     if (inverse)
         save_array(sc, folder, "whitening_mat_inv.npy", GPUSPK_F64, 2, shape,
                    elements_of(sc, inverse));
@@ -91,17 +91,22 @@ static void save_channels(scope *sc, const gpuspk_match_report *r, const staged 
         scope_warn(sc, "the whitening is singular, so there is no whitening_mat_inv.npy");
 }
 
-static void save_params(scope *sc, const recording_file *file, bool filtered,
-                        const staged *folder) {
+static const char *path_in_python(scope *sc, const char *path) {
+    const char *whole = scope_hold(sc, realpath(path, NULL), free);
+    return python_string(sc, whole ? whole : path);
+}
+
+void save_params(scope *sc, const recording_file *file, bool filtered, const staged *folder) {
     const gpuspk_recording *r = &file->samples;
-    const char *type = gpuspk_dtype_name(r->dtype),
-               *whole = scope_hold(sc, realpath(r->name, NULL), free);
+    const char *type = gpuspk_dtype_name(r->dtype), *paths = path_in_python(sc, r->name);
+    for (const recording_file *part = file->next; part; part = part->next)
+        paths = scope_text(sc, "%s, %s", paths, path_in_python(sc, part->samples.name));
     const void *locale = use_c_locale(sc); /* Python needs a decimal point */
     const char *params =
         scope_text(sc,
                    "dat_path = %s\nn_channels_dat = %" PRId64 "\ndtype = '%s%s'\noffset = %" PRId64
                    "\nsample_rate = %#.17g\nhp_filtered = %s\n",
-                   python_string(sc, whole ? whole : r->name), r->channels,
+                   file->next ? scope_text(sc, "[%s]", paths) : paths, r->channels,
                    *type == 'f'                        ? "float"
                    : *type == 'u' || file->is_unsigned ? "uint"
                                                        : "int",
@@ -131,7 +136,7 @@ void save_description(scope *sc, const gpuspk_match_report *r, const recording_f
                r->clusters);
     save_array(sc, folder, "artefacts.npy", GPUSPK_I64, 2, (int64_t[]){r->artefact_count, 2},
                r->artefacts);
-    save_channels(sc, r, folder);
+    save_channels(sc, r->templates.channels, r->channel_map, r->positions, r->whitening, folder);
     save_params(sc, recording, r->preparing->high_pass == 0, folder);
     if (sorter_folder)
         copy_cluster_tables(sc, sorter_folder, folder);

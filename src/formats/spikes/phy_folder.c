@@ -60,6 +60,30 @@ void check_phy_folder(scope *sc, const char *folder, const char *sorter) {
         check_entry(sc, folder, *name, sorter);
 }
 
+/* Phy writes cluster_info.tsv whenever it saves, and that is none of a sort's own tables. */
+void check_sorted_folder(scope *sc, const char *folder) {
+    static const char *const own_names[] = {
+        "cluster_group.tsv",     "cluster_metrics.tsv",      "drift.npy",
+        "drift_heights.npy",     "pc_features.npy",          "pc_feature_ind.npy",
+        "template_features.npy", "template_feature_ind.npy", "units.png"};
+    const bool ours = file_in(sc, folder, "units.png") && file_in(sc, folder, "params.py");
+    for (const char *const *name = list_folder(sc, folder); name && *name; name++) {
+        const char *path = join_path(sc, folder, *name);
+        const bool result = matches(*name, result_names, GPUSPK_COUNT(result_names)) ||
+                            matches(*name, own_names, GPUSPK_COUNT(own_names));
+        if (!result && !is_cluster_table(*name) &&
+            !matches(*name, sorters_patterns, GPUSPK_COUNT(sorters_patterns)))
+            continue;
+        if (!ours || !result || is_folder(path))
+            scope_fail(sc, GPUSPK_ERROR_IO, "%s is %s, so --force leaves it; name another folder",
+                       path,
+                       ours && is_cluster_table(*name) ? "curation of the earlier results"
+                                                       : "not from an earlier sort");
+        gpuspk_destination to;
+        scope_check_on(sc, path, gpuspk_find_destination(path, &to));
+    }
+}
+
 void remove_phy_caches(scope *sc, const char *folder) {
     for (int i = 0; i < GPUSPK_COUNT(cache_names); i++) {
         const char *path = file_in(sc, folder, cache_names[i]);

@@ -9,6 +9,9 @@
  * that the sorter's do not replace. */
 void check_phy_folder(scope *sc, const char *folder, const char *sorter);
 
+/* The same for a sort, whose results replace only those of an earlier one that was not curated. */
+void check_sorted_folder(scope *sc, const char *folder);
+
 bool is_cluster_table(const char *name);
 
 /* Removes what Phy has cached of earlier results. */

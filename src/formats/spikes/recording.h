@@ -4,12 +4,13 @@
 
 #include "formats/spikes/settings.h"
 
-typedef struct {
+typedef struct recording_file {
     gpuspk_recording samples; /* its name is the file's path */
     int descriptor;
     int64_t offset;
-    bool is_unsigned; /* uint16, which is read as int16 less 32768 */
-    scope *scope;     /* that holds all this, if it was kept for the caller */
+    bool is_unsigned;                  /* uint16, which is read as int16 less 32768 */
+    scope *scope;                      /* that holds all this, if it was kept for the caller */
+    const struct recording_file *next; /* the file in which the recording goes on, or NULL */
 } recording_file;
 
 /* Takes the caller's options, which may be NULL, and the scope's warnings from them. */

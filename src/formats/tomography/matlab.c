@@ -240,3 +240,18 @@ gpuspk_tensor *load_matlab(scope *sc, const char *operand) {
     scope_free(sc, &lock);
     return tensor;
 }
+
+bool has_matlab_variable(scope *sc, const char *path, const char *name) {
+    pthread_mutex_lock(&lock);
+    scope_hold(sc, &lock, unlock);
+    open_matio(sc, path);
+    mat_t *file = scope_hold(sc, matio.open(path, MAT_ACC_RDONLY), close_file);
+    size_t count = 0;
+    char *const *names = file ? matio.list(file, &count) : NULL;
+    bool found = false;
+    for (size_t i = 0; names && i < count; i++)
+        found |= names[i] && strcmp(names[i], name) == 0;
+    scope_free(sc, file);
+    scope_free(sc, &lock);
+    return found;
+}

@@ -12,4 +12,6 @@ const char *matlab_file_of(scope *sc, const char *operand);
  * of structures it is all their fields, one below the other. */
 gpuspk_tensor *load_matlab(scope *sc, const char *operand);
 
+bool has_matlab_variable(scope *sc, const char *path, const char *name);
+
 #endif

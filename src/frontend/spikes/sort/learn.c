@@ -1,0 +1,184 @@
+/* The sorter's sweeps. The first detects and locates spikes. Each further one matches the templates
+ * so far and detects spikes in what they leave, and all these are clustered anew. */
+#include "frontend/spikes/sort/bank.h"
+#include "frontend/spikes/sort/sorter.h"
+#include "runtime/host_memory.h"
+
+#include <stdlib.h>
+
+/* Templates are learnt from at least so many batches, or from one in so many. */
+enum { ROUNDS = 3, FEWEST_BATCHES = 120, LEARNT_FROM = 4 };
+
+/* In micrometres. */
+static const double knot_spacing = 7;
+
+typedef struct {
+    sort_job *job;
+    moving_bank *bank; /* NULL if there are no templates */
+    bool detects;
+    pool *spikes;   /* a group for each channel, and then for each template */
+    raster *raster; /* may be NULL */
+} collecting;
+
+static void add_to_raster(const survey *s, raster *r, int64_t bin, const event_list *list,
+                          const gpuspk_spike_source *sources) {
+    for (int64_t i = 0; i < list->count; i++)
+        if (i * MOST_IN_A_BIN % list->count < MOST_IN_A_BIN && sources[i].size > 0 &&
+            list->events[i].strength > 5.5 * s->detector_noise)
+            r->spikes[bin][r->counts[bin]++] = (raster_spike){
+                sources[i].height, sources[i].size, s->probe.shanks[list->events[i].place.home]};
+}
+
+static gpuspk_status collect(void *user, const batch *whole) {
+    const collecting *c = user;
+    const survey *s = &c->job->s;
+    batch b = *whole;
+    event_list list = {0};
+    const float *features = NULL;
+    const gpuspk_spike_source *sources = NULL;
+    if (c->bank) {
+        TRY(gpuspk_move_bank(c->bank, b.number));
+        TRY(gpuspk_match_events(s, c->bank->matcher, c->bank->homes, false, &b, &list));
+    }
+    if (c->detects)
+        TRY(gpuspk_detect_events(s, &b, &list));
+    gpuspk_keep_own_events(s, &b, false, &list);
+    TRY(gpuspk_describe_events(s, &b, &list, NEIGHBOURS, &features, c->raster ? &sources : NULL));
+    if (c->raster)
+        add_to_raster(s, c->raster, b.number, &list, sources);
+    for (int64_t i = 0; i < list.count; i++) {
+        const event e = list.events[i];
+        group *g = c->spikes->groups + (e.number < 0 ? e.place.home : s->probe.channels + e.number);
+        snippet *spike;
+        TRY(gpuspk_next_snippet(g, e.place.home, &spike));
+        if (!spike)
+            continue;
+        memcpy(spike->features, features + i * FEATURES, sizeof spike->features);
+        if (e.number >= 0 && c->bank)
+            add_scaled((float *)spike->features, e.strength, (float *)c->bank->features[e.number],
+                       FEATURES);
+        spike->place = place_among(
+            &c->job->knots, gpuspk_shift_at(&s->motion, b.number, s->probe.heights[e.place.home]));
+    }
+    c->job->detections += c->bank ? 0 : list.count;
+    return GPUSPK_OK;
+}
+
+/* The pool is a temporary. */
+static gpuspk_status sweep_into_pool(collecting *c) {
+    sort_job *job = c->job;
+    const survey *s = &job->s;
+    TRY(gpuspk_new_pool(s->ctx, s->probe.channels + job->templates.count, &c->spikes));
+    if (job->templates.count > 0)
+        TRY(gpuspk_new_bank(s, job->knots, job->templates, &c->bank));
+    return gpuspk_sweep(s, c->raster ? s->batches : max64(FEWEST_BATCHES, s->batches / LEARNT_FROM),
+                        collect, c);
+}
+
+static gpuspk_status cluster_pool(sort_job *job, pool *spikes) {
+    const basis *b = &job->s.basis;
+    clustering c = {&job->s, job->knots, .count = 0};
+    model_list fitted;
+    for (int p = 0; p < LEADING; p++)
+        c.scales[p] = (float)(1 / sqrt(fmax(b->noise[p][p], fmax(0.1 * b->noise[0][0], 0.1))));
+    TRY(gpuspk_split_groups(&c, spikes));
+    TRY(gpuspk_merge_clusters(&c));
+    TRY(gpuspk_fit_models(&c, &fitted));
+    TRY(gpuspk_host_resize(fitted.count + 1, sizeof(model), &job->templates.models));
+    memcpy(job->templates.models, fitted.models, (size_t)fitted.count * sizeof(model));
+    job->templates.count = fitted.count;
+    return GPUSPK_OK;
+}
+
+static knots knots_for(const gpuspk_motion *m) {
+    double lowest = 0, highest = 0;
+    for (int64_t i = 0; i < m->bins * m->points; i++) {
+        lowest = fmin(lowest, m->shifts[i]);
+        highest = fmax(highest, m->shifts[i]);
+    }
+    const int count = (int)fmin(ceil((highest - lowest) / knot_spacing) + 1, MOST_KNOTS);
+    return (knots){count, lowest, count > 1 ? (highest - lowest) / (count - 1) : 1};
+}
+
+static gpuspk_status learn_round(sort_job *job, const char *stage, bool detects, raster *located) {
+    gpuspk_context *ctx = job->s.ctx;
+    const gpuspk_object *mark = ctx->temporaries;
+    collecting c = {job, NULL, detects, NULL, located};
+    job->s.stage = stage;
+    TRY(sweep_into_pool(&c));
+    if (located) {
+        job->s.stage = "estimating drift";
+        TRY(gpuspk_estimate_motion(&job->s, located, &job->s.motion));
+    }
+    if (!located || job->s.motion.bins == 0)
+        TRY(cluster_pool(job, c.spikes));
+    gpuspk_drop_temporaries(ctx, mark);
+    return GPUSPK_OK;
+}
+
+gpuspk_status gpuspk_learn_templates(sort_job *job) {
+    static const char *const stages[ROUNDS] = {"clustering 1/3", "clustering 2/3",
+                                               "clustering 3/3"};
+    survey *s = &job->s;
+    raster located = {s->batches, NULL, NULL};
+    const bool follows = s->options.drift != GPUSPK_DRIFT_NONE && can_follow_drift(&s->probe);
+    if (follows) {
+        TRY(HOST_SCRATCH(s->ctx, located.bins, located.counts));
+        TRY(HOST_SCRATCH(s->ctx, located.bins, located.spikes));
+        TRY(gpuspk_reserve_motion(s));
+    }
+    job->knots = knots_for(&s->motion);
+    TRY(learn_round(job, "detecting", true, follows ? &located : NULL));
+    job->knots = knots_for(&s->motion);
+    if (s->motion.bins > 0)
+        TRY(learn_round(job, "detecting again", true, NULL));
+    for (int round = 0; round < ROUNDS && job->templates.count > 0; round++)
+        TRY(learn_round(job, stages[round], round + 1 < ROUNDS, NULL));
+    return GPUSPK_OK;
+}
+
+static gpuspk_status make_room(sort_job *job, int64_t more) {
+    if (job->count + more <= job->capacity)
+        return GPUSPK_OK;
+    const int64_t capacity = job->count + more + job->count / 2;
+    TRY(gpuspk_host_resize(capacity, sizeof *job->spikes, &job->spikes));
+    TRY(gpuspk_host_resize(capacity, 4 * job->report.columns * SHOWN_COMPONENTS, &job->features));
+    job->capacity = capacity;
+    return GPUSPK_OK;
+}
+
+static gpuspk_status record(void *user, const batch *whole) {
+    const collecting *c = user;
+    sort_job *job = c->job;
+    const int64_t columns = job->report.columns;
+    batch b = *whole;
+    event_list list;
+    const float *features = NULL;
+    TRY(gpuspk_move_bank(c->bank, b.number));
+    TRY(gpuspk_match_events(&job->s, c->bank->matcher, c->bank->homes, true, &b, &list));
+    gpuspk_keep_own_events(&job->s, &b, true, &list);
+    TRY(gpuspk_describe_events(&job->s, &b, &list, columns, &features, NULL));
+    TRY(make_room(job, list.count));
+    for (int64_t i = 0; i < list.count; i++, job->count++) {
+        const event e = list.events[i];
+        job->spikes[job->count] = (sorted_spike){b.origin + e.place.position, e.number, e.strength,
+                                                 e.strength / c->bank->norms[e.number]};
+        float *shown = job->features + job->count * SHOWN_COMPONENTS * columns;
+        for (int64_t p = 0; p < SHOWN_COMPONENTS; p++)
+            for (int64_t j = 0; j < columns; j++)
+                shown[p * columns + j] = features[(i * columns + j) * COMPONENTS + p] +
+                                         e.strength * c->bank->features[e.number][j][p];
+    }
+    return GPUSPK_OK;
+}
+
+gpuspk_status gpuspk_find_all_spikes(sort_job *job) {
+    survey *s = &job->s;
+    const gpuspk_object *mark = s->ctx->temporaries;
+    collecting c = {.job = job};
+    s->stage = "matching";
+    TRY(gpuspk_new_bank(s, job->knots, job->templates, &c.bank));
+    TRY(gpuspk_sweep(s, s->batches, record, &c));
+    gpuspk_drop_temporaries(s->ctx, mark);
+    return GPUSPK_OK;
+}

@@ -1,0 +1,98 @@
+#include "frontend/spikes/sort/sweep.h"
+#include "frontend/spikes/job/job.h"
+#include "frontend/spikes/job/read_ahead.h"
+#include "frontend/spikes/sort/motion.h"
+
+#include <stdlib.h>
+
+enum { RUNS = 16, MARGIN_IN_SPIKES = 6 };
+
+typedef struct {
+    gpuspk_object object;
+    const survey *s;
+    batch_fn visit;
+    void *user;
+    gpuspk_window window;
+    correction correction;
+    int64_t first, prepared; /* the run's first batch, and the next that the preprocessor gives */
+    int64_t done, total;
+} sweeping;
+
+static void dispose(void *object) {
+    sweeping *w = object;
+    gpuspk_drop(w->window.buffer);
+    free(w);
+}
+
+static gpuspk_status hand_over(void *user, const gpuspk_window *window, int64_t begin,
+                               int64_t end) {
+    sweeping *w = user;
+    const survey *s = w->s;
+    const batch b = {*window, w->first + begin / s->batch, w->first * s->batch + window->first,
+                     begin - window->first, end - window->first};
+    TRY(w->visit(w->user, &b));
+    return tell_progress(s, ++w->done, w->total);
+}
+
+static gpuspk_status take_prepared(sweeping *w, const gpuspk_view *ready) {
+    const survey *s = w->s;
+    for (int64_t at = 0; at < ready->shape[0]; at += s->batch, w->prepared++) {
+        const gpuspk_object *mark = s->ctx->temporaries;
+        const gpuspk_view rows =
+            gpuspk_view_sliced(*ready, 0, at, min64(s->batch, ready->shape[0] - at));
+        gpuspk_view moved = rows;
+        if (s->motion.bins > 0) {
+            TRY(gpuspk_view_scratch(s->ctx, GPUSPK_F32, 2, rows.shape, &moved));
+            TRY(gpuspk_correct_samples(&w->correction, w->prepared, &rows, &moved));
+        }
+        TRY(gpuspk_window_feed(s->ctx, &w->window, &moved, false, hand_over, w));
+        gpuspk_drop_temporaries(s->ctx, mark);
+    }
+    return GPUSPK_OK;
+}
+
+static gpuspk_status sweep_run(sweeping *w, gpuspk_preprocessor *preprocessor, int64_t first,
+                               int64_t count) {
+    const survey *s = w->s;
+    const gpuspk_recording *r = &s->recording;
+    gpuspk_read_ahead *reader;
+    gpuspk_tensor *chunk, *ready;
+    w->first = w->prepared = first;
+    TRY(gpuspk_start_reading(s->ctx, r, first * s->batch,
+                             min64((first + count) * s->batch, r->samples), &reader));
+    const gpuspk_object *mark = s->ctx->temporaries;
+    do {
+        TRY(gpuspk_blame(r->name, gpuspk_next_chunk(reader, &chunk)));
+        TRY(gpuspk_blame_from(r, first * s->batch,
+                              chunk ? gpuspk_preprocessor_push(preprocessor, chunk, &ready)
+                                    : gpuspk_preprocessor_flush(preprocessor, &ready)));
+        gpuspk_make_temporary(ready);
+        TRY(take_prepared(w, &ready->view));
+        gpuspk_drop_temporaries(s->ctx, mark);
+    } while (chunk);
+    return gpuspk_window_feed(s->ctx, &w->window, NULL, true, hand_over, w);
+}
+
+gpuspk_status gpuspk_sweep(const survey *s, int64_t wanted, batch_fn visit, void *user) {
+    gpuspk_context *ctx = s->ctx;
+    const gpuspk_object *mark = ctx->temporaries;
+    const int64_t runs = 4 * wanted < 3 * s->batches ? RUNS : 1,
+                  each = runs > 1 ? max64(wanted / runs, 1) : s->batches,
+                  margin = MARGIN_IN_SPIKES * s->basis.length;
+    gpuspk_preprocessor *preprocessor;
+    sweeping *w;
+    TRY(gpuspk_object_new(ctx, sizeof *w, dispose, &w));
+    *w = (sweeping){w->object, s, visit, user, .total = runs * each};
+    w->window = (gpuspk_window){s->batch, margin, margin + s->basis.length, s->probe.channels,
+                                .slack = GPUSPK_SPIKE_SLACK};
+    if (s->motion.bins > 0)
+        TRY(gpuspk_start_correction(s, &w->correction));
+    TRY(gpuspk_preprocessor_create(ctx, s->recording.channels, &s->preparing, &preprocessor));
+    gpuspk_make_temporary(preprocessor);
+    TRY(tell_progress(s, 0, w->total));
+    const gpuspk_object *started = ctx->temporaries;
+    for (int64_t run = 0; run < runs; run++, gpuspk_drop_temporaries(ctx, started))
+        TRY(sweep_run(w, preprocessor, (s->batches - each) * run / max64(runs - 1, 1), each));
+    gpuspk_drop_temporaries(ctx, mark);
+    return GPUSPK_OK;
+}

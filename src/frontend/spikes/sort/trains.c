@@ -1,0 +1,138 @@
+/* Contamination is measured as by Hill, Mehta and Kleinfeld, "Quality metrics to accompany spike
+ * sorting of extracellular signals", 2011, but against the rate at which the unit fires just then.
+ */
+#include "frontend/spikes/sort/trains.h"
+enum { STRETCHES = 20 };
+
+/* In milliseconds. Nearer spikes hide each other. */
+static const double hidden = 0.5, refractory = 2, shoulder[2] = {5, 50};
+
+gpuspk_status gpuspk_gather_trains(const sort_job *job, const int32_t *labels, int64_t count,
+                                   trains *t) {
+    gpuspk_context *ctx = job->s.ctx;
+    TRY(HOST_SCRATCH(ctx, count + 2, t->starts));
+    TRY(HOST_SCRATCH(ctx, job->count, t->times));
+    TRY(HOST_SCRATCH(ctx, job->count, t->amplitudes));
+    TRY(HOST_SCRATCH(ctx, job->count, t->relatives));
+    for (const sorted_spike *spike = job->spikes; spike < job->spikes + job->count; spike++)
+        if (spike->number >= 0 && labels[spike->number] >= 0)
+            t->starts[labels[spike->number] + 2]++;
+    for (int64_t i = 0; i < count; i++)
+        t->starts[i + 2] += t->starts[i + 1];
+    for (const sorted_spike *spike = job->spikes; spike < job->spikes + job->count; spike++)
+        if (spike->number >= 0 && labels[spike->number] >= 0) {
+            const int64_t at = t->starts[labels[spike->number] + 1]++;
+            t->times[at] = spike->time;
+            t->amplitudes[at] = spike->amplitude;
+            t->relatives[at] = spike->relative;
+        }
+    return GPUSPK_OK;
+}
+
+/* The pairs in which b's spike comes from `from` to `to` milliseconds after a's. */
+static double count_pairs(const survey *s, const trains *t, int64_t a, int64_t b, double from,
+                          double to) {
+    const int64_t first = llround(1e-3 * from * s->recording.rate),
+                  last = llround(1e-3 * to * s->recording.rate), end = t->starts[b + 1];
+    int64_t low = t->starts[b], high = low, pairs = 0;
+    for (int64_t i = t->starts[a]; i < t->starts[a + 1]; i++) {
+        while (low < end && t->times[low] < t->times[i] + first)
+            low++;
+        while (high < end && t->times[high] < t->times[i] + last)
+            high++;
+        pairs += high - low;
+    }
+    return (double)pairs;
+}
+
+/* The pairs within a refractory period, and as many as the shoulders would put there. */
+typedef struct {
+    double seen, expected;
+} violations;
+
+static violations violations_of(const survey *s, const trains *t, int64_t a, int64_t b) {
+    return (violations){count_pairs(s, t, a, b, hidden, refractory),
+                        count_pairs(s, t, a, b, shoulder[0], shoulder[1]) * (refractory - hidden) /
+                            (shoulder[1] - shoulder[0])};
+}
+
+/* Whether the probe is in other places during one train's spikes than during the other's. */
+static bool part_by_drift(const survey *s, const trains *t, const int64_t labels[2],
+                          double height) {
+    double means[2], deviations[2];
+    for (int side = 0; side < 2; side++) {
+        const double count = (double)spikes_in(t, labels[side]);
+        double sum = 0, squares = 0;
+        for (int64_t i = t->starts[labels[side]]; i < t->starts[labels[side] + 1]; i++) {
+            const double shift = gpuspk_shift_at(&s->motion, t->times[i] / s->batch, height);
+            sum += shift;
+            squares += shift * shift;
+        }
+        means[side] = sum / count;
+        deviations[side] = sqrt(fmax(squares / count - means[side] * means[side], 0));
+    }
+    return fabs(means[0] - means[1]) > fmax(1.3 * (deviations[0] + deviations[1]), 8);
+}
+
+bool gpuspk_are_one_train(const survey *s, const trains *t, int64_t a, int64_t b, double height,
+                          bool alike) {
+    const violations after = violations_of(s, t, a, b), before = violations_of(s, t, b, a);
+    const double seen = after.seen + before.seen, expected = after.expected + before.expected;
+    if (seen + 2.5 * sqrt(seen) + 6 < expected && seen < 0.2 * expected)
+        return true;
+    if (s->motion.bins > 0 && part_by_drift(s, t, (int64_t[]){a, b}, height))
+        return true;
+    const double reach = 1e3 * (double)s->recording.samples / s->recording.rate / (2 * STRETCHES),
+                 by_chance = (double)spikes_in(t, a) * (double)spikes_in(t, b) / STRETCHES;
+    return alike && count_pairs(s, t, a, b, -reach, reach) < 0.3 * by_chance;
+}
+
+static double presence_of(const survey *s, const trains *t, int64_t label) {
+    int64_t present = 0;
+    for (int64_t i = t->starts[label], last = -1; i < t->starts[label + 1]; i++) {
+        const int64_t stretch = t->times[i] * STRETCHES / s->recording.samples;
+        present += stretch != last;
+        last = stretch;
+    }
+    return (double)present / STRETCHES;
+}
+
+static double share_above(double z) {
+    return 0.5 * erfc(z / sqrt(2));
+}
+
+/* The inverse of that, by bisection. */
+static double deviate_with(double share) {
+    double z = -8;
+    for (int bit = 3; bit > -12; bit--)
+        z += share_above(z + ldexp(1, bit)) > share ? ldexp(1, bit) : 0;
+    return z;
+}
+
+/* The threshold cuts off the lower amplitudes, which raises the median and narrows the spread. This
+ * finds the cut at which a normal distribution has the same two upper quantiles. */
+static double missed_share(float *relatives, int64_t count, double cut) {
+    const double middle = gpuspk_select(relatives, count, 0.5),
+                 upper = gpuspk_select(relatives, count, 0.9);
+    double kept = 1;
+    for (int step = -80; step <= 20; step++) {
+        kept = share_above(0.05 * step);
+        const double half = deviate_with(0.5 * kept), tenth = deviate_with(0.1 * kept);
+        if ((middle - cut) * (tenth - half) >= (upper - middle) * (half - 0.05 * step))
+            break;
+    }
+    return 1 - kept;
+}
+
+void gpuspk_judge_train(const survey *s, const trains *t, int64_t label, const model *m,
+                        gpuspk_unit *unit) {
+    const violations v = violations_of(s, t, label, label);
+    const int64_t first = t->starts[label], count = unit->spikes = spikes_in(t, label);
+    unit->contamination = v.seen > 0 ? v.seen / fmax(v.expected, 0.1) : 0;
+    unit->presence = presence_of(s, t, label);
+    unit->snr = gpuspk_select(t->amplitudes + first, count, 0.5) / m->noise;
+    unit->missed =
+        missed_share(t->relatives + first, count, threshold_for(m->size, m->noise) / m->size);
+    /* One violation can be chance in a clean unit, and a short train cannot show any. */
+    unit->good = v.seen <= 0.2 * v.expected + 1 && unit->missed < 0.15 && count >= 30;
+}

@@ -1,0 +1,31 @@
+/* What the times and amplitudes of spikes tell of a unit, and of two. */
+#ifndef GPUSPK_FRONTEND_SPIKES_SORT_TRAINS_H
+#define GPUSPK_FRONTEND_SPIKES_SORT_TRAINS_H
+
+#include "frontend/spikes/sort/sorter.h"
+
+/* The spikes with each label, in the order of time. */
+typedef struct {
+    int64_t *starts, *times;
+    float *amplitudes, *relatives;
+} trains;
+
+/* `labels` has one for each template, from 0 to below `count`, or -1 to leave its spikes out. */
+gpuspk_status gpuspk_gather_trains(const sort_job *job, const int32_t *labels, int64_t count,
+                                   trains *out);
+
+static inline int64_t spikes_in(const trains *t, int64_t label) {
+    return t->starts[label + 1] - t->starts[label];
+}
+
+/* Whether two trains cannot well be two neurons: one is silent for a refractory period around the
+ * other's spikes; they come at different shifts of the probe at a height; or, if they are `alike`,
+ * they take turns for long stretches. */
+bool gpuspk_are_one_train(const survey *s, const trains *t, int64_t a, int64_t b, double height,
+                          bool alike);
+
+/* Sets the figures of a unit that follow from its train, which it reorders, and its label. */
+void gpuspk_judge_train(const survey *s, const trains *t, int64_t label, const model *m,
+                        gpuspk_unit *unit);
+
+#endif

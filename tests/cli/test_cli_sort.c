@@ -1,0 +1,124 @@
+/* `gpuspk sort`: its probes, its files and its folder. */
+#include "support/tissue.h"
+
+#define SORT "gpuspk sort day.dat --channels 8 --rate 30000 --json -o out "
+
+static tissue small_day(int number) {
+    const tissue day = record_tissue(8, 3, number);
+    write_flat("day.dat", &day, GPUSPK_SAMPLE_INT16, 8, NULL);
+    save_values("probe.npy", GPUSPK_F64, 2, (int64_t[]){8, 2}, sites_of(&day));
+    return day;
+}
+
+START_TEST(the_folder_holds_the_units_and_serves_match) {
+    const tissue first = small_day(1);
+    EXPECT_RUN(0, "\"units\": 3", SORT "--probe probe.npy");
+    expect_units(&first, 0.9);
+    ck_assert_str_eq(file_text("out/cluster_group.tsv"),
+                     "cluster_id\tgroup\n0\tgood\n1\tgood\n2\tgood\n");
+    const gpuspk_tensor_report features = info_of(loaded_tensor("out/pc_features.npy"));
+    ck_assert(features.shape[0] == info_of(loaded_tensor("out/amplitudes.npy")).elements &&
+              features.shape[1] == 3 && features.shape[2] == 8);
+    /* A spike's first template feature is on its own template, and so is the largest. */
+    const long double *projections = values_of(loaded_tensor("out/template_features.npy"));
+    ck_assert(projections[0] > 10 && projections[0] > fmaxl(projections[1], projections[2]));
+    const tissue second = small_day(2);
+    EXPECT_RUN(0, "", "mv out k && gpuspk match day.dat --templates k -o out");
+    expect_units(&second, 0.9);
+}
+END_TEST
+
+START_TEST(force_replaces_only_an_uncurated_sort) {
+    write_bytes("day.dat", test_memory(160, 1), 160);
+    EXPECT_RUN(0, "there are no units, since day.dat lasts", SORT);
+    EXPECT_RUN(1, "--force replaces", SORT);
+    EXPECT_RUN(0, "\"units\": 0", SORT "--force");
+    write_text("out/cluster_info.tsv", "cluster_id\n");
+    EXPECT_RUN(1, "cluster_info.tsv is curation", SORT "--force");
+    EXPECT_RUN(1, "not from an earlier sort",
+               "rm out/cluster_info.tsv out/units.png; " SORT "--force");
+}
+END_TEST
+
+START_TEST(several_files_are_one_recording) {
+    const tissue day = small_day(1);
+    EXPECT_RUN(0, "",
+               SORT "&& mv out whole && head -c 320000 day.dat >a.dat && "
+                    "tail -c +320001 day.dat >b.dat && "
+                    "gpuspk sort a.dat b.dat --channels 8 --rate 30000 -o out && "
+                    "cmp out/spike_times.npy whole/spike_times.npy && "
+                    "cmp out/amplitudes.npy whole/amplitudes.npy");
+    ck_assert_int_gt(10 * info_of(loaded_tensor("out/spike_times.npy")).elements,
+                     9 * day.spikes.count);
+    ck_assert_ptr_nonnull(strstr(file_text("out/params.py"), "a.dat', '"));
+    EXPECT_RUN(2, "named twice", "gpuspk sort a.dat a.dat --channels 8 --rate 30000 -o twice");
+}
+END_TEST
+
+static void expect_sites(int64_t count, const double *channels, const double *sites) {
+    const gpuspk_tensor *map = loaded_tensor("out/channel_map.npy");
+    const long double *positions = values_of(loaded_tensor("out/channel_positions.npy"));
+    ck_assert_int_eq(info_of(map).elements, count);
+    for (int64_t i = 0; i < 2 * count; i++)
+        EXPECT(values_of(map)[i / 2] == channels[i / 2] && positions[i] == sites[i],
+               "coordinate %" PRId64 " is %Lg", i, positions[i]);
+}
+
+/* The recording is too short to be sorted, but its folder shows the sites. */
+START_TEST(probes_give_the_channels_and_their_sites) {
+    write_bytes("day.dat", test_memory(160, 1), 160);
+    write_text("a.json", "{\"probes\": [{\"si_units\": \"mm\", \"contact_positions\": [[0, 0.5], "
+                         "[0.25, 0], [1, 1]], \"device_channel_indices\": [6, 2, -1]}]}");
+    EXPECT_RUN(0, "", SORT "--probe a.json");
+    expect_sites(2, (double[]){2, 6}, (double[]){250, 0, 0, 500});
+    write_text("b.json", "{\"chanMap\": [0, 1, 4], \"xc\": [0, 10, 0], \"yc\": [5, 5, 5], "
+                         "\"kcoords\": [1, 1, 2]}");
+    EXPECT_RUN(0, "", SORT "--force --probe b.json");
+    expect_sites(3, (double[]){0, 1, 4}, (double[]){0, 5, 10, 5, 1010, 5});
+    write_text("c.csv", "x,y\n0,0\n0,20\n0,40\n0,60\n0,80\n0,100\n9,120\n");
+    EXPECT_RUN(0, "last channel", SORT "--force --probe c.csv");
+    ck_assert(values_of(loaded_tensor("out/channel_positions.npy"))[12] == 9);
+    EXPECT_RUN(0, "", SORT "--force --probe %s/fixtures/matlab/probe.mat", program_folder());
+    expect_sites(2, (double[]){0, 7}, (double[]){11, 40, 43, 20});
+}
+END_TEST
+
+START_TEST(a_wrong_probe_is_refused) {
+    static const char *const cases[][2] = {
+        {"{\"probes\": [{\"contact_positions\": [[0, 0]]}]}", "lacks device_channel_indices"},
+        {"{\"chanMap\": [8], \"xc\": [0], \"yc\": [0]}", "names channel 8"},
+        {"{\"chanMap\": [1, 1], \"xc\": [0, 0], \"yc\": [0, 9]}", "channel 1 twice"},
+        {"{\"chanMap\": [1, 2], \"xc\": [0], \"yc\": [0, 9]}", "no finite site for channel 2"},
+        {"0 0\n0 20\n", "each of the 8 electrodes"}};
+    write_bytes("day.dat", test_memory(160, 1), 160);
+    write_text("probe.txt", cases[_i][0]);
+    EXPECT_RUN(1, cases[_i][1], SORT "--probe probe.txt");
+}
+END_TEST
+
+START_TEST(open_ephys_gives_the_sites_of_the_right_probe) {
+    EXPECT_RUN(0, "",
+               "d=node/experiment2/recording1/continuous/N-1.ProbeB-AP; mkdir -p $d && "
+               "head -c 40 /dev/zero >$d/continuous.dat");
+    write_text("node/experiment2/recording1/structure.oebin",
+               "{\"continuous\": [{\"folder_name\": \"N-1.ProbeB-AP/\", \"sample_rate\": 30000, "
+               "\"num_channels\": 2, \"channels\": [{\"channel_name\": \"AP1\"}, "
+               "{\"channel_name\": \"AP2\"}]}]}");
+    write_text("node/settings_2.xml",
+               "<NP_PROBE port=\"1\"><ELECTRODE_XPOS CH0=\"1\" CH1=\"2\"/>"
+               "<ELECTRODE_YPOS CH0=\"3\" CH1=\"4\"/></NP_PROBE>\n"
+               "<NP_PROBE port=\"2\"><ELECTRODE_XPOS CH1=\"59\"\n CH0=\"27\"/>"
+               "<ELECTRODE_YPOS CH0=\"0\" CH1=\"20\"/></NP_PROBE>\n");
+    EXPECT_RUN(0, "", "gpuspk sort node -o out");
+    expect_sites(2, (double[]){0, 1}, (double[]){27, 0, 59, 20});
+}
+END_TEST
+
+void add_cli_sort_tests(TCase *tests) {
+    tcase_add_test(tests, the_folder_holds_the_units_and_serves_match);
+    tcase_add_test(tests, force_replaces_only_an_uncurated_sort);
+    tcase_add_test(tests, several_files_are_one_recording);
+    tcase_add_test(tests, probes_give_the_channels_and_their_sites);
+    tcase_add_loop_test(tests, a_wrong_probe_is_refused, 0, 5);
+    tcase_add_test(tests, open_ephys_gives_the_sites_of_the_right_probe);
+}

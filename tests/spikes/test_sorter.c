@@ -1,0 +1,177 @@
+/* gpuspk_sort() on recordings with known spikes. */
+#include "support/tissue.h"
+
+enum { RATE = 15000 };
+
+static gpuspk_recording recording_of(const tissue *t) {
+    gpuspk_recording r = GPUSPK_RECORDING_INIT;
+    gpuspk_tensor *samples;
+    OK(gpuspk_tensor_create(ctx, GPUSPK_F64, 2, (int64_t[]){t->samples, t->channels}, &samples));
+    OK(gpuspk_tensor_write(samples, GPUSPK_HOST, t->counts, 8 * t->samples * t->channels));
+    r.tensor = own_tensor(samples);
+    r.rate = RATE;
+    r.sites = sites_of(t);
+    return r;
+}
+
+static gpuspk_units *sort_tissue(const tissue *t, const gpuspk_sort_options *options,
+                                 gpuspk_sort_report *report) {
+    const gpuspk_recording r = recording_of(t);
+    gpuspk_units *units;
+    *report = (gpuspk_sort_report)GPUSPK_SORT_REPORT_INIT;
+    OK(gpuspk_sort(ctx, &r, options, &units));
+    OK(gpuspk_units_info(units, report));
+    return units;
+}
+
+/* Units are numbered by height, as the true ones are. */
+static void expect_truth(const tissue *t, const gpuspk_sort_report *r, double least) {
+    const spike_train found = {r->spikes, (int64_t *)r->spike_times, (int32_t *)r->spike_units};
+    ck_assert_int_eq(r->unit_count, t->units);
+    ck_assert_ptr_null(r->reason);
+    for (int64_t i = 1; i < r->spikes; i++)
+        EXPECT(r->spike_times[i - 1] <= r->spike_times[i], "spike %" PRId64 " is early", i);
+    const int64_t hits = spikes_in_agreement(t->spikes, found, 0);
+    ck_assert_double_ge((double)hits / (double)(t->spikes.count + r->spikes - hits), least);
+}
+
+/* On a probe, on a tetrode, and with the opposite sign. */
+START_TEST(the_units_of_a_static_recording_are_found) {
+    const tissue day = record_tissue(_i == 1 ? 4 : 16, _i == 1 ? 2 : 6, _i);
+    for (int64_t i = 0; i < day.samples * day.channels && _i == 2; i++)
+        day.counts[i] *= -1;
+    gpuspk_sort_report r;
+    gpuspk_units *units = sort_tissue(&day, NULL, &r);
+    expect_truth(&day, &r, 0.95);
+    ck_assert_int_eq(r.motion.bins, 0);
+    for (int64_t unit = 0; unit < r.unit_count && _i != 1; unit++) {
+        ck_assert(r.units[unit].good && r.units[unit].presence > 0.8 && r.units[unit].snr > 15);
+        ck_assert_double_eq_tol(r.units[unit].y, ((double)unit + 0.5) * 25, 8);
+    }
+    gpuspk_units_destroy(units);
+}
+END_TEST
+
+static double rising(double time, double height) {
+    (void)height;
+    return 30 * (time - 0.5);
+}
+
+static double shearing(double time, double height) {
+    return 30 * (time - 0.5) * (2 * height - 0.5);
+}
+
+START_TEST(drift_is_estimated_and_the_units_stay_whole) {
+    enum { SECONDS = 8 };
+    const drift_fn drift = _i ? shearing : rising;
+    const tissue day = record_drifting(_i ? 32 : 16, _i ? 8 : 4, 1, SECONDS * (int64_t)RATE, drift);
+    gpuspk_sort_report r;
+    gpuspk_units *units = sort_tissue(&day, NULL, &r);
+    expect_truth(&day, &r, 0.95);
+    ck_assert(r.motion.bins == SECONDS && r.motion.points == 1 + _i);
+    for (int64_t point = 0; point <= _i; point++)
+        for (int64_t bin = 0; bin < SECONDS; bin++)
+            ck_assert_double_eq_tol(r.motion.shifts[bin * r.motion.points + point] -
+                                        r.motion.shifts[SECONDS / 2 * r.motion.points + point],
+                                    drift(0.5 + ((double)bin - 4) / SECONDS, (double)point), 5);
+    gpuspk_units_destroy(units);
+}
+END_TEST
+
+START_TEST(the_result_has_the_same_bits_with_any_threads) {
+    gpuspk_sort_report r[2];
+    void *copies[2];
+    for (int run = 0; run < 2; run++) {
+        restart_with(1 + 2 * run, 0);
+        const tissue day = record_drifting(12, 3, 1, 4 * (int64_t)RATE, rising);
+        gpuspk_units *units = sort_tissue(&day, NULL, &r[run]);
+        const size_t bytes = (size_t)(r[run].spikes * r[run].components * r[run].columns) * 4;
+        ck_assert(r[run].spikes == r[0].spikes && r[run].spikes > 100 && r[run].motion.bins > 0);
+        copies[run] = memcpy(malloc(bytes), r[run].features, bytes);
+        ck_assert_mem_eq(copies[run], copies[0], bytes);
+        gpuspk_units_destroy(units);
+        release_owned();
+    }
+    free(copies[0]);
+    free(copies[1]);
+}
+END_TEST
+
+START_TEST(bad_channels_are_left_out) {
+    const tissue day = record_tissue(16, 4, 3);
+    for (int64_t t = 0; t < day.samples; t++) {
+        day.counts[t * 16 + 3] = 7;
+        day.counts[t * 16 + 9] += 200 * random_normal(&rng);
+    }
+    gpuspk_sort_report r;
+    gpuspk_units *units = sort_tissue(&day, NULL, &r);
+    expect_truth(&day, &r, 0.95);
+    ck_assert(r.bad_channel_count == 2 && r.templates.channels == 14 && r.channel_map[3] == 4);
+    ck_assert(r.bad_channels[0].channel == 3 && r.bad_channels[0].state == GPUSPK_CHANNEL_DEAD);
+    ck_assert(r.bad_channels[1].channel == 9 && r.bad_channels[1].state == GPUSPK_CHANNEL_NOISY);
+    gpuspk_units_destroy(units);
+}
+END_TEST
+
+/* Half of unit 0's spikes get a twin a millisecond later. */
+START_TEST(a_unit_without_a_refractory_period_is_not_good) {
+    const tissue day = record_tissue(8, 2, 4);
+    for (int64_t i = 0; i < day.spikes.count; i += 4)
+        add_spike(&day, 0, day.spikes.times[i] + 22 + i % 7, 200, 1);
+    gpuspk_sort_report r;
+    gpuspk_units *units = sort_tissue(&day, NULL, &r);
+    const gpuspk_unit *last = r.units + r.unit_count - 1;
+    ck_assert(!r.units[0].good && r.units[0].contamination > 1);
+    ck_assert(last->good && last->contamination == 0);
+    gpuspk_units_destroy(units);
+}
+END_TEST
+
+START_TEST(a_recording_without_units_says_why) {
+    tissue day = record_tissue(8, 2, 5);
+    day.samples = _i == 0 ? RATE / 4 : day.samples;
+    for (int64_t i = 0; i < day.samples * day.channels && _i > 0; i++)
+        day.counts[i] = _i == 1 ? 40 * (double)(i % 8) : 10 * random_normal(&rng);
+    gpuspk_sort_report r;
+    gpuspk_units *units = sort_tissue(&day, NULL, &r);
+    ck_assert(r.unit_count == 0 && r.spikes == 0 && r.templates.count == 0);
+    ck_assert_ptr_nonnull(
+        strstr(r.reason, (const char *[]){"lasts 0.25 s", "silent", "noise"}[_i]));
+    gpuspk_units_destroy(units);
+}
+END_TEST
+
+static int cancel_matching(void *user, const char *stage, int64_t done, int64_t total) {
+    (void)user, (void)total;
+    return strcmp(stage, "matching") == 0 && done == 1;
+}
+
+START_TEST(what_cannot_be_sorted_is_refused) {
+    const tissue day = record_tissue(4, 2, 6);
+    gpuspk_recording r = recording_of(&day);
+    gpuspk_sort_options options = GPUSPK_SORT_OPTIONS_INIT;
+    gpuspk_units *units;
+    options.progress = cancel_matching;
+    REFUSED(gpuspk_sort(ctx, &r, &options, &units), GPUSPK_ERROR_CANCELLED, "cancelled");
+    options.drift = GPUSPK_DRIFT_RIGID;
+    REFUSED(gpuspk_sort(ctx, &r, &options, &units), GPUSPK_ERROR_ARGUMENT, "span 100 um");
+    r.rate = 2500;
+    REFUSED(gpuspk_sort(ctx, &r, NULL, &units), GPUSPK_ERROR_SHAPE, "10 to 200 kHz");
+    day.counts[4 * 30001 + 2] = NAN;
+    r = recording_of(&day);
+    REFUSED(gpuspk_sort(ctx, &r, NULL, &units), GPUSPK_ERROR_FORMAT, "sample 30001 of channel 2");
+    r.tensor = matrix_of(GPUSPK_F32, 10, 17, NULL);
+    r.sites = NULL;
+    REFUSED(gpuspk_sort(ctx, &r, NULL, &units), GPUSPK_ERROR_ARGUMENT, "options.probe");
+}
+END_TEST
+
+void add_sorter_tests(TCase *tests) {
+    tcase_add_loop_test(tests, the_units_of_a_static_recording_are_found, 0, 3);
+    tcase_add_loop_test(tests, drift_is_estimated_and_the_units_stay_whole, 0, 2);
+    tcase_add_test(tests, the_result_has_the_same_bits_with_any_threads);
+    tcase_add_test(tests, bad_channels_are_left_out);
+    tcase_add_test(tests, a_unit_without_a_refractory_period_is_not_good);
+    tcase_add_loop_test(tests, a_recording_without_units_says_why, 0, 3);
+    tcase_add_test(tests, what_cannot_be_sorted_is_refused);
+}
