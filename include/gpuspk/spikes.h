@@ -98,6 +98,11 @@ typedef struct gpuspk_match_options {
     int64_t process, processes;
     gpuspk_sum_fn sum; /* needed if there is more than one */
     void *sum_user;
+
+    /* Drift is corrected within the recording and against the templates, if the sorting's positions
+     * or the recording's sites allow it. */
+    gpuspk_drift_choice drift;
+    int32_t reserved; /* must be 0 */
 } gpuspk_match_options;
 
 #define GPUSPK_MATCH_OPTIONS_INIT                                                                  \
@@ -105,7 +110,7 @@ typedef struct gpuspk_match_options {
         sizeof(gpuspk_match_options), GPUSPK_PREPROCESS_STANDARD, GPUSPK_WHITENING_JUDGED, -1, 0,  \
             -1.0, NULL, NULL, 0, GPUSPK_LOCKOUT_LOCAL, GPUSPK_POLARITY_POSITIVE, 3, 60000, -1.0,   \
             -1, GPUSPK_AMPLITUDES_OWN, GPUSPK_SPLITS_KEEP, 0, -1, NULL, NULL, NULL, NULL, NULL,    \
-            NULL, NULL, NULL, 0, 1, NULL, NULL                                                     \
+            NULL, NULL, NULL, 0, 1, NULL, NULL, GPUSPK_DRIFT_AUTO, 0                               \
     }
 void gpuspk_match_options_init(gpuspk_match_options *options, size_t size);
 
@@ -167,13 +172,16 @@ typedef struct gpuspk_match_report {
     const gpuspk_bad_channel *bad_channels;
     const gpuspk_match_round *rounds; /* after 0 to options.refine rounds; the last is the result */
     double preparing_seconds, searching_seconds; /* before the last search, and in it */
+    gpuspk_motion motion;
 } gpuspk_match_report;
 
 #define GPUSPK_MATCH_REPORT_INIT                                                                   \
     {                                                                                              \
         sizeof(gpuspk_match_report), 0, 0, 0, 0.0, 0, {0, 0, 0, NULL}, NULL, NULL, NULL, NULL,     \
             NULL, NULL, 0.0, 0, 0, 0, 0.0, 0.0, 0.0, 0.0, 0, 0, 0, 0, NULL, 0, NULL, NULL, 0.0,    \
-            0.0                                                                                    \
+            0.0, {                                                                                 \
+            0, 0, 0, NULL, NULL                                                                    \
+        }                                                                                          \
     }
 void gpuspk_match_report_init(gpuspk_match_report *report, size_t size);
 

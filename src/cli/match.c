@@ -8,7 +8,8 @@ typedef struct {
     gpuspk_match_paths paths;
     gpuspk_recording_options layout;
     gpuspk_match_options options;
-    const char *preprocess, *lockout, *sample_type, *reference, *whitening, *amplitudes, *splits;
+    const char *preprocess, *lockout, *sample_type, *reference, *whitening, *amplitudes, *splits,
+        *drift;
     int64_t channels;
     double rate, highpass, threshold;
     bool invert, either_sign, unchecked, force;
@@ -55,6 +56,8 @@ static void complete_request(cli *c, request *r) {
     o->reference = CHOICE("--reference", r->reference, -1, "median", "none");
     o->amplitudes = (gpuspk_amplitude_choice)CHOICE("--amplitudes", r->amplitudes, 0, "own", "any");
     o->splits = (gpuspk_split_choice)CHOICE("--splits", r->splits, 0, "keep", "join");
+    o->drift =
+        (gpuspk_drift_choice)CHOICE("--drift", r->drift, 0, "auto", "none", "rigid", "nonrigid");
     check_request(c, r);
     if (r->whitening && strcasecmp(r->whitening, "estimate") == 0)
         o->whitening = GPUSPK_WHITENING_ESTIMATED;
@@ -144,6 +147,7 @@ void command_match(cli *c) {
         {"whitening", "SOURCE",
          "sorter (default where it suits the data), estimate, or a matrix file",
          .text = &r.whitening},
+        {"drift", "KIND", "auto (default), none, rigid or nonrigid", .text = &r.drift},
         {"threshold", "T", "the least score, in noise deviations (default 8; less for small units)",
          .number = &r.threshold},
         {"amplitudes", "KIND", "own (default): within each unit's range; or any",
@@ -171,7 +175,7 @@ void command_match(cli *c) {
               &(cli_syntax){
                   "RECORDING", 1, 1,
                   "Finds the spikes of a sorter's templates in a recording: .npy, a flat file, a "
-                  "SpikeGLX .bin\nor an Open Ephys folder. It does not correct drift.",
+                  "SpikeGLX .bin\nor an Open Ephys folder.",
                   "gpuspk match day2_g0_t0.imec0.ap.bin --templates day1/kilosort4 -o day2_phy",
                   options, true});
     complete_request(c, &r);

@@ -1,4 +1,4 @@
-/* `gpuspk sort`: its probes, its files and its folder. */
+/* `gpuspk sort`: its probes, its files and its folder; and the drift that `match` corrects. */
 #include "support/tissue.h"
 
 #define SORT "gpuspk sort day.dat --channels 8 --rate 30000 --json -o out "
@@ -114,8 +114,37 @@ START_TEST(open_ephys_gives_the_sites_of_the_right_probe) {
 }
 END_TEST
 
+static double rising(double time, double height) {
+    (void)height;
+    return 30 * time;
+}
+
+static double sunk(double time, double height) {
+    (void)time, (void)height;
+    return -26;
+}
+
+/* The probe drifts away from where the templates are, or has moved since their day. */
+START_TEST(match_corrects_drift) {
+    const tissue first = record_tissue(20, 4, 1);
+    write_sorter(&first, (sorter_habits){0});
+    const tissue day = record_drifting(20, 4, 2, _i ? 45000 : 180000, _i ? sunk : rising);
+    write_flat("day.dat", &day, GPUSPK_SAMPLE_INT16, 20, NULL);
+    EXPECT_RUN(0, "\"drift\": \"rigid\"", "gpuspk match day.dat --templates k --json -o out");
+    expect_units(&day, 0.9);
+    const gpuspk_tensor *drift = loaded_tensor("out/drift.npy");
+    ck_assert_int_eq(info_of(drift).elements, _i ? 1 : 6);
+    for (int bin = 0; bin < info_of(drift).elements; bin++)
+        ck_assert_double_eq_tol((double)values_of(drift)[bin], _i ? -26 : 5 * (bin + 0.5), 4);
+    EXPECT_RUN(0, "\"drift\": \"none\"",
+               "gpuspk match day.dat --templates k --json -o out --force --drift none --unchecked");
+    ck_assert_double_lt(accuracy_of(&day, 1), 0.8);
+}
+END_TEST
+
 void add_cli_sort_tests(TCase *tests) {
     tcase_add_test(tests, the_folder_holds_the_units_and_serves_match);
+    tcase_add_loop_test(tests, match_corrects_drift, 0, 2);
     tcase_add_test(tests, force_replaces_only_an_uncurated_sort);
     tcase_add_test(tests, several_files_are_one_recording);
     tcase_add_test(tests, probes_give_the_channels_and_their_sites);

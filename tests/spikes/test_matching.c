@@ -219,7 +219,7 @@ START_TEST(a_job_that_is_cancelled_at_any_point_leaves_nothing) {
         ck_assert_int_eq(entries_in("."), files);
     }
     ck_assert(calls > 20 && c.calls_left == 1 && c.done == 1000);
-    ck_assert(entries_in("new/out") == 14 && entries_in("new") == 1 && entries_in("other") == 1);
+    ck_assert(entries_in("new/out") == 16 && entries_in("new") == 1 && entries_in("other") == 1);
     ck_assert_int_le(entries_in("/proc/self/fd"), descriptors + (on_gpu() ? 16 : 0));
 }
 END_TEST

@@ -77,6 +77,7 @@ void tell_matches(cli *c, const gpuspk_matches *matches, const gpuspk_match_path
     tell_choices(c, &r, paths, options);
     cli_report(c, "{sf sf}", "preparing_seconds", reading + r.preparing_seconds,
                "searching_seconds", r.searching_seconds);
+    tell_motion(c, &r.motion);
     tell_artefacts(c, &r);
     tell_bad_channels(c, r.bad_channels, r.bad_channel_count, r.rate);
     tell_rounds(c, &r, options->refine);

@@ -115,6 +115,11 @@ void save_params(scope *sc, const recording_file *file, bool filtered, const sta
     save_bytes(sc, params, (int64_t)strlen(params), staged_name(sc, folder, "params.py").path);
 }
 
+void save_motion(scope *sc, const gpuspk_motion *m, const staged *folder) {
+    save_array(sc, folder, "drift.npy", GPUSPK_F64, 2, (int64_t[]){m->bins, m->points}, m->shifts);
+    save_array(sc, folder, "drift_heights.npy", GPUSPK_F64, 1, &m->points, m->heights);
+}
+
 static void copy_cluster_tables(scope *sc, const char *from, const staged *folder) {
     const char *const *names = list_folder(sc, from);
     if (!names)
@@ -136,6 +141,7 @@ void save_description(scope *sc, const gpuspk_match_report *r, const recording_f
                r->clusters);
     save_array(sc, folder, "artefacts.npy", GPUSPK_I64, 2, (int64_t[]){r->artefact_count, 2},
                r->artefacts);
+    save_motion(sc, &r->motion, folder);
     save_channels(sc, r->templates.channels, r->channel_map, r->positions, r->whitening, folder);
     save_params(sc, recording, r->preparing->high_pass == 0, folder);
     if (sorter_folder)

@@ -12,6 +12,7 @@ void save_array(scope *sc, const staged *folder, const char *name, gpuspk_dtype 
 void save_templates(scope *sc, const gpuspk_waveforms *w, const staged *folder);
 void save_channels(scope *sc, int64_t channels, const int32_t *map, const double *positions,
                    const gpuspk_tensor *whitening, const staged *folder);
+void save_motion(scope *sc, const gpuspk_motion *m, const staged *folder);
 void save_params(scope *sc, const recording_file *file, bool filtered, const staged *folder);
 
 /* Saves the templates, the channels, the artefacts and params.py. It copies the cluster tables from

@@ -10,7 +10,8 @@ static const char *const result_names[] = {
     "params.py",           "similar_templates.npy", "spike_clusters.npy",
     "spike_templates.npy", "spike_times.npy",       "summary.png",
     "templates.npy",       "whitening_mat.npy",     "whitening_mat_inv.npy",
-    "artefacts.npy",       "template_clusters.npy"};
+    "artefacts.npy",       "template_clusters.npy", "drift.npy",
+    "drift_heights.npy"};
 
 /* Phy reads these beside the results, and would show another sort's features for our spikes. */
 static const char *const sorters_patterns[] = {"pc_feature*.npy", "template_feature*.npy",
@@ -63,9 +64,9 @@ void check_phy_folder(scope *sc, const char *folder, const char *sorter) {
 /* Phy writes cluster_info.tsv whenever it saves, and that is none of a sort's own tables. */
 void check_sorted_folder(scope *sc, const char *folder) {
     static const char *const own_names[] = {
-        "cluster_group.tsv",     "cluster_metrics.tsv",      "drift.npy",
-        "drift_heights.npy",     "pc_features.npy",          "pc_feature_ind.npy",
-        "template_features.npy", "template_feature_ind.npy", "units.png"};
+        "cluster_group.tsv",  "cluster_metrics.tsv",   "pc_features.npy",
+        "pc_feature_ind.npy", "template_features.npy", "template_feature_ind.npy",
+        "units.png"};
     const bool ours = file_in(sc, folder, "units.png") && file_in(sc, folder, "params.py");
     for (const char *const *name = list_folder(sc, folder); name && *name; name++) {
         const char *path = join_path(sc, folder, *name);

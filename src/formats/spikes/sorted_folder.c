@@ -115,10 +115,7 @@ void save_sort(scope *sc, const gpuspk_sort_report *r, const staged *folder) {
                (int64_t[]){r->templates.count, r->columns}, r->feature_channels);
     save_array(sc, folder, "template_clusters.npy", GPUSPK_I32, 1, &r->templates.count,
                r->template_units);
-    save_array(sc, folder, "drift.npy", GPUSPK_F64, 2,
-               (int64_t[]){r->motion.bins, r->motion.points}, r->motion.shifts);
-    save_array(sc, folder, "drift_heights.npy", GPUSPK_F64, 1, &r->motion.points,
-               r->motion.heights);
+    save_motion(sc, &r->motion, folder);
     save_template_features(sc, r, folder);
     save_templates(sc, &r->templates, folder);
     save_channels(sc, channels, r->channel_map, r->positions,

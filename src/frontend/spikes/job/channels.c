@@ -240,5 +240,6 @@ gpuspk_status gpuspk_place_channels(match_job *job) {
                                       : (double[]){0, 20 * (double)i},
                2 * sizeof *own);
     job->report.positions = own;
+    job->knows_positions = job->sorting.positions || known;
     return GPUSPK_OK;
 }

@@ -8,6 +8,9 @@
 #include "frontend/spikes/matcher.h"
 #include "frontend/spikes/recording.h"
 
+/* The share of the templates that must fit: on any day, and if their channels are a guess. */
+static const double least_fitting = 0.3, least_fitting_a_guess = 0.85;
+
 /* Ways to pick the templates' channels among a recording's, with the likeliest first. */
 typedef struct {
     int64_t count;
@@ -55,6 +58,8 @@ typedef struct gpuspk_matches {
 
     map_list maps;
     gpuspk_calibration calibration;
+    bool knows_positions;          /* or else the report has them in a line */
+    struct correction *correction; /* of the drift; NULL if there is none */
     gpuspk_matcher_options matching;
     double *energies;             /* of each drawn template */
     gpuspk_factors scored, drawn; /* of the templates, as gpuspk_matcher_of_factors() takes them */

@@ -1,4 +1,5 @@
 /* gpuspk_match(): checking its arguments, and running its steps. */
+#include "frontend/spikes/job/drift.h"
 #include "frontend/spikes/job/selection.h"
 #include "frontend/spikes/job/warm_up.h"
 #include "frontend/tensor/reduce.h"
@@ -10,7 +11,7 @@
 #include <time.h>
 
 PUBLIC_STRUCT(gpuspk_sorting, GPUSPK_SORTING_INIT, rate_source);
-PUBLIC_STRUCT(gpuspk_match_options, GPUSPK_MATCH_OPTIONS_INIT, sum_user);
+PUBLIC_STRUCT(gpuspk_match_options, GPUSPK_MATCH_OPTIONS_INIT, reserved);
 
 /* Spikes take a few passes, and a burst of them some tens. A search that needs more than this is
  * taking noise apart. */
@@ -45,6 +46,8 @@ static gpuspk_status check_options(const gpuspk_match_options *o) {
                   {"passes", o->passes != 0},
                   {"amplitudes", (unsigned)o->amplitudes <= GPUSPK_AMPLITUDES_ANY},
                   {"splits", (unsigned)o->splits <= GPUSPK_SPLITS_JOIN},
+                  {"drift", (unsigned)o->drift <= GPUSPK_DRIFT_NONRIGID},
+                  {"reserved", o->reserved == 0},
                   {"refine", o->refine >= 0 && o->refine < INT32_MAX},
                   {"time_offset", o->time_offset <= INT32_MAX},
                   {"read_residual", !o->read_residual == !o->write_residual},
@@ -157,6 +160,7 @@ static gpuspk_status plan(match_job *job) {
     TRY(gpuspk_apply_curation(job));
     TRY(gpuspk_choose_preparation(job));
     TRY(gpuspk_place_channels(job));
+    TRY(gpuspk_find_drift(job));
     return gpuspk_adapt_templates(job);
 }
 

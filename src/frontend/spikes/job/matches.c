@@ -1,7 +1,7 @@
 /* Reading the result of a job. */
-#include "frontend/spikes/job/job.h"
+#include "frontend/spikes/job/drift.h"
 
-PUBLIC_STRUCT(gpuspk_match_report, GPUSPK_MATCH_REPORT_INIT, searching_seconds);
+PUBLIC_STRUCT(gpuspk_match_report, GPUSPK_MATCH_REPORT_INIT, motion);
 
 /* The samples on each side of an excerpt in which the filter and the search settle. */
 enum { SETTLING = 3000 };
@@ -74,6 +74,7 @@ static gpuspk_status excerpt(gpuspk_matches *matches, const gpuspk_recording *re
     TRY(gpuspk_blame(r.name, gpuspk_load_samples(ctx, &r, begin, end - begin, &raw)));
     TRY(gpuspk_blame_from(&r, begin,
                           gpuspk_preprocess_alone(matches->calibration.preparing, raw, &ready)));
+    TRY(gpuspk_undo_drift(matches, begin, &ready));
     const gpuspk_view shown = gpuspk_view_sliced(ready->view, 0, first - begin, count);
     TRY(gpuspk_view_read(ctx, &shown, GPUSPK_HOST, data));
     TRY(gpuspk_matcher_run(matches->matcher, ready, ready, &spikes));

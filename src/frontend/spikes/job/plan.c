@@ -8,9 +8,6 @@
 
 static const double rate_tolerance = 0.01;
 
-/* The share of the templates that must fit: on any day, and if their channels are a guess. */
-static const double least_fitting = 0.3, least_fitting_a_guess = 0.85;
-
 /* Kilosort 2.5 and 3 store a multiple of the identity, and Phy the identity where it finds none. */
 static bool is_placeholder(const double *values, int64_t side) {
     bool same = side > 1;

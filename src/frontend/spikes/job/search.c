@@ -1,4 +1,5 @@
 #include "frontend/spikes/job/search.h"
+#include "frontend/spikes/job/drift.h"
 #include "frontend/spikes/job/read_ahead.h"
 #include "frontend/spikes/matcher.h"
 #include "frontend/tensor/reduce.h"
@@ -172,6 +173,7 @@ static gpuspk_status search_chunk(searching *s, const gpuspk_tensor *chunk) {
                           chunk ? gpuspk_preprocessor_push(s->preprocessor, chunk, &ready)
                                 : gpuspk_preprocessor_flush(s->preprocessor, &ready)));
     gpuspk_make_temporary(ready);
+    TRY(gpuspk_undo_drift(s->job, s->prepared, &ready));
     TRY(part_of(s, ready, s->begin, s->end, &own));
     TRY(part_of(s, ready, s->first, s->warm, &early));
     TRY(part_of(s, ready, s->warm, s->last, &rest));

@@ -41,18 +41,37 @@ gpuspk_status gpuspk_start_correction(const survey *s, correction *c) {
     gpuspk_view *const squares[] = {&c->unmixing, &c->weights, &c->half, &c->matrix};
     for (int i = 0; i < GPUSPK_COUNT(squares); i++)
         TRY(gpuspk_view_scratch(ctx, GPUSPK_F32, 2, shape, squares[i]));
-    TRY(gpuspk_view_as(ctx, &s->preparing.whitening->view, GPUSPK_F32, &c->whitening));
     TRY(weigh(c));
     TRY(gpuspk_tensor_new(ctx, GPUSPK_F64, 2, shape, &covariance));
     TRY(gpuspk_view_assign(ctx, GPUSPK_SET, &c->weights, &covariance->view));
-    const gpuspk_view diagonal = gpuspk_view_diagonal(&covariance->view),
-                      unwhitening = gpuspk_view_of(s->backend.unwhitening, GPUSPK_F32, 2, shape);
+    const gpuspk_view diagonal = gpuspk_view_diagonal(&covariance->view);
     TRY(gpuspk_view_assign_scalar(ctx, GPUSPK_ADD, 1e-3, &diagonal));
     TRY(gpuspk_invert_square(covariance, &inverse));
     if (!inverse)
         return FAIL(GPUSPK_ERROR_FORMAT, "the probe's sites allow no interpolation");
-    TRY(gpuspk_view_as(ctx, &inverse->view, GPUSPK_F32, &narrow));
-    return gpuspk_view_matmul(ctx, 1, &narrow, &unwhitening, 0, &c->unmixing);
+    return gpuspk_view_as(ctx, &inverse->view, GPUSPK_F32, &c->precision);
+}
+
+gpuspk_status gpuspk_kriging_matrix(correction *c, double shift, gpuspk_tensor **matrix) {
+    for (int64_t i = 0; i < c->s->probe.channels; i++)
+        c->shifts[i] = (float)shift;
+    c->is_set = false;
+    TRY(weigh(c));
+    TRY(gpuspk_tensor_new(c->s->ctx, GPUSPK_F32, 2, c->weights.shape, matrix));
+    return gpuspk_view_matmul(c->s->ctx, 1, &c->weights, &c->precision, 0, &(*matrix)->view);
+}
+
+gpuspk_status gpuspk_whiten_correction(correction *c, const gpuspk_tensor *applied,
+                                       const gpuspk_tensor *whole) {
+    gpuspk_context *ctx = c->s->ctx;
+    gpuspk_tensor *inverse;
+    gpuspk_view unwhitening;
+    TRY(gpuspk_invert_square(whole, &inverse));
+    if (!inverse)
+        return FAIL(GPUSPK_ERROR_FORMAT, "the whitening is singular, so drift cannot be corrected");
+    TRY(gpuspk_view_as(ctx, &inverse->view, GPUSPK_F32, &unwhitening));
+    TRY(gpuspk_view_as(ctx, &applied->view, GPUSPK_F32, &c->whitening));
+    return gpuspk_view_matmul(ctx, 1, &c->precision, &unwhitening, 0, &c->unmixing);
 }
 
 gpuspk_status gpuspk_correct_samples(correction *c, int64_t bin, const gpuspk_view *from,

@@ -12,16 +12,35 @@ enum { ROUNDS = 3, FEWEST_BATCHES = 120, LEARNT_FROM = 4 };
 /* In micrometres. */
 static const double knot_spacing = 7;
 
+static void dispose(void *object) {
+    sort_job *job = object;
+    for (gpuspk_object *held; (held = job->owned) && held != &job->object;) {
+        job->owned = held->next;
+        gpuspk_drop(held);
+    }
+    free(job->templates.models);
+    free(job->spikes);
+    free(job->features);
+    free(job);
+}
+
+gpuspk_status gpuspk_new_sort_job(gpuspk_context *ctx, sort_job **job) {
+    TRY(gpuspk_object_new(ctx, sizeof **job, dispose, job));
+    (*job)->s.ctx = ctx;
+    return GPUSPK_OK;
+}
+
 typedef struct {
     sort_job *job;
     moving_bank *bank; /* NULL if there are no templates */
     bool detects;
     pool *spikes;   /* a group for each channel, and then for each template */
-    raster *raster; /* may be NULL */
+    raster *raster; /* may be NULL; it gets a bin for each batch that is visited */
 } collecting;
 
-static void add_to_raster(const survey *s, raster *r, int64_t bin, const event_list *list,
+static void add_to_raster(const survey *s, raster *r, const event_list *list,
                           const gpuspk_spike_source *sources) {
+    const int64_t bin = r->bins++;
     for (int64_t i = 0; i < list->count; i++)
         if (i * MOST_IN_A_BIN % list->count < MOST_IN_A_BIN && sources[i].size > 0 &&
             list->events[i].strength > 5.5 * s->detector_noise)
@@ -45,7 +64,7 @@ static gpuspk_status collect(void *user, const batch *whole) {
     gpuspk_keep_own_events(s, &b, false, &list);
     TRY(gpuspk_describe_events(s, &b, &list, NEIGHBOURS, &features, c->raster ? &sources : NULL));
     if (c->raster)
-        add_to_raster(s, c->raster, b.number, &list, sources);
+        add_to_raster(s, c->raster, &list, sources);
     for (int64_t i = 0; i < list.count; i++) {
         const event e = list.events[i];
         group *g = c->spikes->groups + (e.number < 0 ? e.place.home : s->probe.channels + e.number);
@@ -62,17 +81,6 @@ static gpuspk_status collect(void *user, const batch *whole) {
     }
     c->job->detections += c->bank ? 0 : list.count;
     return GPUSPK_OK;
-}
-
-/* The pool is a temporary. */
-static gpuspk_status sweep_into_pool(collecting *c) {
-    sort_job *job = c->job;
-    const survey *s = &job->s;
-    TRY(gpuspk_new_pool(s->ctx, s->probe.channels + job->templates.count, &c->spikes));
-    if (job->templates.count > 0)
-        TRY(gpuspk_new_bank(s, job->knots, job->templates, &c->bank));
-    return gpuspk_sweep(s, c->raster ? s->batches : max64(FEWEST_BATCHES, s->batches / LEARNT_FROM),
-                        collect, c);
 }
 
 static gpuspk_status cluster_pool(sort_job *job, pool *spikes) {
@@ -100,19 +108,31 @@ static knots knots_for(const gpuspk_motion *m) {
     return (knots){count, lowest, count > 1 ? (highest - lowest) / (count - 1) : 1};
 }
 
-static gpuspk_status learn_round(sort_job *job, const char *stage, bool detects, raster *located) {
-    gpuspk_context *ctx = job->s.ctx;
-    const gpuspk_object *mark = ctx->temporaries;
-    collecting c = {job, NULL, detects, NULL, located};
-    job->s.stage = stage;
-    TRY(sweep_into_pool(&c));
-    if (located) {
-        job->s.stage = "estimating drift";
-        TRY(gpuspk_estimate_motion(&job->s, located, &job->s.motion));
+typedef enum { MATCH, MATCH_AND_DETECT, LOCATE } purpose;
+
+/* Sweeps so many batches, and replaces the templates, unless it finds a motion. */
+static gpuspk_status learn_round(sort_job *job, const char *stage, int64_t wanted, purpose aim) {
+    survey *s = &job->s;
+    const gpuspk_object *mark = s->ctx->temporaries;
+    raster located = {0};
+    collecting c = {job, NULL, aim != MATCH, NULL, aim == LOCATE ? &located : NULL};
+    s->stage = stage;
+    job->knots = knots_for(&s->motion);
+    if (aim == LOCATE) {
+        TRY(HOST_SCRATCH(s->ctx, gpuspk_batches_visited(s, wanted), located.counts));
+        TRY(HOST_SCRATCH(s->ctx, gpuspk_batches_visited(s, wanted), located.spikes));
     }
-    if (!located || job->s.motion.bins == 0)
+    TRY(gpuspk_new_pool(s->ctx, s->probe.channels + job->templates.count, &c.spikes));
+    if (job->templates.count > 0)
+        TRY(gpuspk_new_bank(s, job->knots, job->templates, &c.bank));
+    TRY(gpuspk_sweep(s, wanted, collect, &c));
+    if (aim == LOCATE) {
+        s->stage = "estimating drift";
+        TRY(gpuspk_estimate_motion(s, &located, &s->motion));
+    }
+    if (aim != LOCATE || s->motion.bins == 0)
         TRY(cluster_pool(job, c.spikes));
-    gpuspk_drop_temporaries(ctx, mark);
+    gpuspk_drop_temporaries(s->ctx, mark);
     return GPUSPK_OK;
 }
 
@@ -120,21 +140,32 @@ gpuspk_status gpuspk_learn_templates(sort_job *job) {
     static const char *const stages[ROUNDS] = {"clustering 1/3", "clustering 2/3",
                                                "clustering 3/3"};
     survey *s = &job->s;
-    raster located = {s->batches, NULL, NULL};
+    const int64_t wanted = max64(FEWEST_BATCHES, s->batches / LEARNT_FROM);
     const bool follows = s->options.drift != GPUSPK_DRIFT_NONE && can_follow_drift(&s->probe);
     if (follows) {
-        TRY(HOST_SCRATCH(s->ctx, located.bins, located.counts));
-        TRY(HOST_SCRATCH(s->ctx, located.bins, located.spikes));
         TRY(gpuspk_reserve_motion(s));
+        TRY(learn_round(job, "detecting", s->batches, LOCATE));
     }
-    job->knots = knots_for(&s->motion);
-    TRY(learn_round(job, "detecting", true, follows ? &located : NULL));
-    job->knots = knots_for(&s->motion);
-    if (s->motion.bins > 0)
-        TRY(learn_round(job, "detecting again", true, NULL));
+    if (!follows || s->motion.bins > 0)
+        TRY(learn_round(job, follows ? "detecting again" : "detecting", wanted, MATCH_AND_DETECT));
     for (int round = 0; round < ROUNDS && job->templates.count > 0; round++)
-        TRY(learn_round(job, stages[round], round + 1 < ROUNDS, NULL));
+        TRY(learn_round(job, stages[round], wanted, round + 1 < ROUNDS ? MATCH_AND_DETECT : MATCH));
     return GPUSPK_OK;
+}
+
+/* On a large probe a part of a second holds enough spikes to tell whether it moves. */
+gpuspk_status gpuspk_glance(sort_job *job) {
+    survey *s = &job->s;
+    const bool is_long = (double)s->recording.samples > 1.5 * RUNS * s->recording.rate;
+    set_batch(s, is_long ? fmax(fmin(64.0 / (double)s->probe.channels, 1), 0.25) : 1);
+    TRY(gpuspk_reserve_motion(s));
+    TRY(learn_round(job, "", is_long ? RUNS : max64(s->batches, RUNS), LOCATE));
+    if (is_long && s->motion.bins > 0) {
+        s->motion.bins = 0;
+        set_batch(s, 1);
+        TRY(learn_round(job, "", s->batches, LOCATE));
+    }
+    return s->motion.bins > 0 ? learn_round(job, "", RUNS, MATCH_AND_DETECT) : GPUSPK_OK;
 }
 
 static gpuspk_status make_room(sort_job *job, int64_t more) {

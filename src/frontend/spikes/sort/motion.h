@@ -32,14 +32,21 @@ gpuspk_status gpuspk_estimate_motion(const survey *s, const raster *spikes, gpus
 double gpuspk_shift_at(const gpuspk_motion *motion, int64_t bin, double height);
 
 /* The matrix that moves whitened samples back to where the tissue usually is, by kriging. */
-typedef struct {
+typedef struct correction {
     const survey *s;
-    gpuspk_view whitening, unmixing, weights, half, matrix;
+    gpuspk_view precision, whitening, unmixing, weights, half, matrix;
     float *sites, *backend_shifts, *shifts;
     bool is_set;
 } correction;
 
 gpuspk_status gpuspk_start_correction(const survey *s, correction *c);
+
+/* A temporary that gives each site the voltage at `shift` above it. */
+gpuspk_status gpuspk_kriging_matrix(correction *c, double shift, gpuspk_tensor **matrix);
+
+/* Says how the samples are whitened. `whole` is `applied` with no channel left out. */
+gpuspk_status gpuspk_whiten_correction(correction *c, const gpuspk_tensor *applied,
+                                       const gpuspk_tensor *whole);
 
 /* Sets `to` from `from`, which both hold samples of one bin. */
 gpuspk_status gpuspk_correct_samples(correction *c, int64_t bin, const gpuspk_view *from,

@@ -197,7 +197,7 @@ static gpuspk_status whiten(const sample *m, const gpuspk_view *sums) {
     TRY(gpuspk_invert_square(whitening, &inverse));
     if (!inverse)
         return FAIL(GPUSPK_ERROR_FORMAT, "%s: its noise cannot be whitened", s->recording.name);
-    s->preparing.whitening = whitening;
+    s->preparing.whitening = s->whole_whitening = whitening;
     TRY(gpuspk_view_on_host(ctx, &whitening->view, GPUSPK_F64, &s->whitening));
     return gpuspk_view_on_host(ctx, &inverse->view, GPUSPK_F32, &s->unwhitening);
 }
@@ -224,7 +224,6 @@ gpuspk_status gpuspk_study_noise(survey *s) {
     s->preparing.reference = GPUSPK_REFERENCE_NONE;
     s->preparing.sample_rate = s->recording.rate;
     s->preparing.high_pass = s->options.highpass;
-    s->preparing.batch = s->batch;
     TRY(HOST_SCRATCH(ctx, s->basis.length, s->basis.correlations));
     TRY(HOST_SCRATCH(ctx, s->probe.channels, m.levels));
     TRY(load_stretches(&m));

@@ -3,26 +3,13 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 PUBLIC_STRUCT(gpuspk_sort_options, GPUSPK_SORT_OPTIONS_INIT, warning_user);
 PUBLIC_STRUCT(gpuspk_sort_report, GPUSPK_SORT_REPORT_INIT, motion);
 
-enum { MOST_WITHOUT_SITES = 16, MOST_ELECTRODES = 1 << 13 };
+enum { MOST_WITHOUT_SITES = 16 };
 
 static const double shortest_seconds = 0.5;
-
-static void dispose(void *object) {
-    sort_job *job = object;
-    for (gpuspk_object *held; (held = job->owned) && held != &job->object;) {
-        job->owned = held->next;
-        gpuspk_drop(held);
-    }
-    free(job->templates.models);
-    free(job->spikes);
-    free(job->features);
-    free(job);
-}
 
 void gpuspk_units_destroy(gpuspk_units *units) {
     gpuspk_destroy_handle(units);
@@ -56,7 +43,7 @@ static gpuspk_status check_layout(const gpuspk_recording *r) {
 
 static gpuspk_status check_recording(const survey *s) {
     const gpuspk_recording *r = &s->recording;
-    if (r->rate < 1e4 || r->rate > 2e5)
+    if (!is_sortable(r->rate))
         return FAIL(GPUSPK_ERROR_SHAPE, "%s has %g Hz, but spikes are sorted at 10 to 200 kHz",
                     r->name, r->rate);
     if (r->neural_count > MOST_ELECTRODES)
@@ -125,8 +112,7 @@ static gpuspk_status run(sort_job *job) {
     if (s->options.drift > GPUSPK_DRIFT_NONE && !(r->sites && can_follow_drift(&s->probe)))
         return FAIL(GPUSPK_ERROR_ARGUMENT,
                     "options.drift needs sites that span 100 um of y, at most 55 um apart");
-    s->batch = llround(r->rate);
-    s->batches = ceil_div(r->samples, s->batch);
+    set_batch(s, 1);
     s->stage = "measuring noise";
     s->preparing.reference = GPUSPK_REFERENCE_NONE;
     gpuspk_size_basis(s);
@@ -146,9 +132,8 @@ static gpuspk_status sort(gpuspk_context *ctx, const gpuspk_recording *recording
     REQUIRE(ctx);
     REQUIRE(units);
     sort_job *job;
-    TRY(gpuspk_object_new(ctx, sizeof *job, dispose, &job));
+    TRY(gpuspk_new_sort_job(ctx, &job));
     survey *s = &job->s;
-    s->ctx = ctx;
     TRY(take_options(&s->options, options));
     TRY(gpuspk_take_recording(ctx, recording, &s->recording));
     TRY(check_recording(s));

@@ -31,7 +31,14 @@ typedef struct gpuspk_units {
     gpuspk_sort_report report;
 } sort_job;
 
-/* learn.c: the first estimates the drift and learns the templates. The second finds their spikes in
+/* learn.c: an empty job, as a temporary. */
+gpuspk_status gpuspk_new_sort_job(gpuspk_context *ctx, sort_job **job);
+
+/* Clusters a small sample once. It estimates the drift too, from the whole recording if the sample
+ * shows any. */
+gpuspk_status gpuspk_glance(sort_job *job);
+
+/* The first estimates the drift and learns the templates. The second finds their spikes in
  * the whole recording. */
 gpuspk_status gpuspk_learn_templates(sort_job *job);
 gpuspk_status gpuspk_find_all_spikes(sort_job *job);

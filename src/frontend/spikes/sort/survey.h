@@ -46,6 +46,7 @@ typedef struct {
     int64_t bad_count;
     gpuspk_bad_channel *bad;
     gpuspk_preprocessor_options preparing; /* it has no whitening if the recording is silent */
+    const gpuspk_tensor *whole_whitening;  /* that one with no channel projected out */
     const double *whitening;
     const float *unwhitening;
     basis basis;
@@ -60,6 +61,17 @@ typedef struct {
 
     gpuspk_motion motion;
 } survey;
+
+enum { MOST_ELECTRODES = 1 << 13 };
+
+static inline bool is_sortable(double rate) {
+    return rate >= 1e4 && rate <= 2e5;
+}
+
+static inline void set_batch(survey *s, double seconds) {
+    s->batch = llround(seconds * s->recording.rate);
+    s->batches = ceil_div(s->recording.samples, s->batch);
+}
 
 static inline gpuspk_status tell_progress(const survey *s, int64_t done, int64_t total) {
     return s->options.progress &&

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { RUNS = 16, MARGIN_IN_SPIKES = 6 };
+enum { MARGIN_IN_SPIKES = 6 };
 
 typedef struct {
     gpuspk_object object;
@@ -73,11 +73,18 @@ static gpuspk_status sweep_run(sweeping *w, gpuspk_preprocessor *preprocessor, i
     return gpuspk_window_feed(s->ctx, &w->window, NULL, true, hand_over, w);
 }
 
+static int64_t runs_for(const survey *s, int64_t wanted) {
+    return 4 * wanted < 3 * s->batches ? RUNS : 1;
+}
+
+int64_t gpuspk_batches_visited(const survey *s, int64_t wanted) {
+    return runs_for(s, wanted) > 1 ? wanted / RUNS * RUNS : s->batches;
+}
+
 gpuspk_status gpuspk_sweep(const survey *s, int64_t wanted, batch_fn visit, void *user) {
     gpuspk_context *ctx = s->ctx;
     const gpuspk_object *mark = ctx->temporaries;
-    const int64_t runs = 4 * wanted < 3 * s->batches ? RUNS : 1,
-                  each = runs > 1 ? max64(wanted / runs, 1) : s->batches,
+    const int64_t runs = runs_for(s, wanted), each = gpuspk_batches_visited(s, wanted) / runs,
                   margin = MARGIN_IN_SPIKES * s->basis.length;
     gpuspk_preprocessor *preprocessor;
     sweeping *w;
@@ -85,9 +92,13 @@ gpuspk_status gpuspk_sweep(const survey *s, int64_t wanted, batch_fn visit, void
     *w = (sweeping){w->object, s, visit, user, .total = runs * each};
     w->window = (gpuspk_window){s->batch, margin, margin + s->basis.length, s->probe.channels,
                                 .slack = GPUSPK_SPIKE_SLACK};
-    if (s->motion.bins > 0)
+    if (s->motion.bins > 0) {
         TRY(gpuspk_start_correction(s, &w->correction));
-    TRY(gpuspk_preprocessor_create(ctx, s->recording.channels, &s->preparing, &preprocessor));
+        TRY(gpuspk_whiten_correction(&w->correction, s->preparing.whitening, s->whole_whitening));
+    }
+    gpuspk_preprocessor_options preparing = s->preparing;
+    preparing.batch = s->batch;
+    TRY(gpuspk_preprocessor_create(ctx, s->recording.channels, &preparing, &preprocessor));
     gpuspk_make_temporary(preprocessor);
     TRY(tell_progress(s, 0, w->total));
     const gpuspk_object *started = ctx->temporaries;

@@ -15,7 +15,10 @@ typedef struct {
 /* Its temporaries are dropped after it. */
 typedef gpuspk_status (*batch_fn)(void *user, const batch *b);
 
-/* Visits about `wanted` batches in order, in runs that are spread over the recording. */
+enum { RUNS = 16 };
+
+/* Visits about `wanted` batches, at least RUNS, in runs that are spread over the recording. */
+int64_t gpuspk_batches_visited(const survey *s, int64_t wanted);
 gpuspk_status gpuspk_sweep(const survey *s, int64_t wanted, batch_fn visit, void *user);
 
 typedef struct {
