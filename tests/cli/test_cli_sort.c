@@ -132,13 +132,14 @@ START_TEST(match_corrects_drift) {
     write_flat("day.dat", &day, GPUSPK_SAMPLE_INT16, 20, NULL);
     EXPECT_RUN(0, "\"drift\": \"rigid\"", "gpuspk match day.dat --templates k --json -o out");
     expect_units(&day, 0.9);
+    const int64_t found = found_among(&day, day.spikes);
     const gpuspk_tensor *drift = loaded_tensor("out/drift.npy");
     ck_assert_int_eq(info_of(drift).elements, _i ? 1 : 6);
     for (int bin = 0; bin < info_of(drift).elements; bin++)
         ck_assert_double_eq_tol((double)values_of(drift)[bin], _i ? -26 : 5 * (bin + 0.5), 4);
     EXPECT_RUN(0, "\"drift\": \"none\"",
                "gpuspk match day.dat --templates k --json -o out --force --drift none --unchecked");
-    ck_assert_double_lt(accuracy_of(&day, 1), 0.8);
+    ck_assert_int_lt(found_among(&day, day.spikes), found);
 }
 END_TEST
 

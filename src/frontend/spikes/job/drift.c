@@ -44,6 +44,14 @@ static gpuspk_status try_offset(match_job *job, double *offset) {
     return GPUSPK_OK;
 }
 
+/* Then the first calibration has seen the templates in their place, and a second tells nothing. */
+static bool passes_templates(const gpuspk_motion *m, double offset) {
+    bool passes = false;
+    for (int64_t i = 0; i < m->bins * m->points; i++)
+        passes |= fabs(m->shifts[i] + offset) < 1.5 * least_offset;
+    return passes;
+}
+
 static gpuspk_status add_offset(match_job *job, survey *s, double offset) {
     gpuspk_motion *m = &s->motion;
     if (m->bins == 0 && offset != 0) {
@@ -85,7 +93,7 @@ gpuspk_status gpuspk_find_drift(match_job *job) {
         return GPUSPK_OK;
     TRY(HOST_SCRATCH(job->ctx, 1, job->correction));
     TRY(gpuspk_start_correction(s, job->correction));
-    if (offset != 0)
+    if (offset != 0 && !passes_templates(&s->motion, offset))
         TRY(try_offset(job, &offset));
     return add_offset(job, s, offset);
 }
