@@ -33,6 +33,8 @@ printf "dat_path = ['x']\nn_channels_dat = 3 # c\nsample_rate = np.float64(40_00
 printf '{"probes":[{"si_units":"mm","contact_positions":[[0,1],[2,3]],"device_channel_indices":[1,-1]}]}' >headers/d
 printf '{"chanMap":[0,2],"xc":[0,1],"yc":[0,20],"kcoords":[0,1]}' >headers/e
 printf '<NP_PROBE a="1"><ELECTRODE_XPOS CH0="27"/><ELECTRODE_YPOS CH0="0"/></NP_PROBE>' >headers/f
+printf '{"algorithm":"zlib","dtype":"int16","chunk_order":"F","n_channels":2,"sample_rate":1,"do_time_diff":true,
+"do_spatial_diff":false,"chunk_bounds":[0,2],"chunk_offsets":[0,11]}' >headers/g
 
 length=(-max_total_time="$seconds")
 ((seconds)) || length=(-seed=1 -runs=3000)

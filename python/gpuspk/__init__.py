@@ -8,6 +8,7 @@
     Network       inference with pruned networks
     torch         pruned linear layers inside PyTorch's models
     reconstruct   images from travel times, and Geometry for the rays as an operator
+    sort          the units in a raw recording
     match         a spike sorter's units in a recording
 
 Arrays are used where they lie, and a result is of the same kind and on the same device.
@@ -23,6 +24,7 @@ from ._errors import ConvergenceError, ResultWarning, SingularError
 from ._evaluate import evaluate
 from ._network import Layer, Network
 from ._solver import Solver, SolveReport, solve
+from ._sorting import Units, sort
 from ._sparse import Sparse
 from ._spikes import Spikes, match
 from ._tomography import Geometry, Grid, Image, first_arrivals, reconstruct
@@ -43,6 +45,7 @@ __all__ = [
     "Sparse",
     "Spikes",
     "Triangle",
+    "Units",
     "__version__",
     "configure",
     "evaluate",
@@ -53,6 +56,7 @@ __all__ = [
     "reconstruct",
     "release_graphs",
     "solve",
+    "sort",
     "trim",
 ]
 

@@ -53,6 +53,8 @@ class Spikes:
     """Those that were left out, for a time or throughout."""
     set_aside: int
     """Further spikes, which were outside their unit's amplitudes or made by an artefact."""
+    drift: NDArray
+    """The shift that was corrected in micrometres, [seconds][points]; one row if it is constant."""
     unit_ids: NDArray | None = None
     """The name of each unit, if the templates were SpikeInterface's."""
 
@@ -176,6 +178,7 @@ def match(
     polarity: str = "positive",
     lockout: str = "local",
     splits: str = "keep",
+    drift: str = "auto",
     rank: int | None = None,
     passes: int | None = None,
     batch: int | None = None,
@@ -243,6 +246,7 @@ def match(
         "polarity": polarity,
         "lockout": lockout,
         "splits": splits,
+        "drift": drift,
         "rank": rank,
         "passes": passes,
         "batch": batch,

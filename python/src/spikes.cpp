@@ -1,4 +1,4 @@
-/* Matching templates in a recording that is a tensor, a Python function or a file. */
+/* Sorting, and matching templates in, a recording that is a tensor, a Python function or a file. */
 #include "binding.h"
 
 #include <cstring>
@@ -17,6 +17,7 @@ static gpuspk_match_options match_options(const Options &given, Watch &watch) {
     given.choose("polarity", chosen.polarity, {"positive", "signed"});
     given.choose("amplitudes", chosen.amplitudes, {"own", "any"});
     given.choose("splits", chosen.splits, {"keep", "join"});
+    given.choose("drift", chosen.drift, {"auto", "none", "rigid", "nonrigid"});
     given.take("highpass", chosen.highpass);
     given.take("channel_map", chosen.channel_map);
     given.take("rank", chosen.rank, 1);
@@ -86,6 +87,8 @@ static nb::dict fields_of(const Matches &matches) {
     fields["template_units"] = copy_of(GPUSPK_I32, {used.count}, about.clusters);
     fields["artefacts"] = copy_of(GPUSPK_I64, {about.artefact_count, 2}, about.artefacts);
     fields["bad_channels"] = nb::tuple(bad_channels);
+    fields["drift"] =
+        copy_of(GPUSPK_F64, {about.motion.bins, about.motion.points}, about.motion.shifts);
     fields["set_aside"] = about.set_aside;
     fields["cut_short"] = about.cut_short;
     return fields;
@@ -145,12 +148,12 @@ static gpuspk_recording recording_of(const Options &given, Reader &reader) {
     gpuspk_recording recording = GPUSPK_RECORDING_INIT;
     given.take("tensor", recording.tensor);
     given.take("rate", recording.rate);
+    given.take("channels", recording.channels);
+    recording.sites = positions_of(given["sites"], recording.channels);
     if (reader.read.is_none())
         return recording;
     given.take("samples", recording.samples);
-    given.take("channels", recording.channels);
     given.take("dtype", recording.dtype);
-    recording.sites = positions_of(given["sites"], recording.channels);
     recording.read = Reader::call;
     recording.read_user = &reader;
     reader.row_bytes = recording.channels * gpuspk_dtype_size(recording.dtype);
@@ -208,7 +211,89 @@ static nb::dict match(Context &context, const nb::dict &options) {
     return fields_of(matches);
 }
 
+template <typename T>
+static nb::object unit_column(const gpuspk_sort_report &about, gpuspk_dtype dtype,
+                              T gpuspk_unit::*field) {
+    nb::object array = new_array(dtype, 1, &about.unit_count);
+    for (int64_t i = 0; i < about.unit_count; i++)
+        static_cast<T *>(data_of(array))[i] = about.units[i].*field;
+    return array;
+}
+
+static nb::dict fields_of(const gpuspk_sort_report &about) {
+    const gpuspk_waveforms &found = about.templates;
+    const gpuspk_motion &motion = about.motion;
+    nb::dict fields, quality;
+    quality["snr"] = unit_column(about, GPUSPK_F64, &gpuspk_unit::snr);
+    quality["contamination"] = unit_column(about, GPUSPK_F64, &gpuspk_unit::contamination);
+    quality["missed"] = unit_column(about, GPUSPK_F64, &gpuspk_unit::missed);
+    quality["presence"] = unit_column(about, GPUSPK_F64, &gpuspk_unit::presence);
+    quality["x"] = unit_column(about, GPUSPK_F64, &gpuspk_unit::x);
+    quality["y"] = unit_column(about, GPUSPK_F64, &gpuspk_unit::y);
+    fields["quality"] = quality;
+    fields["good"] = unit_column(about, GPUSPK_I32, &gpuspk_unit::good);
+    fields["times"] = copy_of(GPUSPK_I64, {about.spikes}, about.spike_times);
+    fields["units"] = copy_of(GPUSPK_I32, {about.spikes}, about.spike_units);
+    fields["amplitudes"] = copy_of(GPUSPK_F32, {about.spikes}, about.spike_amplitudes);
+    fields["template_indices"] = copy_of(GPUSPK_I32, {about.spikes}, about.spike_templates);
+    fields["rate"] = about.rate;
+    fields["samples"] = about.samples;
+    fields["templates"] =
+        copy_of(GPUSPK_F32, {found.count, found.length, found.channels}, found.values);
+    fields["template_units"] = copy_of(GPUSPK_I32, {found.count}, about.template_units);
+    fields["channel_map"] = copy_of(GPUSPK_I32, {found.channels}, about.channel_map);
+    fields["drift"] = copy_of(GPUSPK_F64, {motion.bins, motion.points}, motion.shifts);
+    fields["drift_heights"] = copy_of(GPUSPK_F64, {motion.points}, motion.heights);
+    const char *reason = about.reason ? about.reason : "";
+    fields["reason"] = nb::bytes(reason).attr("decode")("utf-8", "replace");
+    return fields;
+}
+
+static int tell_stage(void *watch, const char * /*stage*/, int64_t done, int64_t total) {
+    return Watch::progress(watch, done, total);
+}
+
+static nb::dict sort(Context &context, const nb::dict &options) {
+    const Options given(options);
+    Watch watch(given["progress"]);
+    Reader reader = {watch, given["read"]};
+    gpuspk_sort_options chosen = GPUSPK_SORT_OPTIONS_INIT;
+    given.choose("drift", chosen.drift, {"auto", "none", "rigid", "nonrigid"});
+    given.choose("reference", chosen.reference, {"median", "none"});
+    given.take("highpass", chosen.highpass);
+    chosen.unchecked = given.flag("unchecked");
+    chosen.progress = tell_stage;
+    chosen.warning = Watch::warning;
+    chosen.progress_user = chosen.warning_user = &watch;
+
+    std::vector<const char *> names; /* the options keep them alive */
+    if (!given["paths"].is_none())
+        for (const nb::handle path : given["paths"])
+            names.push_back(nb::cast<nb::bytes>(path).c_str());
+    gpuspk_sort_paths paths = GPUSPK_SORT_PATHS_INIT;
+    paths.recordings = names.data();
+    paths.recording_count = static_cast<int64_t>(names.size());
+    given.take("probe", paths.probe);
+    given.take("output", paths.output);
+    paths.force = given.flag("force");
+    const gpuspk_recording_options layout = layout_of(given, watch);
+    const gpuspk_recording in_memory = recording_of(given, reader);
+
+    Handle<gpuspk_units, gpuspk_units_destroy> units(context);
+    gpuspk_sort_report about = GPUSPK_SORT_REPORT_INIT;
+    context.run(
+        [&] {
+            return names.empty()
+                       ? gpuspk_sort(context.ptr, &in_memory, &chosen, &units.ptr)
+                       : gpuspk_sort_files(context.ptr, &paths, &layout, &chosen, &units.ptr);
+        },
+        &watch);
+    context.run([&] { return gpuspk_units_info(units.ptr, &about); });
+    return fields_of(about);
+}
+
 void bind_spikes(nb::module_ &module) {
+    module.def("sort", sort);
     module.def("match", match);
     module.def("match_files", match_files);
 }

@@ -113,3 +113,42 @@ def test_a_recording_is_streamed_and_its_errors_arrive(si, samples, templates, m
     monkeypatch.setattr(recording, "get_traces", lambda *_: samples[:3])
     with pytest.raises(ValueError, match="another number of samples"):
         gpuspk.match(recording, templates)
+
+
+SITES = np.column_stack([np.zeros(16), 20 * np.arange(16)])
+
+
+def test_sorting_an_array(kind, samples):
+    units = gpuspk.sort(kind.make(samples), rate=RATE, probe=SITES)
+    kind.check(units.times, TIMES)
+    kind.check(units.units, UNITS)
+    assert units.good.all() and len(units) == 3 and units.drift.size == 0
+    assert np.abs(units.quality["y"] - [40, 120, 200]).max() < 3
+
+
+def test_sorting_files(samples, tmp_path):
+    paths = [tmp_path / "a.dat", tmp_path / "b.dat"]
+    samples[:25000].tofile(paths[0])
+    samples[25000:].tofile(paths[1])
+    np.save(tmp_path / "probe.npy", SITES)
+    layout = {"channels": 16, "rate": RATE, "probe": tmp_path / "probe.npy"}
+    assert_array_equal(gpuspk.sort(paths, **layout, output=tmp_path / "out").times, TIMES)
+    assert_array_equal(np.load(tmp_path / "out" / "spike_clusters.npy"), UNITS)
+
+
+def test_sorting_for_spikeinterface(samples):
+    core = pytest.importorskip("spikeinterface.core")
+    recording = core.NumpyRecording([samples], RATE)
+    recording.set_dummy_probe_from_locations(SITES)
+    sorting = gpuspk.sort(recording).to_spikeinterface()
+    assert_array_equal(sorting.get_unit_spike_train(1), TIMES[UNITS == 1])
+    assert list(sorting.get_property("quality")) == ["good"] * 3
+
+
+def test_what_sorting_refuses_or_finds_empty(samples):
+    with pytest.warns(gpuspk.ResultWarning, match="silent"):
+        assert len(gpuspk.sort(np.zeros((RATE, 2)), rate=RATE)) == 0
+    with pytest.raises(ValueError, match="rate"):
+        gpuspk.sort(samples)
+    with pytest.raises(ValueError, match="16 channels"):
+        gpuspk.sort(samples, rate=RATE, probe=SITES[1:])

@@ -1,6 +1,8 @@
 /* `gpuspk sort`: its probes, its files and its folder; and the drift that `match` corrects. */
 #include "support/tissue.h"
 
+#include <gpuspk/formats.h>
+
 #define SORT "gpuspk sort day.dat --channels 8 --rate 30000 --json -o out "
 
 static tissue small_day(int number) {
@@ -114,6 +116,24 @@ START_TEST(open_ephys_gives_the_sites_of_the_right_probe) {
 }
 END_TEST
 
+START_TEST(a_compressed_recording_is_read) {
+    const gpuspk_recording *r;
+    int16_t samples[3 * 30];
+    EXPECT_RUN(0, "", "for e in cbin ch; do cp '%s'/fixtures/cbin/%s.$e a.$e; done",
+               program_folder(), _i ? "other" : "usual");
+    OK(gpuspk_recording_open(ctx, "a.cbin", NULL, &r));
+    ck_assert(r->samples == 50 && r->channels == 3 && r->rate == 16);
+    OK(r->read(r->read_user, 19, 30, samples));
+    for (int i = 57; i < 147; i++)
+        ck_assert_int_eq((uint16_t)samples[i - 57], i * i * 37 % 65536);
+    EXPECT_RUN(0, "", "printf xx | dd of=a.cbin bs=1 seek=20 conv=notrunc");
+    ck_assert_int_eq(r->read(r->read_user, 0, 1, samples), GPUSPK_ERROR_FORMAT);
+    gpuspk_recording_close(r);
+    EXPECT_RUN(1, "bytes, but a.ch says", "echo >>a.cbin; gpuspk sort a.cbin -o out");
+    EXPECT_RUN(1, "needs mtscomp's a.ch", "rm a.ch; gpuspk sort a.cbin -o out");
+}
+END_TEST
+
 static double rising(double time, double height) {
     (void)height;
     return 30 * time;
@@ -146,6 +166,7 @@ END_TEST
 void add_cli_sort_tests(TCase *tests) {
     tcase_add_test(tests, the_folder_holds_the_units_and_serves_match);
     tcase_add_loop_test(tests, match_corrects_drift, 0, 2);
+    tcase_add_loop_test(tests, a_compressed_recording_is_read, 0, 2);
     tcase_add_test(tests, force_replaces_only_an_uncurated_sort);
     tcase_add_test(tests, several_files_are_one_recording);
     tcase_add_test(tests, probes_give_the_channels_and_their_sites);

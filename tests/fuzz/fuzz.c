@@ -155,6 +155,16 @@ static void parse_probe(input in) {
     open_for_sort(in, "samples.dat", in.path, 4);
 }
 
+/* The input is the index of a compressed file, which holds eight zeros. */
+static void parse_index(input in) {
+    const gpuspk_recording *r = NULL;
+    int16_t samples[1 << 13];
+    write_file("input.cbin", "\x78\x9c\x63\x60\x80\x00\x00\x00\x08\x00\x01", 11);
+    if (gpuspk_recording_open(in.ctx, "input.cbin", NULL, &r) == GPUSPK_OK)
+        (void)r->read(r->read_user, 0, r->samples, samples);
+    gpuspk_recording_close(r);
+}
+
 /* The input is the settings.xml of an Open Ephys node. */
 static void parse_settings(input in) {
     static const char structure[] =
@@ -225,6 +235,7 @@ static const struct {
                {"headers", "meta", parse_header},
                {"headers", "oebin", parse_header},
                {"headers", "json", parse_probe},
+               {"headers", "ch", parse_index},
                {"headers", "xml", parse_settings},
                {"headers", "py", parse_params}};
 

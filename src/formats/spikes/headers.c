@@ -185,7 +185,8 @@ stream_list find_streams(scope *sc, const char *path) {
     path = is_folder(path) ? file_in(sc, path, "continuous.dat") : path;
     if (gpuspk_has_extension(path, ".oebin"))
         return read_open_ephys(sc, path);
-    if (gpuspk_has_extension(path, ".meta") || gpuspk_has_extension(path, ".bin")) {
+    if (gpuspk_has_extension(path, ".meta") || gpuspk_has_extension(path, ".bin") ||
+        gpuspk_has_extension(path, ".cbin")) {
         const int stem = (int)(strrchr(path, '.') - path);
         const char *meta =
             gpuspk_has_extension(path, ".meta")

@@ -1,5 +1,6 @@
 #include "formats/spikes/recording.h"
 #include "formats/matrix/matrix.h"
+#include "formats/spikes/cbin.h"
 #include "formats/spikes/flat.h"
 #include "formats/spikes/headers.h"
 
@@ -162,15 +163,17 @@ recording_file *open_recording(scope *sc, const char *path, const gpuspk_recordi
     char *head = scope_memory(sc, HEAD_BYTES, 1);
     const int64_t held = pread(file->descriptor, head, HEAD_BYTES, 0);
     const bool npy = !listed && (gpuspk_is_npy(head, held) || gpuspk_has_extension(path, ".npy"));
+    const bool compressed = gpuspk_has_extension(r->name, ".cbin");
     if (npy)
         open_npy(sc, file, head, held, about.st_size);
-    else if (strcasecmp(strrchr(path, '.') ? strrchr(path, '.') : "", ".gz") == 0 ||
-             gpuspk_has_extension(path, ".cbin"))
+    else if (strcasecmp(strrchr(path, '.') ? strrchr(path, '.') : "", ".gz") == 0)
         scope_refuse(sc, "%s is compressed; unpack it first", path);
+    else if (compressed)
+        open_cbin(sc, file->descriptor, about.st_size, r);
     else
         open_bare(sc, file, listed, about.st_size, options, params);
     check_channel_count(sc, r->name, r->channels);
-    apply_options(sc, r, !npy && !listed, options, params);
+    apply_options(sc, r, !npy && !listed && !compressed, options, params);
     return file;
 }
 

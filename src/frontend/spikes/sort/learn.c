@@ -136,23 +136,6 @@ static gpuspk_status learn_round(sort_job *job, const char *stage, int64_t wante
     return GPUSPK_OK;
 }
 
-gpuspk_status gpuspk_learn_templates(sort_job *job) {
-    static const char *const stages[ROUNDS] = {"clustering 1/3", "clustering 2/3",
-                                               "clustering 3/3"};
-    survey *s = &job->s;
-    const int64_t wanted = max64(FEWEST_BATCHES, s->batches / LEARNT_FROM);
-    const bool follows = s->options.drift != GPUSPK_DRIFT_NONE && can_follow_drift(&s->probe);
-    if (follows) {
-        TRY(gpuspk_reserve_motion(s));
-        TRY(learn_round(job, "detecting", s->batches, LOCATE));
-    }
-    if (!follows || s->motion.bins > 0)
-        TRY(learn_round(job, follows ? "detecting again" : "detecting", wanted, MATCH_AND_DETECT));
-    for (int round = 0; round < ROUNDS && job->templates.count > 0; round++)
-        TRY(learn_round(job, stages[round], wanted, round + 1 < ROUNDS ? MATCH_AND_DETECT : MATCH));
-    return GPUSPK_OK;
-}
-
 /* On a large probe a part of a second holds enough spikes to tell whether it moves. */
 gpuspk_status gpuspk_glance(sort_job *job) {
     survey *s = &job->s;
@@ -203,7 +186,7 @@ static gpuspk_status record(void *user, const batch *whole) {
     return GPUSPK_OK;
 }
 
-gpuspk_status gpuspk_find_all_spikes(sort_job *job) {
+static gpuspk_status find_all_spikes(sort_job *job) {
     survey *s = &job->s;
     const gpuspk_object *mark = s->ctx->temporaries;
     collecting c = {.job = job};
@@ -211,5 +194,28 @@ gpuspk_status gpuspk_find_all_spikes(sort_job *job) {
     TRY(gpuspk_new_bank(s, job->knots, job->templates, &c.bank));
     TRY(gpuspk_sweep(s, s->batches, record, &c));
     gpuspk_drop_temporaries(s->ctx, mark);
+    return GPUSPK_OK;
+}
+
+gpuspk_status gpuspk_find_spikes(sort_job *job) {
+    static const char *const stages[ROUNDS] = {"clustering 1/3", "clustering 2/3",
+                                               "clustering 3/3"};
+    survey *s = &job->s;
+    const int64_t wanted = max64(FEWEST_BATCHES, s->batches / LEARNT_FROM);
+    const bool follows = s->options.drift != GPUSPK_DRIFT_NONE && can_follow_drift(&s->probe);
+    if (follows)
+        TRY(gpuspk_reserve_motion(s));
+    const gpuspk_object *mark = s->ctx->temporaries;
+    TRY(gpuspk_hold_samples(s, wanted));
+    if (follows)
+        TRY(learn_round(job, "detecting", s->batches, LOCATE));
+    if (!follows || s->motion.bins > 0)
+        TRY(learn_round(job, follows ? "detecting again" : "detecting", wanted, MATCH_AND_DETECT));
+    for (int round = 0; round < ROUNDS && job->templates.count > 0; round++)
+        TRY(learn_round(job, stages[round], wanted, round + 1 < ROUNDS ? MATCH_AND_DETECT : MATCH));
+    if (job->templates.count > 0)
+        TRY(find_all_spikes(job));
+    gpuspk_drop_temporaries(s->ctx, mark);
+    s->held = NULL;
     return GPUSPK_OK;
 }

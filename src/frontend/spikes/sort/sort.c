@@ -89,10 +89,9 @@ static gpuspk_status find_units(sort_job *job) {
     survey *s = &job->s;
     TRY(gpuspk_make_basis(s));
     TRY(gpuspk_make_detector(s));
-    TRY(gpuspk_learn_templates(job));
+    TRY(gpuspk_find_spikes(job));
     job->report.motion = s->motion;
     if (job->templates.count > 0) {
-        TRY(gpuspk_find_all_spikes(job));
         TRY(gpuspk_remove_echoes(job));
         TRY(gpuspk_report_units(job));
     }

@@ -38,10 +38,8 @@ gpuspk_status gpuspk_new_sort_job(gpuspk_context *ctx, sort_job **job);
  * shows any. */
 gpuspk_status gpuspk_glance(sort_job *job);
 
-/* The first estimates the drift and learns the templates. The second finds their spikes in
- * the whole recording. */
-gpuspk_status gpuspk_learn_templates(sort_job *job);
-gpuspk_status gpuspk_find_all_spikes(sort_job *job);
+/* Estimates the drift, learns the templates, and finds their spikes in the whole recording. */
+gpuspk_status gpuspk_find_spikes(sort_job *job);
 
 /* echoes.c: removes the spikes that are what a template left of a larger one. */
 gpuspk_status gpuspk_remove_echoes(sort_job *job);

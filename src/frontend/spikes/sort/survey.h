@@ -35,6 +35,13 @@ typedef struct {
     float (*delays)[COMPONENTS][COMPONENTS];
 } basis;
 
+/* The raw samples of the batches that several sweeps visit, end to end in backend memory. */
+typedef struct {
+    gpuspk_tensor *samples;
+    int64_t batches;
+    bool filled;
+} held_samples;
+
 typedef struct {
     gpuspk_context *ctx;
     gpuspk_recording recording;
@@ -60,6 +67,7 @@ typedef struct {
     } backend;
 
     gpuspk_motion motion;
+    held_samples *held; /* may be NULL */
 } survey;
 
 enum { MOST_ELECTRODES = 1 << 13 };

@@ -2,6 +2,7 @@
 #include "frontend/spikes/job/job.h"
 #include "frontend/spikes/job/read_ahead.h"
 #include "frontend/spikes/sort/motion.h"
+#include "frontend/tensor/assign.h"
 
 #include <stdlib.h>
 
@@ -16,6 +17,8 @@ typedef struct {
     correction correction;
     int64_t first, prepared; /* the run's first batch, and the next that the preprocessor gives */
     int64_t done, total;
+    held_samples *held; /* NULL unless they are this sweep's */
+    int64_t taken;      /* samples, over all runs */
 } sweeping;
 
 static void dispose(void *object) {
@@ -51,19 +54,46 @@ static gpuspk_status take_prepared(sweeping *w, const gpuspk_view *ready) {
     return GPUSPK_OK;
 }
 
+/* A temporary view of the held samples from `row` on, or NULL if the count is 0. */
+static gpuspk_status held_rows(const held_samples *held, int64_t row, int64_t count,
+                               gpuspk_tensor **rows) {
+    const gpuspk_view view = gpuspk_view_sliced(held->samples->view, 0, row, count);
+    *rows = NULL;
+    return count > 0 ? gpuspk_tensor_around(held->samples->buffer, &view, rows) : GPUSPK_OK;
+}
+
+/* Gives the next chunk of a run that has `left` samples to go, or NULL after the last. */
+static gpuspk_status next_chunk(sweeping *w, gpuspk_read_ahead *reader, int64_t left,
+                                gpuspk_tensor **chunk) {
+    const survey *s = w->s;
+    gpuspk_tensor *room;
+    TRY(reader ? gpuspk_blame(s->recording.name, gpuspk_next_chunk(reader, chunk))
+               : held_rows(w->held, w->taken, min64(left, s->batch), chunk));
+    if (!*chunk)
+        return GPUSPK_OK;
+    const int64_t row = w->taken;
+    w->taken += (*chunk)->view.shape[0];
+    if (!reader || !w->held)
+        return GPUSPK_OK;
+    TRY(held_rows(w->held, row, w->taken - row, &room));
+    return room ? gpuspk_view_assign(s->ctx, GPUSPK_SET, &(*chunk)->view, &room->view) : GPUSPK_OK;
+}
+
 static gpuspk_status sweep_run(sweeping *w, gpuspk_preprocessor *preprocessor, int64_t first,
                                int64_t count) {
     const survey *s = w->s;
     const gpuspk_recording *r = &s->recording;
-    gpuspk_read_ahead *reader;
+    const int64_t begin = first * s->batch, end = min64((first + count) * s->batch, r->samples),
+                  last = w->taken + end - begin;
+    gpuspk_read_ahead *reader = NULL;
     gpuspk_tensor *chunk, *ready;
     w->first = w->prepared = first;
-    TRY(gpuspk_start_reading(s->ctx, r, first * s->batch,
-                             min64((first + count) * s->batch, r->samples), &reader));
+    if (!w->held || !w->held->filled)
+        TRY(gpuspk_start_reading(s->ctx, r, begin, end, &reader));
     const gpuspk_object *mark = s->ctx->temporaries;
     do {
-        TRY(gpuspk_blame(r->name, gpuspk_next_chunk(reader, &chunk)));
-        TRY(gpuspk_blame_from(r, first * s->batch,
+        TRY(next_chunk(w, reader, last - w->taken, &chunk));
+        TRY(gpuspk_blame_from(r, begin,
                               chunk ? gpuspk_preprocessor_push(preprocessor, chunk, &ready)
                                     : gpuspk_preprocessor_flush(preprocessor, &ready)));
         gpuspk_make_temporary(ready);
@@ -81,6 +111,22 @@ int64_t gpuspk_batches_visited(const survey *s, int64_t wanted) {
     return runs_for(s, wanted) > 1 ? wanted / RUNS * RUNS : s->batches;
 }
 
+/* Reading and uploading take a GPU longer than the search does. On the CPU they are cheap, and the
+ * memory is better left to the page cache. */
+gpuspk_status gpuspk_hold_samples(survey *s, int64_t wanted) {
+    gpuspk_context *ctx = s->ctx;
+    const gpuspk_recording *r = &s->recording;
+    const int64_t batches = gpuspk_batches_visited(s, wanted),
+                  shape[] = {min64(batches * s->batch, r->samples), r->channels},
+                  most = min64(ctx->backend->space == GPUSPK_HOST ? 1 << 24 : (int64_t)1 << 32,
+                               min64(ctx->memory_total, gpuspk_pool_allowance(ctx)) / 4);
+    if (r->tensor || shape[0] * shape[1] > most / gpuspk_dtype_size(r->dtype))
+        return GPUSPK_OK;
+    TRY(HOST_SCRATCH(ctx, 1, s->held));
+    s->held->batches = batches;
+    return gpuspk_tensor_new(ctx, r->dtype, 2, shape, &s->held->samples);
+}
+
 gpuspk_status gpuspk_sweep(const survey *s, int64_t wanted, batch_fn visit, void *user) {
     gpuspk_context *ctx = s->ctx;
     const gpuspk_object *mark = ctx->temporaries;
@@ -90,6 +136,7 @@ gpuspk_status gpuspk_sweep(const survey *s, int64_t wanted, batch_fn visit, void
     sweeping *w;
     TRY(gpuspk_object_new(ctx, sizeof *w, dispose, &w));
     *w = (sweeping){w->object, s, visit, user, .total = runs * each};
+    w->held = s->held && s->held->batches == w->total ? s->held : NULL;
     w->window = (gpuspk_window){s->batch, margin, margin + s->basis.length, s->probe.channels,
                                 .slack = GPUSPK_SPIKE_SLACK};
     if (s->motion.bins > 0) {
@@ -104,6 +151,8 @@ gpuspk_status gpuspk_sweep(const survey *s, int64_t wanted, batch_fn visit, void
     const gpuspk_object *started = ctx->temporaries;
     for (int64_t run = 0; run < runs; run++, gpuspk_drop_temporaries(ctx, started))
         TRY(sweep_run(w, preprocessor, (s->batches - each) * run / max64(runs - 1, 1), each));
+    if (w->held)
+        w->held->filled = true;
     gpuspk_drop_temporaries(ctx, mark);
     return GPUSPK_OK;
 }

@@ -21,6 +21,9 @@ enum { RUNS = 16 };
 int64_t gpuspk_batches_visited(const survey *s, int64_t wanted);
 gpuspk_status gpuspk_sweep(const survey *s, int64_t wanted, batch_fn visit, void *user);
 
+/* Has the sweeps of so many batches read the recording only once, if there is ample room. */
+gpuspk_status gpuspk_hold_samples(survey *s, int64_t wanted);
+
 typedef struct {
     gpuspk_spike_place place;
     int32_t number; /* its template's, or -1 if the detector found it */
