@@ -90,15 +90,6 @@ static int show_progress(void *user, int64_t done, int64_t total) {
     return cli_is_interrupted();
 }
 
-/* When a rank fails, the launcher signals the others, which may be waiting for it here. */
-static gpuspk_status sum_over_team(void *user, gpuspk_dtype dtype, void *values, int64_t count) {
-    const cli *c = user;
-    if (!c->team.meet())
-        return GPUSPK_ERROR_CANCELLED;
-    c->team.sum(dtype, values, count);
-    return GPUSPK_OK;
-}
-
 static void run(cli *c, request *r) {
     const double start = cli_seconds();
     gpuspk_match_options *o = &r->options;
@@ -110,7 +101,7 @@ static void run(cli *c, request *r) {
     o->warning_user = o->sum_user = c;
     o->process = c->team.rank;
     o->processes = c->team.size;
-    o->sum = sum_over_team;
+    o->sum = cli_sum_callback;
     cli_check_saved(c, gpuspk_match_files(c->ctx, &r->paths, &r->layout, o, &matches));
     tell_matches(c, matches, &r->paths, o, w.inputs_read - start, cli_seconds() - start);
     gpuspk_matches_destroy(matches);

@@ -47,6 +47,7 @@ static void finish(int status, void *unused) {
 int main(int argc, char **argv) {
     static const cli_command commands[] = {
         {"dnn", "run a sparse network, with the input rows divided", command_dnn},
+        {"sort", "find the units in a recording, with the time divided", command_sort},
         {"match", "find a sorter's units, with the time divided", command_match},
         {"reconstruct", "turn travel times into an image, with the rays divided",
          command_reconstruct},

@@ -94,7 +94,10 @@ static void run(cli *c, request *r) {
     r->options.progress = show_progress;
     r->options.progress_user = &w;
     r->options.warning = cli_warning_callback;
-    r->options.warning_user = c;
+    r->options.warning_user = r->options.sum_user = c;
+    r->options.process = c->team.rank;
+    r->options.processes = c->team.size;
+    r->options.sum = cli_sum_callback;
     cli_check_saved(c, gpuspk_sort_files(c->ctx, &r->paths, &r->layout, &r->options, &units));
     tell_units(c, units, r->paths.output, cli_seconds() - start);
     gpuspk_units_destroy(units);

@@ -163,10 +163,25 @@ START_TEST(match_corrects_drift) {
 }
 END_TEST
 
+START_TEST(several_ranks_find_the_units_and_the_drift) {
+    if (run_program("command -v gpuspk-mpi && mpirun --version | grep Open").status != 0)
+        SKIP("there is no gpuspk-mpi, or no Open MPI to start it");
+    const tissue day = record_drifting(12, 3, 1, 75000, rising);
+    write_flat("day.dat", &day, GPUSPK_SAMPLE_INT16, 12, NULL);
+    save_values("probe.npy", GPUSPK_F64, 2, (int64_t[]){12, 2}, sites_of(&day));
+    EXPECT_RUN(0, "corrected a rigid drift",
+               "OMP_NUM_THREADS=1 mpirun --allow-run-as-root --oversubscribe --mca btl self,vader "
+               "--mca pml ob1 -n 3 gpuspk-mpi sort day.dat --channels 12 --rate 15000 "
+               "--probe probe.npy -o out");
+    expect_units(&day, 0.95);
+}
+END_TEST
+
 void add_cli_sort_tests(TCase *tests) {
     tcase_add_test(tests, the_folder_holds_the_units_and_serves_match);
     tcase_add_loop_test(tests, match_corrects_drift, 0, 2);
     tcase_add_loop_test(tests, a_compressed_recording_is_read, 0, 2);
+    tcase_add_test(tests, several_ranks_find_the_units_and_the_drift);
     tcase_add_test(tests, force_replaces_only_an_uncurated_sort);
     tcase_add_test(tests, several_files_are_one_recording);
     tcase_add_test(tests, probes_give_the_channels_and_their_sites);

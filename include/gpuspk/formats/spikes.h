@@ -115,7 +115,8 @@ void gpuspk_sort_paths_init(gpuspk_sort_paths *paths, size_t size);
  * too. `layout`, `options` and `units` may be NULL.
  *
  * The results appear only once all are whole, and a call that fails or is cancelled leaves nothing
- * behind. The progress callback is first called before anything is created. */
+ * behind. The progress callback is first called before anything is created. In a team, process 0
+ * saves the folder. */
 gpuspk_status gpuspk_sort_files(gpuspk_context *ctx, const gpuspk_sort_paths *paths,
                                 const gpuspk_recording_options *layout,
                                 const gpuspk_sort_options *options, gpuspk_units **units);

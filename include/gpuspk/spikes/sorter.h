@@ -37,10 +37,18 @@ typedef struct gpuspk_sort_options {
     void *progress_user;
     gpuspk_warning_fn warning; /* may be NULL */
     void *warning_user;
+
+    /* The processes of a team divide the time among them. Only process 0 gets the units. */
+    int64_t process, processes;
+    gpuspk_sum_fn sum; /* needed if there is more than one */
+    void *sum_user;
 } gpuspk_sort_options;
 
 #define GPUSPK_SORT_OPTIONS_INIT                                                                   \
-    { sizeof(gpuspk_sort_options), GPUSPK_DRIFT_AUTO, -1, 300.0, 0, NULL, NULL, NULL, NULL }
+    {                                                                                              \
+        sizeof(gpuspk_sort_options), GPUSPK_DRIFT_AUTO, -1, 300.0, 0, NULL, NULL, NULL, NULL, 0,   \
+            1, NULL, NULL                                                                          \
+    }
 void gpuspk_sort_options_init(gpuspk_sort_options *options, size_t size);
 
 /* What is known of a unit. This struct never grows. */

@@ -82,6 +82,9 @@ static inline int64_t cli_share(const cli *c, int64_t items, int rank) {
 /* Replaces each rank's values by the sums over the team. */
 void cli_sum(cli *c, gpuspk_dtype real, void *values, int64_t count);
 
+/* A gpuspk_sum_fn that takes the cli as its user pointer. */
+gpuspk_status cli_sum_callback(void *user, gpuspk_dtype dtype, void *values, int64_t count);
+
 /* Gives the leader all ranks' items one after another, in memory that lasts as long as the command,
  * and sets *count to their number. The others get none. */
 void *cli_gather(cli *c, const void *items, int64_t *count, size_t size);

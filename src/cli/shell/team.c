@@ -25,3 +25,12 @@ void *cli_gather(cli *c, const void *items, int64_t *count, size_t size) {
     *count = (int64_t)total;
     return all;
 }
+
+/* When a rank fails, the launcher signals the others, which may be waiting for it here. */
+gpuspk_status cli_sum_callback(void *user, gpuspk_dtype dtype, void *values, int64_t count) {
+    const cli *c = user;
+    if (!c->team.meet())
+        return GPUSPK_ERROR_CANCELLED;
+    c->team.sum(dtype, values, count);
+    return GPUSPK_OK;
+}

@@ -117,10 +117,11 @@ static void sort_files(scope *sc, const gpuspk_sort_paths *given,
     layout.unchecked |= o.unchecked != 0;
     const recording_file *files = open_all(sc, &paths, &layout, &whole);
     allow_cancelling(sc, &o, "opening", 1);
-    const staged folder = paths.output ? stage_output(sc, &paths, files) : (staged){0};
+    const bool saves = paths.output && o.process == 0;
+    const staged folder = saves ? stage_output(sc, &paths, files) : (staged){0};
     scope_check(sc, gpuspk_sort(sc->ctx, &whole, &o, &units));
     scope_hold(sc, units, destroy_units);
-    if (paths.output) {
+    if (saves) {
         allow_cancelling(sc, &o, "saving", 0);
         scope_check(sc, gpuspk_units_info(units, &report));
         save_sort(sc, &report, &folder);

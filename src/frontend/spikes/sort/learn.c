@@ -2,6 +2,7 @@
  * so far and detects spikes in what they leave, and all these are clustered anew. */
 #include "frontend/spikes/sort/bank.h"
 #include "frontend/spikes/sort/sorter.h"
+#include "frontend/spikes/sort/team.h"
 #include "runtime/host_memory.h"
 
 #include <stdlib.h>
@@ -38,9 +39,8 @@ typedef struct {
     raster *raster; /* may be NULL; it gets a bin for each batch that is visited */
 } collecting;
 
-static void add_to_raster(const survey *s, raster *r, const event_list *list,
+static void add_to_raster(const survey *s, raster *r, int64_t bin, const event_list *list,
                           const gpuspk_spike_source *sources) {
-    const int64_t bin = r->bins++;
     for (int64_t i = 0; i < list->count; i++)
         if (i * MOST_IN_A_BIN % list->count < MOST_IN_A_BIN && sources[i].size > 0 &&
             list->events[i].strength > 5.5 * s->detector_noise)
@@ -64,7 +64,7 @@ static gpuspk_status collect(void *user, const batch *whole) {
     gpuspk_keep_own_events(s, &b, false, &list);
     TRY(gpuspk_describe_events(s, &b, &list, NEIGHBOURS, &features, c->raster ? &sources : NULL));
     if (c->raster)
-        add_to_raster(s, c->raster, &list, sources);
+        add_to_raster(s, c->raster, b.turn, &list, sources);
     for (int64_t i = 0; i < list.count; i++) {
         const event e = list.events[i];
         group *g = c->spikes->groups + (e.number < 0 ? e.place.home : s->probe.channels + e.number);
@@ -79,23 +79,27 @@ static gpuspk_status collect(void *user, const batch *whole) {
         spike->place = place_among(
             &c->job->knots, gpuspk_shift_at(&s->motion, b.number, s->probe.heights[e.place.home]));
     }
-    c->job->detections += c->bank ? 0 : list.count;
     return GPUSPK_OK;
 }
 
 static gpuspk_status cluster_pool(sort_job *job, pool *spikes) {
     const basis *b = &job->s.basis;
     clustering c = {&job->s, job->knots, .count = 0};
-    model_list fitted;
+    model_list fitted = {0};
     for (int p = 0; p < LEADING; p++)
         c.scales[p] = (float)(1 / sqrt(fmax(b->noise[p][p], fmax(0.1 * b->noise[0][0], 0.1))));
-    TRY(gpuspk_split_groups(&c, spikes));
-    TRY(gpuspk_merge_clusters(&c));
-    TRY(gpuspk_fit_models(&c, &fitted));
+    TRY(gpuspk_gather_pool(c.s, spikes));
+    if (c.s->options.process == 0) {
+        TRY(gpuspk_split_groups(&c, spikes));
+        TRY(gpuspk_merge_clusters(&c));
+        TRY(gpuspk_fit_models(&c, &fitted));
+    }
+    TRY(gpuspk_broadcast(c.s, 0, &fitted.count, sizeof fitted.count));
     TRY(gpuspk_host_resize(fitted.count + 1, sizeof(model), &job->templates.models));
-    memcpy(job->templates.models, fitted.models, (size_t)fitted.count * sizeof(model));
+    if (fitted.models)
+        memcpy(job->templates.models, fitted.models, (size_t)fitted.count * sizeof(model));
     job->templates.count = fitted.count;
-    return GPUSPK_OK;
+    return gpuspk_broadcast(c.s, 0, job->templates.models, fitted.count * (int64_t)sizeof(model));
 }
 
 static knots knots_for(const gpuspk_motion *m) {
@@ -114,13 +118,13 @@ typedef enum { MATCH, MATCH_AND_DETECT, LOCATE } purpose;
 static gpuspk_status learn_round(sort_job *job, const char *stage, int64_t wanted, purpose aim) {
     survey *s = &job->s;
     const gpuspk_object *mark = s->ctx->temporaries;
-    raster located = {0};
+    raster located = {.bins = gpuspk_batches_visited(s, wanted)};
     collecting c = {job, NULL, aim != MATCH, NULL, aim == LOCATE ? &located : NULL};
     s->stage = stage;
     job->knots = knots_for(&s->motion);
     if (aim == LOCATE) {
-        TRY(HOST_SCRATCH(s->ctx, gpuspk_batches_visited(s, wanted), located.counts));
-        TRY(HOST_SCRATCH(s->ctx, gpuspk_batches_visited(s, wanted), located.spikes));
+        TRY(HOST_SCRATCH(s->ctx, located.bins, located.counts));
+        TRY(HOST_SCRATCH(s->ctx, located.bins, located.spikes));
     }
     TRY(gpuspk_new_pool(s->ctx, s->probe.channels + job->templates.count, &c.spikes));
     if (job->templates.count > 0)
@@ -128,7 +132,10 @@ static gpuspk_status learn_round(sort_job *job, const char *stage, int64_t wante
     TRY(gpuspk_sweep(s, wanted, collect, &c));
     if (aim == LOCATE) {
         s->stage = "estimating drift";
-        TRY(gpuspk_estimate_motion(s, &located, &s->motion));
+        TRY(gpuspk_gather_raster(s, &located));
+        if (s->options.process == 0)
+            TRY(gpuspk_estimate_motion(s, &located, &s->motion));
+        TRY(gpuspk_share_motion(s));
     }
     if (aim != LOCATE || s->motion.bins == 0)
         TRY(cluster_pool(job, c.spikes));
@@ -186,6 +193,24 @@ static gpuspk_status record(void *user, const batch *whole) {
     return GPUSPK_OK;
 }
 
+/* The other processes keep only the spikes of one at a time, after their own. */
+static gpuspk_status gather_spikes(sort_job *job) {
+    const survey *s = &job->s;
+    const int64_t width = SHOWN_COMPONENTS * job->report.columns;
+    for (int64_t from = 1; from < s->options.processes; from++) {
+        int64_t count = job->count;
+        TRY(gpuspk_broadcast(s, from, &count, sizeof count));
+        if (count == 0)
+            continue;
+        const int64_t at = s->options.process == from ? 0 : job->count;
+        TRY(make_room(job, s->options.process == from ? 0 : count));
+        TRY(gpuspk_broadcast(s, from, job->spikes + at, count * (int64_t)sizeof *job->spikes));
+        TRY(gpuspk_broadcast(s, from, job->features + at * width, 4 * count * width));
+        job->count += s->options.process == 0 ? count : 0;
+    }
+    return GPUSPK_OK;
+}
+
 static gpuspk_status find_all_spikes(sort_job *job) {
     survey *s = &job->s;
     const gpuspk_object *mark = s->ctx->temporaries;
@@ -194,7 +219,7 @@ static gpuspk_status find_all_spikes(sort_job *job) {
     TRY(gpuspk_new_bank(s, job->knots, job->templates, &c.bank));
     TRY(gpuspk_sweep(s, s->batches, record, &c));
     gpuspk_drop_temporaries(s->ctx, mark);
-    return GPUSPK_OK;
+    return gather_spikes(job);
 }
 
 gpuspk_status gpuspk_find_spikes(sort_job *job) {

@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-PUBLIC_STRUCT(gpuspk_sort_options, GPUSPK_SORT_OPTIONS_INIT, warning_user);
+PUBLIC_STRUCT(gpuspk_sort_options, GPUSPK_SORT_OPTIONS_INIT, sum_user);
 PUBLIC_STRUCT(gpuspk_sort_report, GPUSPK_SORT_REPORT_INIT, motion);
 
 enum { MOST_WITHOUT_SITES = 16 };
@@ -18,12 +18,19 @@ void gpuspk_units_destroy(gpuspk_units *units) {
 static gpuspk_status take_options(gpuspk_sort_options *o, const gpuspk_sort_options *options) {
     *o = (gpuspk_sort_options)GPUSPK_SORT_OPTIONS_INIT;
     IMPORT(*o, options);
-    const char *wrong = (unsigned)o->drift > GPUSPK_DRIFT_NONRIGID                  ? "drift"
-                        : o->reference < -1 || o->reference > GPUSPK_REFERENCE_NONE ? "reference"
-                        : !(o->highpass == 0 || (o->highpass >= 10 && o->highpass <= 3000))
-                            ? "highpass"
-                            : NULL;
-    return wrong ? FAIL(GPUSPK_ERROR_ARGUMENT, "options.%s is out of range", wrong) : GPUSPK_OK;
+    const struct {
+        const char *name;
+        bool valid;
+    } checks[] = {{"drift", (unsigned)o->drift <= GPUSPK_DRIFT_NONRIGID},
+                  {"reference", o->reference >= -1 && o->reference <= GPUSPK_REFERENCE_NONE},
+                  {"highpass", o->highpass == 0 || (o->highpass >= 10 && o->highpass <= 3000)},
+                  {"process", o->process >= 0 && o->process < o->processes},
+                  {"sum", o->sum || o->processes == 1}};
+    for (int i = 0; i < GPUSPK_COUNT(checks); i++)
+        if (!checks[i].valid)
+            return FAIL(GPUSPK_ERROR_ARGUMENT, "options.%s is missing or out of range",
+                        checks[i].name);
+    return GPUSPK_OK;
 }
 
 static gpuspk_status check_layout(const gpuspk_recording *r) {
@@ -91,16 +98,17 @@ static gpuspk_status find_units(sort_job *job) {
     TRY(gpuspk_make_detector(s));
     TRY(gpuspk_find_spikes(job));
     job->report.motion = s->motion;
+    if (s->options.process > 0)
+        return give_reason(job, "only the first process of a team gets them");
     if (job->templates.count > 0) {
         TRY(gpuspk_remove_echoes(job));
         TRY(gpuspk_report_units(job));
     }
     if (job->report.unit_count > 0)
         return GPUSPK_OK;
-    return give_reason(job,
-                       "%s seems to hold only noise: of its %" PRId64
-                       " peaks, no %d are alike and clearly above it",
-                       s->recording.name, job->detections, FEWEST_IN_A_CLUSTER);
+    return give_reason(
+        job, "%s seems to hold only noise: no %d of its peaks are alike and clearly above it",
+        s->recording.name, FEWEST_IN_A_CLUSTER);
 }
 
 static gpuspk_status run(sort_job *job) {

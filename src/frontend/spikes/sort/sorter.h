@@ -20,7 +20,6 @@ typedef struct gpuspk_units {
     gpuspk_object *owned; /* the temporaries of a job that has ended, into which the rest points */
     survey s;
     knots knots;
-    int64_t detections;
 
     /* The handle frees these arrays, which change their size while temporaries come and go. */
     model_list templates;

@@ -81,6 +81,11 @@ static inline void set_batch(survey *s, double seconds) {
     s->batches = ceil_div(s->recording.samples, s->batch);
 }
 
+/* Where a process's share of some items starts. */
+static inline int64_t share_of(const survey *s, int64_t items, int64_t process) {
+    return items / s->options.processes * process + min64(items % s->options.processes, process);
+}
+
 static inline gpuspk_status tell_progress(const survey *s, int64_t done, int64_t total) {
     return s->options.progress &&
                    s->options.progress(s->options.progress_user, s->stage, done, total)

@@ -16,9 +16,10 @@ typedef struct {
     gpuspk_window window;
     correction correction;
     int64_t first, prepared; /* the run's first batch, and the next that the preprocessor gives */
-    int64_t done, total;
-    held_samples *held; /* NULL unless they are this sweep's */
-    int64_t taken;      /* samples, over all runs */
+    int64_t next, end;       /* the range of the run's batches that are visited */
+    int64_t turns[2], turn;  /* the range of this process's turns, and the present one */
+    held_samples *held;      /* NULL unless they are this sweep's */
+    int64_t taken;           /* samples, over all runs */
 } sweeping;
 
 static void dispose(void *object) {
@@ -31,10 +32,16 @@ static gpuspk_status hand_over(void *user, const gpuspk_window *window, int64_t 
                                int64_t end) {
     sweeping *w = user;
     const survey *s = w->s;
-    const batch b = {*window, w->first + begin / s->batch, w->first * s->batch + window->first,
-                     begin - window->first, end - window->first};
+    const batch b = {*window,
+                     w->first + begin / s->batch,
+                     w->turn,
+                     w->first * s->batch + window->first,
+                     begin - window->first,
+                     end - window->first};
+    if (b.number < w->next || b.number >= w->end)
+        return GPUSPK_OK;
     TRY(w->visit(w->user, &b));
-    return tell_progress(s, ++w->done, w->total);
+    return tell_progress(s, ++w->turn - w->turns[0], w->turns[1] - w->turns[0]);
 }
 
 static gpuspk_status take_prepared(sweeping *w, const gpuspk_view *ready) {
@@ -120,11 +127,22 @@ gpuspk_status gpuspk_hold_samples(survey *s, int64_t wanted) {
                   shape[] = {min64(batches * s->batch, r->samples), r->channels},
                   most = min64(ctx->backend->space == GPUSPK_HOST ? 1 << 24 : (int64_t)1 << 32,
                                min64(ctx->memory_total, gpuspk_pool_allowance(ctx)) / 4);
-    if (r->tensor || shape[0] * shape[1] > most / gpuspk_dtype_size(r->dtype))
+    if (r->tensor || s->options.processes > 1 ||
+        shape[0] * shape[1] > most / gpuspk_dtype_size(r->dtype))
         return GPUSPK_OK;
     TRY(HOST_SCRATCH(ctx, 1, s->held));
     s->held->batches = batches;
     return gpuspk_tensor_new(ctx, r->dtype, 2, shape, &s->held->samples);
+}
+
+/* Where a process takes over within a run, a batch on each side lets the filter and the search
+ * settle. */
+static gpuspk_status sweep_share(sweeping *w, gpuspk_preprocessor *preprocessor, int64_t first,
+                                 int64_t count, int64_t first_turn) {
+    w->next = first + max64(w->turns[0] - first_turn, 0);
+    w->end = first + min64(w->turns[1] - first_turn, count);
+    const int64_t begin = max64(w->next - 1, first), end = min64(w->end + 1, first + count);
+    return w->next < w->end ? sweep_run(w, preprocessor, begin, end - begin) : GPUSPK_OK;
 }
 
 gpuspk_status gpuspk_sweep(const survey *s, int64_t wanted, batch_fn visit, void *user) {
@@ -135,8 +153,11 @@ gpuspk_status gpuspk_sweep(const survey *s, int64_t wanted, batch_fn visit, void
     gpuspk_preprocessor *preprocessor;
     sweeping *w;
     TRY(gpuspk_object_new(ctx, sizeof *w, dispose, &w));
-    *w = (sweeping){w->object, s, visit, user, .total = runs * each};
-    w->held = s->held && s->held->batches == w->total ? s->held : NULL;
+    *w = (sweeping){w->object, s, visit, user,
+                    .turns = {share_of(s, runs * each, s->options.process),
+                              share_of(s, runs * each, s->options.process + 1)}};
+    w->turn = w->turns[0];
+    w->held = s->held && s->held->batches == runs * each ? s->held : NULL;
     w->window = (gpuspk_window){s->batch, margin, margin + s->basis.length, s->probe.channels,
                                 .slack = GPUSPK_SPIKE_SLACK};
     if (s->motion.bins > 0) {
@@ -147,10 +168,11 @@ gpuspk_status gpuspk_sweep(const survey *s, int64_t wanted, batch_fn visit, void
     preparing.batch = s->batch;
     TRY(gpuspk_preprocessor_create(ctx, s->recording.channels, &preparing, &preprocessor));
     gpuspk_make_temporary(preprocessor);
-    TRY(tell_progress(s, 0, w->total));
+    TRY(tell_progress(s, 0, 1));
     const gpuspk_object *started = ctx->temporaries;
     for (int64_t run = 0; run < runs; run++, gpuspk_drop_temporaries(ctx, started))
-        TRY(sweep_run(w, preprocessor, (s->batches - each) * run / max64(runs - 1, 1), each));
+        TRY(sweep_share(w, preprocessor, (s->batches - each) * run / max64(runs - 1, 1), each,
+                        run * each));
     if (w->held)
         w->held->filled = true;
     gpuspk_drop_temporaries(ctx, mark);

@@ -7,7 +7,8 @@
 /* Whitened samples with the drift undone, and with margins. */
 typedef struct {
     gpuspk_window window;
-    int64_t number;
+    int64_t number;     /* in the recording */
+    int64_t turn;       /* among the batches of the sweep */
     int64_t origin;     /* the recording's sample at the window's position 0 */
     int64_t begin, end; /* the positions at which the batch's own spikes start */
 } batch;
@@ -17,7 +18,8 @@ typedef gpuspk_status (*batch_fn)(void *user, const batch *b);
 
 enum { RUNS = 16 };
 
-/* Visits about `wanted` batches, at least RUNS, in runs that are spread over the recording. */
+/* Visits about `wanted` batches, at least RUNS, in runs that are spread over the recording. In a
+ * team each process visits its share of them. */
 int64_t gpuspk_batches_visited(const survey *s, int64_t wanted);
 gpuspk_status gpuspk_sweep(const survey *s, int64_t wanted, batch_fn visit, void *user);
 
