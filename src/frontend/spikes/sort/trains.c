@@ -2,7 +2,7 @@
  * sorting of extracellular signals", 2011, but against the rate at which the unit fires just then.
  */
 #include "frontend/spikes/sort/trains.h"
-enum { STRETCHES = 20 };
+enum { STRETCHES = 20, LEVELS = 256 };
 
 /* In milliseconds. Nearer spikes hide each other. */
 static const double hidden = 0.5, refractory = 2, shoulder[2] = {5, 50};
@@ -56,22 +56,29 @@ static violations violations_of(const survey *s, const trains *t, int64_t a, int
                             (shoulder[1] - shoulder[0])};
 }
 
-/* Whether the probe is in other places during one train's spikes than during the other's. */
+static int64_t level_at(const survey *s, int64_t bin, double height) {
+    const double level = gpuspk_shift_at(&s->motion, bin, height) / 1.5 + LEVELS / 2.0;
+    return (int64_t)fmin(fmax(level, 0), LEVELS - 1);
+}
+
+/* Whether train b is nearly silent at the shifts of the probe at which train a fires. A neuron that
+ * is close to one site can change too sharply with the shift for one template to follow it. */
 static bool part_by_drift(const survey *s, const trains *t, const int64_t labels[2],
                           double height) {
-    double means[2], deviations[2];
-    for (int side = 0; side < 2; side++) {
-        const double count = (double)spikes_in(t, labels[side]);
-        double sum = 0, squares = 0;
-        for (int64_t i = t->starts[labels[side]]; i < t->starts[labels[side] + 1]; i++) {
-            const double shift = gpuspk_shift_at(&s->motion, t->times[i] / s->batch, height);
-            sum += shift;
-            squares += shift * shift;
+    double shares[2][LEVELS] = {0}, stays[LEVELS] = {0}, together = 0, crowding = 0;
+    for (int64_t bin = 0; bin < s->batches; bin++)
+        stays[level_at(s, bin, height)] += 1 / (double)s->batches;
+    for (int side = 0; side < 2; side++)
+        for (int64_t i = t->starts[labels[side]]; i < t->starts[labels[side] + 1]; i++)
+            shares[side][level_at(s, t->times[i] / s->batch, height)] +=
+                1 / (double)spikes_in(t, labels[side]);
+    for (int level = 0; level < LEVELS; level++)
+        if (stays[level] > 0) {
+            together += shares[0][level] * shares[1][level] / stays[level];
+            crowding += shares[0][level] * shares[0][level] / stays[level];
         }
-        means[side] = sum / count;
-        deviations[side] = sqrt(fmax(squares / count - means[side] * means[side], 0));
-    }
-    return fabs(means[0] - means[1]) > fmax(1.3 * (deviations[0] + deviations[1]), 8);
+    /* For two neurons the first is 1, with a variance of the second over b's spikes. */
+    return together < 0.5 && 1 - together > 2.5 * sqrt(crowding / (double)spikes_in(t, labels[1]));
 }
 
 bool gpuspk_are_one_train(const survey *s, const trains *t, int64_t a, int64_t b, double height,

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 /* The cosines from which two templates may be one neuron, and from which they look like it. */
-static const float related = 0.75F, alike = 0.9F;
+static const float related = 0.7F, alike = 0.9F;
 
 typedef struct {
     sort_job *job;
