@@ -97,6 +97,38 @@ START_TEST(the_result_has_the_same_bits_with_any_threads) {
 }
 END_TEST
 
+/* Two channels of uniform noise, and a spike every 997 samples that alternates between them. The
+ * second fifth is a gap of zeros. */
+static gpuspk_status read_long(void *total, int64_t first, int64_t count, void *samples) {
+    for (int64_t i = 2 * first; i < 2 * (first + count); i++) {
+        const int64_t t = i / 2, noise = (int64_t)(random_bits(&(random_source){(uint64_t)i}) % 41);
+        ((int16_t *)samples)[i - 2 * first] =
+            (int16_t)(5 * t / *(int64_t *)total == 1
+                          ? 0
+                          : noise - 20 - (t % 997 == 500 && t / 997 % 2 == i % 2 ? 400 : 0));
+    }
+    return GPUSPK_OK;
+}
+
+/* Its templates are learnt from runs, which are read once and then held. */
+START_TEST(a_long_recording_loses_no_spike_between_its_batches) {
+    int64_t total = 1700000, planted = 0;
+    const gpuspk_recording recording = {
+        sizeof recording, .rate = 10000, .read = read_long, &total, total, 2, .dtype = GPUSPK_I16};
+    gpuspk_sort_report r = GPUSPK_SORT_REPORT_INIT;
+    gpuspk_units *units;
+    OK(gpuspk_sort(ctx, &recording, NULL, &units));
+    OK(gpuspk_units_info(units, &r));
+    for (int64_t t = 500; t < total; t += 997)
+        if (5 * t / total != 1) {
+            EXPECT(planted < r.spikes && r.spike_times[planted] == t, "%" PRId64 " is missed", t);
+            EXPECT(r.units[r.spike_units[planted++]].channel == t / 997 % 2, "wrong unit");
+        }
+    ck_assert(r.spikes == planted && r.unit_count == 2);
+    gpuspk_units_destroy(units);
+}
+END_TEST
+
 START_TEST(bad_channels_are_left_out) {
     const tissue day = record_tissue(16, 4, 3);
     for (int64_t t = 0; t < day.samples; t++) {
@@ -170,6 +202,7 @@ void add_sorter_tests(TCase *tests) {
     tcase_add_loop_test(tests, the_units_of_a_static_recording_are_found, 0, 3);
     tcase_add_loop_test(tests, drift_is_estimated_and_the_units_stay_whole, 0, 2);
     tcase_add_test(tests, the_result_has_the_same_bits_with_any_threads);
+    tcase_add_test(tests, a_long_recording_loses_no_spike_between_its_batches);
     tcase_add_test(tests, bad_channels_are_left_out);
     tcase_add_test(tests, a_unit_without_a_refractory_period_is_not_good);
     tcase_add_loop_test(tests, a_recording_without_units_says_why, 0, 3);

@@ -49,6 +49,21 @@ static void take_sample(const clustering *c, workspace *w, const cluster *from, 
     }
 }
 
+/* Spikes fall anywhere between two samples, so a difference along the waveform's slope is none. */
+static void remove_slope(const clustering *c, workspace *w, const cluster *larger) {
+    const basis *b = &c->s->basis;
+    float slope[MOST_REDUCED] = {0};
+    for (int64_t j = 0; j < w->width / LEADING; j++)
+        for (int q = 0; q < COMPONENTS && w->columns[j] >= 0; q++)
+            for (int p = 0; p < LEADING; p++)
+                slope[j * LEADING + p] +=
+                    larger->mean[j][q] * c->scales[p] *
+                    (b->delays[b->most_lag + 1][q][p] - b->delays[b->most_lag - 1][q][p]);
+    const float squares = dot_of(slope, slope, w->width) + 1e-12F;
+    for (float *row = w->rows; row < w->rows + w->count * w->width; row += w->width)
+        add_scaled(row, -dot_of(row, slope, w->width) / squares, slope, w->width);
+}
+
 typedef struct {
     float gap, spread; /* between the clusters and within them, along the line that joins them */
     float together;    /* from 0 if they never have the same shift, to 1 if they always do */
@@ -102,6 +117,7 @@ static void judge_pair(const clustering *c, workspace *w, pair *p) {
     take_sample(c, w, a, false, 0);
     w->firsts = w->count;
     take_sample(c, w, b, true, p->lag);
+    remove_slope(c, w, a);
     const contrast found = contrast_of(c, w);
     /* What a delay or the trend gets wrong grows with the size, and not with the noise. */
     const float slack = 0.08F + 0.34F * fmaxf(1 - 2.5F * found.together, 0),
