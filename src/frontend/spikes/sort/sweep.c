@@ -74,13 +74,14 @@ static gpuspk_status next_chunk(sweeping *w, gpuspk_read_ahead *reader, int64_t 
                                 gpuspk_tensor **chunk) {
     const survey *s = w->s;
     gpuspk_tensor *room;
-    TRY(reader ? gpuspk_blame(s->recording.name, gpuspk_next_chunk(reader, chunk))
-               : held_rows(w->held, w->taken, min64(left, s->batch), chunk));
+    const bool is_held = w->held && w->held->filled;
+    TRY(is_held ? held_rows(w->held, w->taken, min64(left, s->batch), chunk)
+                : gpuspk_blame(s->recording.name, gpuspk_next_chunk(reader, chunk)));
     if (!*chunk)
         return GPUSPK_OK;
     const int64_t row = w->taken;
     w->taken += (*chunk)->view.shape[0];
-    if (!reader || !w->held)
+    if (is_held || !w->held)
         return GPUSPK_OK;
     TRY(held_rows(w->held, row, w->taken - row, &room));
     return room ? gpuspk_view_assign(s->ctx, GPUSPK_SET, &(*chunk)->view, &room->view) : GPUSPK_OK;
