@@ -6,7 +6,7 @@
 
 #include <gpuspk/formats.h>
 
-enum { TOUR_SECTIONS = 24, TOUR_TENSORS = 16 };
+enum { TOUR_SECTIONS = 25, TOUR_TENSORS = 16 };
 
 /* What becomes of one argument. */
 typedef enum { SPOIL_NULL, SPOIL_FOREIGN, SPOIL_TENSOR, SPOIL_HUGE, SPOIL_NEGATIVE, SPOILS } spoil;

@@ -50,6 +50,7 @@ gpuspk_status look_at(tour *t, const gpuspk_tensor *tensor);
     X(preprocessors)                                                                               \
     X(matching_jobs)                                                                               \
     X(sorting_jobs)                                                                                \
+    X(sort_files)                                                                                  \
     X(spike_files)
 
 #define DECLARE_SECTION(name) gpuspk_status tour_##name(tour *t);

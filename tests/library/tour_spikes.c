@@ -126,10 +126,10 @@ gpuspk_status tour_sorting_jobs(tour *t) {
 
 /* From two .npy files to a Phy folder and a residual. */
 gpuspk_status tour_spike_files(tour *t) {
-    char names[5][32];
-    for (int i = 0; i < 5; i++)
+    char names[4][32];
+    for (int i = 0; i < 4; i++)
         snprintf(names[i], sizeof *names, "%s-%s", t->name,
-                 (const char *[]){"samples.npy", "templates.npy", "phy", "left.npy", "sort"}[i]);
+                 (const char *[]){"samples.npy", "templates.npy", "phy", "left.npy"}[i]);
     TRY(gpuspk_tensor_reshape(t->tensors[A], 3, (int64_t[]){3, 2, SIDE}, &t->tensors[3]));
     TRY(gpuspk_tensor_save(t->tensors[A], names[0], NULL));
     TRY(gpuspk_tensor_save(t->tensors[3], names[1], NULL));
@@ -149,8 +149,21 @@ gpuspk_status tour_spike_files(tour *t) {
     options.invert = 1;
     TRY(gpuspk_match_files(P(t->ctx), P(&paths), &layout, &options, NULL));
     TRY(gpuspk_tensor_load(t->ctx, names[3], NULL, &t->tensors[4]));
-    const gpuspk_sort_paths sorted = {sizeof sorted, P((const char *[]){names[0]}), N(1),
-                                      .output = names[4], .force = 1};
-    TRY(gpuspk_sort_files(P(t->ctx), P(&sorted), &layout, NULL, NULL));
     return look_at(t, t->tensors[4]);
+}
+
+/* A recording that is too short for units still gives a whole folder. */
+gpuspk_status tour_sort_files(tour *t) {
+    char samples[32], folder[32], map[64];
+    snprintf(samples, sizeof samples, "%s-short.npy", t->name);
+    snprintf(folder, sizeof folder, "%s-sorted", t->name);
+    snprintf(map, sizeof map, "%s/channel_map.npy", folder);
+    TRY(gpuspk_tensor_save(P(t->tensors[A]), P(samples), NULL));
+    const gpuspk_recording_options layout = {sizeof layout, .channels = N(SIDE), 30000,
+                                             .sample_type = -1};
+    const char *const names[] = {P(samples)};
+    const gpuspk_sort_paths paths = {sizeof paths, P(names), N(1), .output = folder, .force = 1};
+    TRY(gpuspk_sort_files(P(t->ctx), P(&paths), &layout, NULL, NULL));
+    TRY(gpuspk_tensor_load(P(t->ctx), P(map), NULL, NEW(3)));
+    return look_at(t, t->tensors[3]);
 }
