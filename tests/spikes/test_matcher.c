@@ -320,8 +320,8 @@ START_TEST(bad_templates_options_and_data_are_refused) {
             GPUSPK_ERROR_SHAPE, "not [templates, samples, channels]");
     REFUSED(gpuspk_matcher_from_factors(good, sliced(good, 1, 0, 1, 1), NULL, &matcher),
             GPUSPK_ERROR_SHAPE, "differ in templates or rank");
-    options.margin = 3;
-    REFUSED(gpuspk_matcher_create(good, &options, &matcher), GPUSPK_ERROR_ARGUMENT, "margin is 3");
+    options.margin = -1;
+    REFUSED(gpuspk_matcher_create(good, &options, &matcher), GPUSPK_ERROR_ARGUMENT, "margin is -1");
     OK(gpuspk_matcher_create(good, NULL, &matcher));
     REFUSED(gpuspk_matcher_gradients(matcher, &unused, &unused), GPUSPK_ERROR_ARGUMENT,
             "did not ask");

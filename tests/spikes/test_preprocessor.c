@@ -65,6 +65,31 @@ START_TEST(the_steps_agree_with_the_reference) {
 }
 END_TEST
 
+/* The error is 0.3% of the energy. Starting from the latest sample would make it 8%.
+ */
+START_TEST(a_short_lookahead_keeps_the_waveform) {
+    enum { SAMPLES = 3000, CHANNELS = 3 };
+    seed(0);
+    double *raw = raw_samples(SAMPLES, CHANNELS), error = 0, energy = 0;
+    gpuspk_preprocessor_options options = GPUSPK_PREPROCESSOR_OPTIONS_INIT;
+    gpuspk_preprocessor_report about = GPUSPK_PREPROCESSOR_REPORT_INIT;
+    gpuspk_preprocessor *p;
+    options.reference = GPUSPK_REFERENCE_NONE;
+    options.batch = options.lookahead = 15;
+    OK(gpuspk_preprocessor_create(ctx, CHANNELS, &options, &p));
+    OK(gpuspk_preprocessor_info(p, &about));
+    ck_assert_int_eq(about.latency, 30);
+    const double *ours = prepared(p, matrix_of(GPUSPK_I16, SAMPLES, CHANNELS, raw), 40);
+    reference_preprocess(SAMPLES, CHANNELS, false, 0.01, raw);
+    for (int i = 0; i < SAMPLES * CHANNELS; i++) {
+        error += pow(ours[i] - raw[i], 2);
+        energy += raw[i] * raw[i];
+    }
+    ck_assert_double_lt(error / energy, 0.01);
+    gpuspk_preprocessor_destroy(p);
+}
+END_TEST
+
 /* The CPU plans a sorting network for each number of channels up to 128. */
 START_TEST(the_median_is_right_for_any_number_of_channels) {
     enum { SAMPLES = 50 };
@@ -148,6 +173,7 @@ END_TEST
 
 void add_preprocessor_tests(TCase *tests) {
     tcase_add_loop_test(tests, the_steps_agree_with_the_reference, 0, 5);
+    tcase_add_test(tests, a_short_lookahead_keeps_the_waveform);
     tcase_add_test(tests, the_median_is_right_for_any_number_of_channels);
     tcase_add_test(tests, batches_leave_no_seams_and_pushes_change_no_bit);
     tcase_add_test(tests, an_estimate_whitens_and_bears_a_dead_channel);

@@ -44,7 +44,7 @@ typedef struct gpuspk_matcher_options {
     int64_t passes; /* the most in a batch */
     int64_t spikes; /* no pass starts in a batch that has found this many; 0: no limit */
     /* Batch i gives the spikes with t from i batch to (i + 1) batch - 1, and searches `margin`
-     * further on each side. The margin is at least 4 (T - 1); 0 means 8 (T - 1). */
+     * further on each side. The margin is at least T - 1; 0 means 8 (T - 1). */
     int64_t batch, margin;
     int64_t gradients;           /* if not 0, searches add to the gradients */
     gpuspk_progress_fn progress; /* counts the samples of a call; may be NULL */

@@ -38,12 +38,16 @@ typedef struct gpuspk_preprocessor_options {
      * it for about half a millisecond. It becomes zeros, with up to a millisecond on each side.
      * 0: none is. */
     double artefact_level;
+    /* For live use: the backward pass starts only so many samples after a batch, as if silence
+     * followed. About a millisecond keeps the shape of a spike. 0: as many as it needs to settle.
+     */
+    int64_t lookahead;
 } gpuspk_preprocessor_options;
 
 #define GPUSPK_PREPROCESSOR_OPTIONS_INIT                                                           \
     {                                                                                              \
         sizeof(gpuspk_preprocessor_options), GPUSPK_REFERENCE_MEDIAN, 0, 30000.0, 300.0, 60000,    \
-            NULL, NULL, NULL, 0.0                                                                  \
+            NULL, NULL, NULL, 0.0, 0                                                               \
     }
 void gpuspk_preprocessor_options_init(gpuspk_preprocessor_options *options, size_t size);
 

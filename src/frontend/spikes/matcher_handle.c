@@ -35,11 +35,11 @@ static gpuspk_status check_options(const gpuspk_matcher_options *o, int64_t leng
                     o->rank < 1 ? "rank" : "passes", o->rank < 1 ? o->rank : o->passes);
     if (o->spikes < 0)
         return FAIL(GPUSPK_ERROR_ARGUMENT, "spikes is %" PRId64 ", below 0", o->spikes);
-    if (o->margin != 0 && (o->margin < 4 * (length - 1) || o->margin > INT32_MAX))
+    if (o->margin != 0 && (o->margin < length - 1 || o->margin > INT32_MAX))
         return FAIL(GPUSPK_ERROR_ARGUMENT,
                     "margin is %" PRId64 ", but templates of %" PRId64 " samples need %" PRId64
                     " to 2^29",
-                    o->margin, length, 4 * (length - 1));
+                    o->margin, length, length - 1);
     return GPUSPK_OK;
 }
 

@@ -9,7 +9,7 @@
 
 #include <stdlib.h>
 
-PUBLIC_STRUCT(gpuspk_preprocessor_options, GPUSPK_PREPROCESSOR_OPTIONS_INIT, artefact_level);
+PUBLIC_STRUCT(gpuspk_preprocessor_options, GPUSPK_PREPROCESSOR_OPTIONS_INIT, lookahead);
 PUBLIC_STRUCT(gpuspk_preprocessor_report, GPUSPK_PREPROCESSOR_REPORT_INIT, latency);
 
 struct gpuspk_preprocessor {
@@ -113,14 +113,18 @@ static gpuspk_status create(gpuspk_context *ctx, int64_t inputs,
                     chosen.reference);
     if (chosen.reserved != 0)
         return FAIL(GPUSPK_ERROR_ARGUMENT, "reserved is %d, not 0", chosen.reserved);
+    if (chosen.lookahead < 0)
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "lookahead is %" PRId64 ", below 0", chosen.lookahead);
     gpuspk_preprocessor *p;
     TRY(gpuspk_object_new(ctx, sizeof *p, dispose, &p));
     TRY(gpuspk_design_high_pass(chosen.sample_rate, chosen.high_pass, &p->filter));
     p->median = chosen.reference == GPUSPK_REFERENCE_MEDIAN;
-    p->window = (gpuspk_window){.batch = chosen.batch,
-                                .before = p->filter.settling,
-                                .after = p->filter.settling,
-                                .channels = inputs};
+    p->window =
+        (gpuspk_window){.batch = chosen.batch,
+                        .before = p->filter.settling,
+                        .after = chosen.lookahead ? min64(chosen.lookahead, p->filter.settling)
+                                                  : p->filter.settling,
+                        .channels = inputs};
     TRY(gpuspk_window_check(&p->window));
     TRY(take_picks(p, chosen.channels));
     if (chosen.whitening)
@@ -168,19 +172,27 @@ static gpuspk_status subtract_references(const gpuspk_preprocessor *p, float *ou
                                      w->channels, p->outputs, p->median});
 }
 
-/* Leaves the rows from `begin` to before `end` filtered, in their place. */
+/* Leaves the rows from `begin` to before `end` filtered, in their place. A pass starts as if its
+ * first row had always been there. One that has no time to settle therefore starts from a row of
+ * zeros, since the latest sample may be a spike's peak. */
 static gpuspk_status filter_both_ways(const gpuspk_preprocessor *p, float *rows, int64_t begin,
                                       int64_t end) {
     gpuspk_context *ctx = p->object.ctx;
     const int64_t width = p->outputs, held = p->window.held;
     float *forward;
-    TRY(SCRATCH(ctx, p->window.rows.shape[0] * width, forward));
+    const int64_t silent = p->window.after < p->filter.settling, last = held + silent;
+    TRY(SCRATCH(ctx, (p->window.rows.shape[0] + silent) * width, forward));
+    if (silent) {
+        const gpuspk_view row =
+            gpuspk_vector_view(forward + (held - begin) * width, GPUSPK_F32, width);
+        TRY(gpuspk_view_fill(ctx, &row, 0));
+    }
     TRY(ctx->backend->spikes->filter(
         ctx, &(gpuspk_filter_job){p->filter, rows, forward, held, begin, width, width}));
     return ctx->backend->spikes->filter(
         ctx,
-        &(gpuspk_filter_job){p->filter, forward + (held - begin - 1) * width,
-                             rows + (end - 1) * width, held - begin, held - end, width, -width});
+        &(gpuspk_filter_job){p->filter, forward + (last - begin - 1) * width,
+                             rows + (end - 1) * width, last - begin, last - end, width, -width});
 }
 
 typedef struct {
