@@ -115,6 +115,12 @@ class SparseLinear(nn.Module):
     @property
     def weight(self) -> torch.Tensor:
         """The weight, which cannot be changed."""
+        if torch.compiler.is_compiling():  # the compiler drops this unless the elements are used
+            like = torch.empty(0, dtype=self._dtype, device=self._device)
+            weight = torch.ops.gpuspk.weight(
+                like, self._number, self.out_features, self.in_features
+            )
+            return weight.T if self._in_out else weight
         shape = (self.in_features, self.out_features)[:: 1 if self._in_out else -1]
         return _Packed.like(shape, self._dtype, self._device, self._dense_weight)
 
@@ -122,15 +128,29 @@ class SparseLinear(nn.Module):
     def bias(self) -> torch.Tensor | None:
         """The bias, which cannot be changed."""
         bias = self._bias
-        return (
-            None if bias is None else _Packed.like(bias.shape, bias.dtype, bias.device, bias.clone)
-        )
+        if bias is None:
+            return None
+        if torch.compiler.is_compiling():
+            return bias.clone()
+        return _Packed.like(bias.shape, bias.dtype, bias.device, bias.clone)
 
     def method(self, rows: int = 1) -> tuple[str, bool]:
         """Name the kernel for that many rows, and say whether it should beat the dense layer."""
         return self._network._method(0, self._dtype, rows)
 
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        """Multiply the last axis. The argument has the name that nn.Linear gives it."""
+        if not input.is_nested:
+            return self._multiply(input)
+        if input.layout == torch.jagged and input.is_contiguous():
+            nested: Any = input
+            return torch.nested.nested_tensor_from_jagged(
+                self._multiply(nested.values()), nested.offsets()
+            )
+        parts = [self._multiply(part) for part in input.unbind()]
+        return torch.nested.as_nested_tensor(parts, layout=input.layout)
+
+    def _multiply(self, x: torch.Tensor) -> torch.Tensor:
         if x.dtype not in DTYPES:
             raise TypeError(f"x is of {x.dtype}, not float32, float16 or bfloat16")
         if x.shape[-1:] != (self.in_features,):

@@ -19,6 +19,7 @@ _networks: "weakref.WeakValueDictionary[int, Network]" = weakref.WeakValueDictio
 _library = torch.library.Library("gpuspk", "DEF")
 _library.define("linear(Tensor x, int network, int outputs) -> Tensor")
 _library.define("linear_backward(Tensor gradient, int network, int inputs) -> Tensor")
+_library.define("weight(Tensor like, int network, int outputs, int inputs) -> Tensor")
 
 
 def register(network: Network) -> int:
@@ -65,6 +66,14 @@ def _linear_backward(gradient: torch.Tensor, network: int, inputs: int) -> torch
     return gradient @ unpacked(_registered(network), gradient.dtype)
 
 
+def _weight(like: torch.Tensor, network: int, outputs: int, inputs: int) -> torch.Tensor:
+    return unpacked(_registered(network), like.dtype)
+
+
+def _weight_for(like: torch.Tensor, network: int, outputs: int, inputs: int) -> torch.Tensor:
+    return like.new_empty((outputs, inputs))
+
+
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
     ctx.network, ctx.inputs = inputs[1], inputs[0].shape[-1]
 
@@ -76,4 +85,6 @@ def _backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, Non
 for _name, _run in ("linear", _linear), ("linear_backward", _linear_backward):
     _library.impl(_name, _run, "CompositeExplicitAutograd")
     torch.library.register_fake(f"gpuspk::{_name}", _result_for, lib=_library)
+_library.impl("weight", _weight, "CompositeExplicitAutograd")
+torch.library.register_fake("gpuspk::weight", _weight_for, lib=_library)
 torch.library.register_autograd("gpuspk::linear", _backward, setup_context=_remember, lib=_library)

@@ -13,10 +13,15 @@ from ._torch_linear import DTYPES, SparseLinear
 __all__ = ["SparseLinear", "sparsify"]
 
 
-def _is_conv1d(module: nn.Module) -> bool:
-    """Tell the linear layer of GPT-2 in the package transformers, without importing that."""
+def _is_from_transformers(module: nn.Module, name: str) -> bool:
+    """Tell a class of the package transformers, without importing that."""
     kind = parametrize.type_before_parametrizations(module)
-    return kind.__name__ == "Conv1D" and kind.__module__.startswith("transformers.")
+    return kind.__name__ == name and kind.__module__.startswith("transformers.")
+
+
+def _is_conv1d(module: nn.Module) -> bool:
+    """Tell the linear layer of GPT-2."""
+    return _is_from_transformers(module, "Conv1D")
 
 
 def _own_tensors(module: nn.Module) -> Iterator[torch.Tensor]:
@@ -45,9 +50,14 @@ def _effective(module: nn.Module, name: str) -> Any:
 
 def _does_more(module: nn.Module) -> bool:
     """Tell a layer whose call is more than its product and its pruning."""
+    is_plain = (
+        type(module).forward is nn.Linear.forward
+        or _is_conv1d(module)
+        or _is_from_transformers(module, "FalconLinear")
+    )
     return (
         "forward" in vars(module)
-        or (isinstance(module, nn.Linear) and type(module).forward is not nn.Linear.forward)
+        or not is_plain
         or any(
             not isinstance(h, prune.BasePruningMethod) for h in module._forward_pre_hooks.values()
         )

@@ -141,6 +141,27 @@ def test_a_model_compiles_into_one_graph(device):
     assert torch.equal(compiled(x), model(x))
 
 
+def test_a_parent_that_reads_the_weights_compiles_into_one_graph(device):
+    dense, x = perceptron(device)[0], torch.randn(3, 67, device=device)
+
+    def parent(layer):
+        return layer(input=x.to(layer.weight.dtype)) + x @ layer.weight.T + layer.bias
+
+    compiled = torch.compile(parent, backend="aot_eager", fullgraph=True)
+    torch.testing.assert_close(compiled(compressed(dense)), parent(dense))
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+@pytest.mark.parametrize("layout", [torch.jagged, torch.strided], ids=str)
+def test_sequences_may_have_several_lengths(device, layout):
+    dense = perceptron(device)[0]
+    x = torch.nested.nested_tensor([torch.randn(n, 67) for n in (3, 5)], layout=layout).to(device)
+    with torch.no_grad():
+        ours, expected = compressed(dense)(x), dense(x)
+    torch.testing.assert_close(ours.unbind(), expected.unbind())
+    assert (ours - expected).is_nested
+
+
 @pytest.mark.parametrize("rows", [1, 300])
 @pytest.mark.parametrize("device", ["cuda"], indirect=True)
 def test_a_cuda_graph_replays_on_new_inputs(device, rows):
@@ -163,3 +184,14 @@ def test_gpt2_gives_the_dense_logits(device):
     assert sum(type(each) is SparseLinear for each in model.modules()) == 8
     torch.testing.assert_close(model(tokens).logits, dense(tokens).logits)
     torch.testing.assert_close(model.state_dict(), dense.state_dict(), atol=0, rtol=0)
+
+
+def test_falcons_layers_are_replaced(device):
+    transformers = pytest.importorskip("transformers")
+    config = transformers.FalconConfig(
+        num_hidden_layers=1, hidden_size=48, num_attention_heads=2, vocab_size=99, bias=True
+    )
+    dense = pruned(transformers.FalconForCausalLM(config), 0.5).to(device)
+    model, tokens = compressed(dense), torch.arange(7, device=device)[None]
+    assert sum(type(each) is SparseLinear for each in model.modules()) == 4
+    torch.testing.assert_close(model(tokens).logits, dense(tokens).logits)
