@@ -43,13 +43,6 @@ for name in ca cg cs wb; do
 done >"$scratch/cache_hints.h"
 cat >>"$scratch/cache_hints.h" <<'END'
 __device__ int __reduce_min_sync(unsigned, int), __reduce_max_sync(unsigned, int);
-namespace cooperative_groups {
-struct cluster_group {
-    __device__ void sync() const;
-    __device__ float *map_shared_rank(float *, int) const;
-};
-__device__ cluster_group this_cluster();
-}
 END
 git ls-files -z '*.cu' | xargs -0 -P "$(nproc)" -I {} clang-tidy --quiet {} -- \
     -x cuda --cuda-host-only --cuda-gpu-arch=sm_80 --cuda-path="$cuda" -nocudalib -std=c++17 \

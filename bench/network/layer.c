@@ -11,6 +11,9 @@
 
 enum { MOST_LAYERS = 3, MOST_COPIES = 48, COLD_BYTES = 200 << 20, MOST_COLD_ROWS = 256 };
 
+/* More rows than this lower the GPU's clock for a while, so they are timed last. */
+enum { MOST_LIGHT_ROWS = 64 };
+
 /* A density that stands for two weights in every four. */
 #define TWO_OF_FOUR (-1.0)
 
@@ -32,13 +35,13 @@ static const struct shape {
                GPUSPK_PRECISION_F16,
                {4096, 14336},
                {0.5, 0.3, 0.1, TWO_OF_FOUR},
-               {1, 16, 64, 256, 1024, 4096}},
+               {1, 16, 64, 128, 256, 1024, 4096}},
               {"layer-28672",
                1,
                GPUSPK_PRECISION_F16,
                {8192, 28672},
                {0.5, 0.3, 0.1, TWO_OF_FOUR},
-               {1, 16, 64, 256, 1024, 4096}},
+               {1, 16, 64, 128, 256, 1024, 4096}},
               {"perceptron-f16",
                3,
                GPUSPK_PRECISION_F16,
@@ -224,14 +227,15 @@ static void compare(trial *t, int64_t rows, double density, double planning, dou
     gpuspk_tensor_destroy(t->y);
 }
 
-static void run_shape(cli *c, const struct shape *shape, int64_t rows) {
+static void run_shape(cli *c, const struct shape *shape, int64_t rows, bool heavy) {
     trial t = {c, shape,
                .dtype = shape->precision == GPUSPK_PRECISION_F16 ? GPUSPK_F16 : GPUSPK_F32};
     for (const double *density = shape->densities; *density != 0; density++) {
         double share;
         const double planning = prune(&t, *density, &share);
         for (const int64_t *count = rows ? (int64_t[]){rows, 0} : shape->rows; *count; count++)
-            compare(&t, *count, *density, planning, share);
+            if ((*count > MOST_LIGHT_ROWS) == heavy)
+                compare(&t, *count, *density, planning, share);
         free_weights(&t);
     }
 }
@@ -242,9 +246,10 @@ void run_layer_cases(cli *c, int64_t rows) {
         cli_fail(c, "the cases layer-* and perceptron-* need the CUDA backend");
 #ifdef HAVE_CUDA
     cli_check(c, gpuspk_context_set_stream(c->ctx, gpu_layer_stream()));
-    for (int i = 0; i < GPUSPK_COUNT(shapes); i++)
-        if (case_selected(c, shapes[i].name, false))
-            run_shape(c, &shapes[i], rows);
+    for (int heavy = rows > MOST_LIGHT_ROWS; heavy <= (!rows || rows > MOST_LIGHT_ROWS); heavy++)
+        for (int i = 0; i < GPUSPK_COUNT(shapes); i++)
+            if (case_selected(c, shapes[i].name, false))
+                run_shape(c, &shapes[i], rows, heavy);
 #else
     (void)rows;
 #endif

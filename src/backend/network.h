@@ -99,11 +99,18 @@ GPUSPK_INLINE double packed_density(const gpuspk_packed_layer *layer, int weight
 
 enum { GPUSPK_THIN_ROWS = 8 };
 
+/* A copy of the weights that a method would have beside the tiles. */
+typedef enum {
+    GPUSPK_NO_COPY,
+    GPUSPK_EXPANDED_COPY, /* it gains much if there is room to keep one */
+    GPUSPK_SPARSE_COPY    /* the layer runs in the sparse format instead */
+} gpuspk_tile_wish;
+
 typedef struct {
     const char *name;
     int number; /* the backend's own */
     bool beats_dense;
-    bool wants_expansion; /* it would gain much if the weights were kept expanded */
+    gpuspk_tile_wish wish;
 } gpuspk_tile_method;
 
 /* A layer on at least one row. The rows have unit stride, and their type is f32 or the tiles'. */
@@ -127,7 +134,7 @@ typedef struct {
     gpuspk_tile_layout (*layout)(const gpuspk_context *ctx, const gpuspk_tiles *tiles,
                                  const gpuspk_tile_survey *survey, bool may_run_dense);
     gpuspk_tile_method (*method)(const gpuspk_context *ctx, const gpuspk_tiles *tiles,
-                                 gpuspk_dtype dtype, int64_t rows, bool may_run_dense);
+                                 gpuspk_dtype dtype, bool tf32, int64_t rows, bool may_run_dense);
     gpuspk_status (*run)(gpuspk_context *ctx, const gpuspk_tile_job *job);
     /* Writes the weights as [output][input], with both filled out to whole tiles. */
     gpuspk_status (*expand)(gpuspk_context *ctx, const gpuspk_tiles *tiles, gpuspk_dtype dtype,

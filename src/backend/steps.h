@@ -9,7 +9,7 @@
 #include "kernels/dense/factors.h"
 #include "kernels/dense/refinement.h"
 #include "kernels/network/dense_layer.h"
-#include "kernels/network/tiles.h"
+#include "kernels/network/strips.h"
 #include "kernels/solver/aggregation.h"
 #include "kernels/solver/arnoldi.h"
 #include "kernels/solver/block_product.h"
@@ -90,6 +90,8 @@
     X(survey_tiles)                                                                                \
     X(size_tiles)                                                                                  \
     X(write_tiles)                                                                                 \
+    X(size_strips)                                                                                 \
+    X(write_strips)                                                                                \
     X(find_partitions)                                                                             \
     X(mark_row_ends)                                                                               \
     X(examine_partitions)                                                                          \

@@ -151,28 +151,32 @@ enum { FEWEST_WEIGHTS = 1 << 14, FEWEST_MULTIPLY_ADDS = 1 << 24, FEWEST_THIN_INP
  */
 namespace tuning::tiles {
 enum { PLAIN_WARPS = 8, PLAIN_ROWS = 4, MOST_PLAIN_ROWS = 8 };
-enum { MOST_CLUSTER_BLOCKS = 8, FEWEST_WARP_TILES = 2, WARP_STAGES = 2 };
+enum { FEW_WARPS = 16, WARP_STAGES = 2 };
 enum { STAGING_THREADS = 128, MOST_STAGES = 8, FEWEST_STEPS = 4, BRIEF_STEPS = 64 };
 constexpr double BUSY_ENOUGH = 0.95, BUSY_ENOUGH_IF_BRIEF = 0.8;
 enum { WORKSPACE_BYTES = 32 << 20, MOST_EXPANDED_BYTES = 512 << 20 };
 
 /* The shares of nonzero weights at which the layouts change. */
-constexpr double LEAST_DENSITY = 1.0 / 256, OFFSETS_UP_TO = 0.14, TWO_OF_FOUR_FROM = 0.4;
-constexpr double DENSE_LAYOUT_ABOVE = 0.8;
+constexpr double LEAST_DENSITY = 1.0 / 256, PAIRS_UP_TO = 0.14, TWO_OF_FOUR_FROM = 0.4;
+constexpr double DENSE_LAYOUT_ABOVE = 0.8, SPARSE_COPY_UP_TO = 0.21;
 
 /* A layer that is small enough to be kept expanded runs dense unless it would have LEAST_GAIN. A
  * larger one runs dense only on so many rows that they outweigh its expansion. */
-enum { MOST_KEPT_WEIGHTS = 1 << 24, MOST_UNEXPANDED_ROWS = 1024 };
-constexpr double LEAST_GAIN = 0.9;
+enum { MOST_KEPT_WEIGHTS = 1 << 24 };
+constexpr double LEAST_GAIN = 0.95;
 
-/* The model of times: to start and end, a multiprocessor's for expanding one weight, and its time
- * for that weight on one row. */
-constexpr double STREAMING_SHARE = 0.89;
-constexpr double DENSE_START_SECONDS = 4e-6, MANY_START_SECONDS = 10e-6;
-constexpr double FEW_START_SECONDS = 6e-6, FEW_ROW_SECONDS = 0.17e-6;
-constexpr double BITMAP_SECONDS = 41e-12, OFFSET_SECONDS = 27e-12;
-constexpr double DENSE_ROW_SECONDS = 0.34e-12, FUSED_ROW_SECONDS = 0.3e-12,
-                 SPARSE_ROW_SECONDS = 0.3e-12;
+/* The model of times: the shares of the memory's rate that reading and expanding reach, the times
+ * to start and end, and a multiprocessor's time for one row of a dense strip. */
+constexpr double STREAMING_SHARE = 0.89, EXPANDING_SHARE = 0.5;
+constexpr double DENSE_START_SECONDS = 4.3e-6, MANY_START_SECONDS = 10e-6;
+constexpr double FEW_START_SECONDS = 3.6e-6, FEW_ROW_SECONDS = 0.07e-6;
+constexpr double DENSE_ROW_SECONDS = 0.345e-9, DENSE_LAUNCH_SECONDS = 3e-6;
+enum { SPLIT_DENSE_TILES = 32 };
+
+/* Its time for a strip of singles, of pairs and in 2:4, on 8, 16, 64, 128 and 256 rows. */
+constexpr double STRIP_SECONDS[3][5] = {{33e-9, 39e-9, 54e-9, 82e-9, 124e-9},
+                                        {21e-9, 27e-9, 40e-9, 66e-9, 100e-9},
+                                        {10e-9, 15e-9, 28e-9, 50e-9, 80e-9}};
 } // namespace tuning::tiles
 
 /* These three are timed with `network` on 1024 x 120, and on random patterns of 1024 to 16384. */

@@ -190,11 +190,17 @@ START_TEST(each_method_is_taken) {
     if (on_gpu()) {
         const int64_t bytes = layer_report(sparse).packed_bytes;
         expect_kernel(sparse, GPUSPK_F32, 1, "tiles-plain", false);
-        expect_kernel(sparse, GPUSPK_F32, 64, "expanded-dense", false);
         ck_assert_int_eq(layer_report(sparse).packed_bytes, bytes);
         expect_kernel(sparse, GPUSPK_F16, 64, "expanded-dense", false);
         ck_assert_int_ge(layer_report(sparse).packed_bytes, bytes + 2 * 256 * 192);
         expect_kernel(dense, GPUSPK_F16, 1, "dense", false);
+        expect_kernel(dense, GPUSPK_F32, 64, "expanded-dense", false);
+        const int64_t before = layer_report(sparse).packed_bytes;
+        ck_assert_str_eq(
+            check_rows(sparse, &thin, GPUSPK_F32, 64, random_values(GPUSPK_F32, KINDS * 256, 1)),
+            "sparse-copy");
+        const int64_t copy = layer_report(sparse).packed_bytes - before;
+        ck_assert(copy > 0 && copy < 2 * 256 * 192);
     } else {
         expect_kernel(dense, GPUSPK_F16, 1, "bitmap-rows", false);
         expect_kernel(sparse, GPUSPK_F32, 64, "bitmap-panel", true);
@@ -205,28 +211,34 @@ START_TEST(each_method_is_taken) {
 }
 END_TEST
 
-static const char *const tensor_kernels[] = {"bitmap-tensor", "offsets-tensor", "2:4-tensor"};
+static const char *const tensor_kernels[] = {"bitmap-tensor", "pairs-tensor", "2:4-tensor"};
 static const double tensor_densities[] = {0.4, 0.1, -1};
 
 /* The first layer has so many inputs that blocks share its sums. The second has so many rows that a
- * block takes several patches. Some outputs keep all their weights. */
+ * block takes several patches. The others give a block 5, 15 and twice 9 strips. In the first two,
+ * some outputs keep all their weights. */
+static const struct {
+    int64_t inputs, outputs, rows[7];
+} large_layers[] = {{4104, 840, {1, 13, 30, 50, 101, 381}},
+                    {200, 2200, {1901}},
+                    {130, 9000, {1, 13}},
+                    {70, 30001, {2, 16, 40}},
+                    {64, 36000, {1}}};
+
 START_TEST(tensor_cores_add_the_parts_of_long_sums) {
     if (!has_sm90_kernels())
         SKIP("the kernels for tensor cores need compute capability 9.0");
     seed(_i);
-    const bool wide = _i < 3;
-    const dense_layer layer = pruned(_i % 2 ? GPUSPK_BF16 : GPUSPK_F16, wide ? 4104 : 200,
-                                     wide ? 392 : 2200, tensor_densities[_i % 3]);
-    for (int64_t i = 0; _i % 3 < 2 && i < 16 * 64; i++)
+    const dense_layer layer = pruned(_i % 2 ? GPUSPK_BF16 : GPUSPK_F16, large_layers[_i / 3].inputs,
+                                     large_layers[_i / 3].outputs, tensor_densities[_i % 3]);
+    for (int64_t i = 0; _i < 6 && _i % 3 < 2 && i < 16 * 64; i++)
         layer.weights[i / 64 * layer.inputs + i % 64] = (double)(i % 7 + 1) / 32;
     gpuspk_network *network = network_with(&layer, GPUSPK_KERNELS_SPARSE);
     double *kinds = random_values(layer.dtype, KINDS * layer.inputs, 1);
     kinds[3 * layer.inputs - 70] = INFINITY;
-    for (int i = wide ? 0 : 5; i < (wide ? 5 : 6); i++) {
-        const int64_t rows = (int64_t[]){1, 13, 33, 101, 381, 1901}[i];
-        ck_assert_str_eq(check_rows(network, &layer, layer.dtype, rows, kinds),
+    for (const int64_t *rows = large_layers[_i / 3].rows; *rows; rows++)
+        ck_assert_str_eq(check_rows(network, &layer, layer.dtype, *rows, kinds),
                          tensor_kernels[_i % 3]);
-    }
     gpuspk_network_destroy(network);
 }
 END_TEST
@@ -255,14 +267,14 @@ START_TEST(a_large_layer_runs_on_tensor_cores_and_keeps_no_dense_copy) {
     OK(gpuspk_network_add_dense_layer(network, transposed(weights), NULL, NULL));
     const int64_t bytes = layer_report(network).packed_bytes;
     expect_kernel(network, GPUSPK_F16, 1, tensor_kernels[_i], true);
-    ck_assert_str_eq(method_at(network, GPUSPK_F16, 2048).kernel,
+    ck_assert_str_eq(method_at(network, GPUSPK_F16, 4096).kernel,
                      _i == 2 ? "2:4-tensor" : "expanded-dense");
     gpuspk_tensor *y;
-    OK(gpuspk_tensor_create(ctx, GPUSPK_F16, 2, (int64_t[]){2048, 8192}, &y));
-    OK(gpuspk_network_forward(network, sliced(weights, 0, 0, 2048, 1), own_tensor(y)));
+    OK(gpuspk_tensor_create(ctx, GPUSPK_F16, 2, (int64_t[]){4096, 8192}, &y));
+    OK(gpuspk_network_forward(network, sliced(weights, 0, 0, 4096, 1), own_tensor(y)));
     double size;
     const double exact = exact_output(&row, row.weights, 0, &size) - row.biases[0];
-    const long double *last = values_of(sliced(y, 0, 2047, 2048, 1));
+    const long double *last = values_of(sliced(y, 0, 4095, 4096, 1));
     ck_assert(close_to(last[0], exact, exact * 0x1p-10) && last[8191] == last[0]);
     ck_assert_int_eq(layer_report(network).packed_bytes, bytes);
     gpuspk_network_destroy(network);
@@ -307,9 +319,11 @@ START_TEST(infinities_and_overflow_are_as_in_a_dense_product) {
         kinds[4 * layer.inputs + i] = 0x1.ep15;
     for (gpuspk_kernel_choice kernels = 0; kernels <= GPUSPK_KERNELS_SPARSE; kernels++) {
         gpuspk_network *network = network_with(&layer, kernels);
+        /* More rows in f32 would take the sparse format, which skips zeros. */
+        const int64_t single_rows = _i % 3 == 0 && kernels == GPUSPK_KERNELS_FASTEST ? 1 : 9;
         for (int i = 0; i < GPUSPK_COUNT(batches); i++)
-            check_rows(network, &layer, batches[i] == 9 ? GPUSPK_F32 : layer.dtype, batches[i],
-                       kinds);
+            check_rows(network, &layer, batches[i] == single_rows ? GPUSPK_F32 : layer.dtype,
+                       batches[i], kinds);
         gpuspk_network_destroy(network);
     }
 }
@@ -457,7 +471,7 @@ END_TEST
 void add_network_half_tests(TCase *tests) {
     tcase_add_loop_test(tests, every_batch_size_rounds_a_sum_in_f32_once, 0, 16);
     tcase_add_test(tests, each_method_is_taken);
-    tcase_add_loop_test(tests, tensor_cores_add_the_parts_of_long_sums, 0, 6);
+    tcase_add_loop_test(tests, tensor_cores_add_the_parts_of_long_sums, 0, 15);
     tcase_add_test(tests, a_sparse_layer_may_have_a_full_tile);
     tcase_add_loop_test(tests, a_large_layer_runs_on_tensor_cores_and_keeps_no_dense_copy, 0, 3);
     tcase_add_test(tests, tf32_is_used_only_when_it_is_asked_for);

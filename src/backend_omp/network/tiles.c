@@ -27,8 +27,9 @@ static gpuspk_tile_layout layout(const gpuspk_context *ctx, const gpuspk_tiles *
 }
 
 static gpuspk_tile_method choose_method(const gpuspk_context *ctx, const gpuspk_tiles *tiles,
-                                        gpuspk_dtype dtype, int64_t rows, bool may_run_dense) {
-    (void)dtype;
+                                        gpuspk_dtype dtype, bool tf32, int64_t rows,
+                                        bool may_run_dense) {
+    (void)dtype, (void)tf32;
     const double density = tile_density(tiles);
     const bool large = (int64_t)tiles->inputs * tiles->outputs >= LEAST_DENSE_WEIGHTS;
     const int64_t lanes = kernels_of(ctx)->lanes, panel = GPUSPK_TILE_PANEL_VECTORS * lanes;
@@ -37,12 +38,13 @@ static gpuspk_tile_method choose_method(const gpuspk_context *ctx, const gpuspk_
                              (double)round_up(rows, panel) / (double)rows,
                  by_blas = large ? TILE_BLAS_COST + TILE_EXPANSION_COST / (double)rows : INFINITY;
     if (may_run_dense && by_blas < fmin(by_panels, 1))
-        return (gpuspk_tile_method){"expanded-dense", BY_BLAS, false, false};
+        return (gpuspk_tile_method){"expanded-dense", BY_BLAS, false, GPUSPK_NO_COPY};
     if (by_panels < 1)
-        return (gpuspk_tile_method){"bitmap-panel", BY_PANELS, by_panels < TILE_BLAS_COST, false};
+        return (gpuspk_tile_method){"bitmap-panel", BY_PANELS, by_panels < TILE_BLAS_COST,
+                                    GPUSPK_NO_COPY};
     return (gpuspk_tile_method){
         "bitmap-rows", BY_ROWS,
-        lanes > 4 && rows <= GPUSPK_TILE_ROWS && density <= TILE_ROWS_WIN_UP_TO, false};
+        lanes > 4 && rows <= GPUSPK_TILE_ROWS && density <= TILE_ROWS_WIN_UP_TO, GPUSPK_NO_COPY};
 }
 
 static bool is_unbounded(const float *row, int64_t count) {

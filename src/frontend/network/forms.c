@@ -113,11 +113,8 @@ static gpuspk_status add_form(gpuspk_network *network, int64_t layer, gpuspk_dty
     return status;
 }
 
-gpuspk_status gpuspk_need_sparse_forms(gpuspk_network *network, int64_t count) {
-    for (int64_t layer = 0; layer < count; layer++)
-        if (!network->records[layer].buffer)
-            TRY(add_form(network, layer, GPUSPK_F32));
-    return GPUSPK_OK;
+gpuspk_status gpuspk_need_sparse_form(gpuspk_network *network, int64_t layer) {
+    return network->records[layer].buffer ? GPUSPK_OK : add_form(network, layer, GPUSPK_F32);
 }
 
 gpuspk_status gpuspk_need_forms_for(gpuspk_network *network, gpuspk_dtype dtype) {

@@ -23,9 +23,9 @@ gpuspk_status gpuspk_hold_tiles_of_view(gpuspk_network *network, int64_t layer,
 gpuspk_status gpuspk_copy_layer(const gpuspk_network *network, int64_t layer,
                                 gpuspk_sparse **weights, gpuspk_tensor **bias);
 
-/* These add the forms that are missing: the sparse one for the first `count` layers, or those in
+/* These add the forms that are missing: one layer's sparse form, or those in
  * which the layers run on activations of a type. They wait if there are any. */
-gpuspk_status gpuspk_need_sparse_forms(gpuspk_network *network, int64_t count);
+gpuspk_status gpuspk_need_sparse_form(gpuspk_network *network, int64_t layer);
 gpuspk_status gpuspk_need_forms_for(gpuspk_network *network, gpuspk_dtype dtype);
 
 #endif

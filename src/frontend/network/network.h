@@ -106,8 +106,11 @@ int64_t gpuspk_batch_rows(const gpuspk_network *network, int64_t rows, int64_t r
 /* Reports progress, if the network's options ask for that. */
 gpuspk_status gpuspk_finish_batch(const gpuspk_network *network, int64_t done, int64_t rows);
 
+/* Gives the layers the forms in which they run a call, and waits if any are missing. */
+gpuspk_status gpuspk_prepare_call(gpuspk_network *network, gpuspk_dtype dtype, int64_t call_rows);
+
 /* Runs a batch from and to any type, with activations of type `dtype` and the kernels for a call of
- * `call_rows` rows. The layers must have their forms for that type. */
+ * `call_rows` rows. That call must have been prepared. */
 gpuspk_status gpuspk_forward_batch(const gpuspk_network *network, gpuspk_dtype dtype,
                                    int64_t call_rows, const gpuspk_view *x, const gpuspk_view *y);
 

@@ -11,8 +11,30 @@ enum { EXPANSIONS_IN_MEMORY = 256 };
 static gpuspk_tile_method tile_method(const gpuspk_network *network, const gpuspk_tiles *tiles,
                                       gpuspk_dtype dtype, int64_t call_rows) {
     const gpuspk_context *ctx = network->object.ctx;
-    return ctx->backend->network->tiles->method(ctx, tiles, dtype, rows_at_once(network, call_rows),
+    return ctx->backend->network->tiles->method(ctx, tiles, dtype, uses_tf32(network),
+                                                rows_at_once(network, call_rows),
                                                 network->options.kernels == GPUSPK_KERNELS_FASTEST);
+}
+
+static bool wants_sparse_copy(const gpuspk_network *network, const gpuspk_tiled_form *form,
+                              gpuspk_dtype dtype, int64_t call_rows) {
+    return form && tile_method(network, &form->tiles, dtype, call_rows).wish == GPUSPK_SPARSE_COPY;
+}
+
+gpuspk_status gpuspk_prepare_call(gpuspk_network *network, gpuspk_dtype dtype, int64_t call_rows) {
+    TRY(gpuspk_need_forms_for(network, dtype));
+    for (int64_t layer = 0; layer < network->packed.count; layer++)
+        if (wants_sparse_copy(network, running_form(&network->records[layer], dtype), dtype,
+                              call_rows))
+            TRY(gpuspk_need_sparse_form(network, layer));
+    return GPUSPK_OK;
+}
+
+/* The tiles with which a layer runs in a call, or NULL for its sparse form. */
+static gpuspk_tiled_form *form_in_call(const gpuspk_network *network, int64_t layer,
+                                       gpuspk_dtype dtype, int64_t call_rows) {
+    gpuspk_tiled_form *form = running_form(&network->records[layer], dtype);
+    return wants_sparse_copy(network, form, dtype, call_rows) ? NULL : form;
 }
 
 static gpuspk_method_report method_for(const gpuspk_network *network, int64_t layer,
@@ -73,17 +95,17 @@ gpuspk_status gpuspk_network_layer_method(gpuspk_network *network, int64_t layer
 }
 
 /* Whether the whole network runs in f32 and in its sparse form. */
-static bool is_plain(const gpuspk_network *network, gpuspk_dtype dtype) {
+static bool is_plain(const gpuspk_network *network, gpuspk_dtype dtype, int64_t call_rows) {
     bool plain = dtype == GPUSPK_F32;
     for (int64_t layer = 0; plain && layer < network->packed.count; layer++)
-        plain = !running_form(&network->records[layer], dtype);
+        plain = !form_in_call(network, layer, dtype, call_rows);
     return plain;
 }
 
 /* Beside the activations in both types, it leaves room for the scratch of the tiles' kernels. */
 int64_t gpuspk_forward_row_bytes(const gpuspk_network *network, gpuspk_dtype dtype,
                                  int64_t call_rows) {
-    return is_plain(network, dtype)
+    return is_plain(network, dtype, call_rows)
                ? gpuspk_sparse_form_row_bytes(network, call_rows)
                : 16 * (network->packed.widest + GPUSPK_TILE) * (int64_t)sizeof(float);
 }
@@ -110,7 +132,7 @@ static gpuspk_status run_tiles(const gpuspk_network *network, int64_t layer,
     gpuspk_context *ctx = network->object.ctx;
     const gpuspk_tile_method method = tile_method(network, &form->tiles, in->dtype, call_rows);
     const bool one_row = in->shape[0] == 1;
-    if (method.wants_expansion)
+    if (method.wish == GPUSPK_EXPANDED_COPY)
         TRY(keep_expansion(ctx, form));
     const gpuspk_tile_job job = {.layer = &network->layers[layer],
                                  .tiles = &form->tiles,
@@ -150,7 +172,7 @@ static bool is_by_rows(const gpuspk_view *matrix, gpuspk_dtype dtype) {
 
 gpuspk_status gpuspk_forward_batch(const gpuspk_network *network, gpuspk_dtype dtype,
                                    int64_t call_rows, const gpuspk_view *x, const gpuspk_view *y) {
-    if (is_plain(network, dtype))
+    if (is_plain(network, dtype, call_rows))
         return run_sparse_forms(network, call_rows, x, y);
     gpuspk_context *ctx = network->object.ctx;
     const int64_t rows = x->shape[0], count = network->packed.count;
@@ -159,9 +181,9 @@ gpuspk_status gpuspk_forward_batch(const gpuspk_network *network, gpuspk_dtype d
     if (!is_by_rows(x, dtype))
         TRY(gpuspk_view_copy(ctx, x, dtype, &in));
     for (int64_t first = 0, end, turn = 0; first < count; first = end, turn ^= 1) {
-        gpuspk_tiled_form *form = running_form(&network->records[first], dtype);
+        gpuspk_tiled_form *form = form_in_call(network, first, dtype, call_rows);
         for (end = first + 1; !form && dtype == GPUSPK_F32 && end < count &&
-                              !running_form(&network->records[end], dtype);)
+                              !form_in_call(network, end, dtype, call_rows);)
             end++;
         gpuspk_view out = *y;
         if (end < count || !is_by_rows(y, dtype)) {

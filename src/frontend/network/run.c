@@ -66,7 +66,7 @@ static gpuspk_status forward(gpuspk_network *network, const gpuspk_tensor *x, gp
     if (gpuspk_view_elements(&out) == 0)
         return GPUSPK_OK;
     const gpuspk_dtype dtype = activation_type(network, in.dtype);
-    TRY(gpuspk_need_forms_for(network, dtype));
+    TRY(gpuspk_prepare_call(network, dtype, in.shape[0]));
     if (gpuspk_views_meet(&in, &out))
         TRY(gpuspk_view_copy(ctx, &in, dtype, &in));
     const int64_t rows = in.shape[0];
@@ -185,7 +185,8 @@ static gpuspk_status infer(gpuspk_network *network, const gpuspk_sparse *inputs,
                     "begin is %" PRId64 " and end is %" PRId64 ", but the inputs have %" PRId64
                     " rows",
                     begin, end, inputs->rows);
-    TRY(gpuspk_need_sparse_forms(network, network->packed.count));
+    for (int64_t layer = 0; layer < network->packed.count; layer++)
+        TRY(gpuspk_need_sparse_form(network, layer));
     gpuspk_csr single;
     gpuspk_sparse *stacked = NULL;
     gpuspk_tensor *list;

@@ -96,7 +96,8 @@ static gpuspk_status forward_sparse(gpuspk_network *network, const gpuspk_sparse
     const bool by_entries = network->options.kernels != GPUSPK_KERNELS_FIXED &&
                             x->entries <= x->rows * x->cols / ENTRY_COST;
     const gpuspk_dtype dtype = activation_type(network, GPUSPK_F32);
-    TRY(gpuspk_need_sparse_forms(network, 1));
+    TRY(gpuspk_need_sparse_form(network, 0));
+    TRY(gpuspk_prepare_call(network, dtype, x->rows));
     if (by_entries)
         TRY(plan_entries(network));
     sparse_run run = {gpuspk_some_layers(network, 0, 1),

@@ -15,7 +15,7 @@ static gpuspk_status survey(gpuspk_context *ctx, const gpuspk_half_weights *weig
                             gpuspk_dtype dtype, int64_t count, int64_t *counts,
                             gpuspk_tile_survey *found) {
     gpuspk_tile_survey *placed;
-    *found = (gpuspk_tile_survey){0, INT64_MAX, INT64_MAX, INT64_MAX};
+    *found = (gpuspk_tile_survey){0, INT64_MAX, INT64_MAX};
     TRY(SCRATCH(ctx, 1, placed));
     TRY(gpuspk_copy_in(ctx, placed, GPUSPK_HOST, found, sizeof *found));
     TRY(RUN_STEP(ctx, survey_tiles, count, *weights,
@@ -31,11 +31,24 @@ static gpuspk_status survey(gpuspk_context *ctx, const gpuspk_half_weights *weig
                 gpuspk_dtype_name(dtype));
 }
 
+/* Turns the counts of the tiles' weights into the sizes of the tiles, or of their strips. */
+static gpuspk_status find_sizes(gpuspk_context *ctx, const gpuspk_half_weights *weights,
+                                int64_t count, int64_t *sizes, gpuspk_tiles *tiles) {
+    if (!has_strips(tiles->layout))
+        return RUN_STEP(ctx, size_tiles, count, tiles->layout, sizes);
+    int64_t negated = 0, *placed;
+    TRY(SCRATCH(ctx, 1, placed));
+    TRY(gpuspk_copy_in(ctx, placed, GPUSPK_HOST, &negated, sizeof negated));
+    TRY(RUN_STEP(ctx, size_strips, count, *weights, tiles->layout, sizes, placed));
+    TRY(gpuspk_copy_out(ctx, GPUSPK_HOST, &negated, placed, sizeof negated));
+    tiles->largest_strip = -negated * GPUSPK_TILE_UNIT;
+    return GPUSPK_OK;
+}
+
 /* Makes the buffer, with all but the tiles themselves in place. */
-static gpuspk_status make_buffer(gpuspk_context *ctx, const int64_t *starts, const float *biases,
-                                 gpuspk_tiles *tiles, gpuspk_buffer **buffer) {
-    const int64_t count = (int64_t)tiles->across * tiles->down,
-                  padded = (int64_t)tiles->down * GPUSPK_TILE,
+static gpuspk_status make_buffer(gpuspk_context *ctx, int64_t count, const int64_t *starts,
+                                 const float *biases, gpuspk_tiles *tiles, gpuspk_buffer **buffer) {
+    const int64_t padded = (int64_t)tiles->down * GPUSPK_TILE,
                   to_biases = round_up((count + 1) * (int64_t)sizeof *starts, ARRAY_ALIGNMENT),
                   to_data = round_up(to_biases + 6 * padded, ARRAY_ALIGNMENT);
     int64_t units;
@@ -66,23 +79,25 @@ gpuspk_status gpuspk_pack_tiles(gpuspk_context *ctx, gpuspk_kernel_choice kernel
                             .outputs = (int32_t)dense.outputs,
                             .across = (int32_t)ceil_div(dense.inputs, GPUSPK_TILE),
                             .down = (int32_t)ceil_div(dense.outputs, GPUSPK_TILE)};
-    const int64_t count = (int64_t)tiles->across * tiles->down;
+    int64_t count = (int64_t)tiles->across * tiles->down;
     gpuspk_tile_survey found;
     int64_t *starts;
     *buffer = NULL;
-    TRY(SCRATCH(ctx, count + 1, starts));
+    TRY(SCRATCH(ctx, count * GPUSPK_TILE_STRIPS + 1, starts));
     TRY(survey(ctx, &dense, weights->dtype, count, starts, &found));
     if (!gpuspk_suits_tiles(ctx, kernels, dense.inputs, dense.outputs, found.weights))
         return GPUSPK_OK;
     tiles->weights = found.weights;
     tiles->layout =
         ctx->backend->network->tiles->layout(ctx, tiles, &found, kernels == GPUSPK_KERNELS_FASTEST);
-    tiles->largest_bytes =
-        tile_units(tiles->layout, GPUSPK_TILE_WEIGHTS - found.fewest_zeros) * GPUSPK_TILE_UNIT;
-    TRY(RUN_STEP(ctx, size_tiles, count, tiles->layout, starts));
+    count *= has_strips(tiles->layout) ? GPUSPK_TILE_STRIPS : 1;
+    TRY(find_sizes(ctx, &dense, count, starts, tiles));
     TRY(ctx->backend->primitives->scan(ctx, starts, count));
-    TRY(make_buffer(ctx, starts, biases, tiles, buffer));
-    TRY(RUN_STEP(ctx, write_tiles, count, dense, tiles->layout, starts, (char *)tiles->data));
+    TRY(make_buffer(ctx, count, starts, biases, tiles, buffer));
+    char *data = (char *)tiles->data;
+    TRY(has_strips(tiles->layout)
+            ? RUN_STEP(ctx, write_strips, count, dense, tiles->layout, starts, data)
+            : RUN_STEP(ctx, write_tiles, count, dense, tiles->layout, starts, data));
     return ctx->memory->synchronize(ctx);
 }
 

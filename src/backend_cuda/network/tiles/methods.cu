@@ -20,38 +20,74 @@ static gpuspk_tile_layout layout(const gpuspk_context *ctx, const gpuspk_tiles *
         return GPUSPK_TILES_DENSE;
     if (survey->first_crowd == INT64_MAX && density >= TWO_OF_FOUR_FROM && has_sm90_kernels(ctx))
         return GPUSPK_TILES_TWO_OF_FOUR;
-    /* A fuller tile of offsets would take more shared memory than the kernels have. */
-    const bool even = survey->fewest_zeros >= GPUSPK_TILE_WEIGHTS / 2;
-    return even && density <= OFFSETS_UP_TO ? GPUSPK_TILES_OFFSETS : GPUSPK_TILES_FRAGMENTS;
+    return density <= PAIRS_UP_TO ? GPUSPK_TILES_PAIRS : GPUSPK_TILES_SINGLES;
 }
 
-/* The time of a dense product over that of the kernels for tensor cores. Each takes a time to start
- * and end, and then the longer of the times to read the weights and to work on them. */
-static double expected_gain(const gpuspk_context *ctx, const gpuspk_tiles *tiles, int64_t rows) {
-    const gpuspk_gpu *gpu = gpu_of(ctx);
-    const double size = (double)tiles->across * tiles->down * GPUSPK_TILE_WEIGHTS,
-                 density = tile_density(tiles), each = size / gpu->multiprocessors,
-                 rate = STREAMING_SHARE * gpu->memory_rate;
-    const bool few = rows <= MOST_FEW_ROWS, sparse = tiles->layout == GPUSPK_TILES_TWO_OF_FOUR,
-               offsets = tiles->layout == GPUSPK_TILES_OFFSETS;
-    const int64_t patch = few ? round_up(rows, 8) : rows <= 128 ? round_up(rows, 64) : 256;
-    const double bytes = sparse ? 1.125 : offsets ? 4 * density : 0.125 + 2 * density;
-    const double expansion = sparse    ? 0
-                             : offsets ? OFFSET_SECONDS
-                                       : BITMAP_SECONDS * fmax(1, 0.8 + 0.68 * density);
-    const double work =
-        (double)ceil_div(rows, patch) *
-        (expansion + (sparse ? SPARSE_ROW_SECONDS : FUSED_ROW_SECONDS) * (double)patch);
-    const double start = few ? FEW_START_SECONDS + FEW_ROW_SECONDS * (double)rows
-                             : MANY_START_SECONDS + 4.0 * (double)rows * tiles->inputs / rate;
-    const double dense = DENSE_START_SECONDS +
-                         fmax(2 * size / rate, each * DENSE_ROW_SECONDS * (double)rows),
-                 ours = start + fmax(bytes * size / rate, each * work);
-    return dense / ours;
+/* Whether the kernel for few rows runs, which it also does if that leaves no block waiting. */
+static bool are_few(const gpuspk_context *ctx, const gpuspk_tiles *tiles, int64_t rows) {
+    return rows <= MOST_FEW_ROWS ||
+           ceil_div(rows, MOST_FEW_ROWS) * ceil_div(tiles->outputs, GPUSPK_STRIP) <=
+               gpu_of(ctx)->multiprocessors;
+}
+
+/* These give the seconds of the ways to run a layer. Each takes a time to start and end, and then
+ * the longer of the times to read the weights and to work on them. */
+static double reading_seconds(const gpuspk_context *ctx, double bytes) {
+    return bytes / (STREAMING_SHARE * gpu_of(ctx)->memory_rate);
+}
+
+static double padded_weights(const gpuspk_tiles *tiles) {
+    return (double)tiles->across * tiles->down * GPUSPK_TILE_WEIGHTS;
+}
+
+static double packed_bytes(const gpuspk_tiles *tiles) {
+    const double density = tile_density(tiles),
+                 kept = tiles->layout == GPUSPK_TILES_TWO_OF_FOUR ? 0.5
+                        : tiles->layout == GPUSPK_TILES_PAIRS     ? density * (2 - density)
+                                                                  : density;
+    return padded_weights(tiles) *
+           (2 * kept + (double)mask_bytes(tiles->layout) / GPUSPK_STRIP_WEIGHTS);
+}
+
+static double dense_seconds(const gpuspk_context *ctx, const gpuspk_tiles *tiles, int64_t rows) {
+    const double strips =
+        padded_weights(tiles) / GPUSPK_STRIP_WEIGHTS / gpu_of(ctx)->multiprocessors;
+    /* A further launch adds the parts of long sums, or the bias where the sizes are odd. */
+    const bool split = tiles->across >= SPLIT_DENSE_TILES &&
+                       8 * tiles->down < gpu_of(ctx)->multiprocessors,
+               odd = tiles->inputs % 8 != 0 || tiles->outputs % 8 != 0;
+    return DENSE_START_SECONDS + (split + odd) * DENSE_LAUNCH_SECONDS +
+           fmax(reading_seconds(ctx, 2 * padded_weights(tiles)),
+                strips * DENSE_ROW_SECONDS * (double)rows);
+}
+
+static double fused_seconds(const gpuspk_context *ctx, const gpuspk_tiles *tiles, int64_t rows) {
+    const int multiprocessors = gpu_of(ctx)->multiprocessors,
+              kind = tiles->layout - GPUSPK_TILES_SINGLES;
+    const int64_t strips = ceil_div(tiles->outputs, GPUSPK_STRIP);
+    const double reading = reading_seconds(ctx, packed_bytes(tiles));
+    if (are_few(ctx, tiles, rows))
+        return FEW_START_SECONDS + FEW_ROW_SECONDS * (double)min64(rows, MOST_FEW_ROWS) +
+               fmax(reading, (double)(max64(ceil_div(strips, multiprocessors), 2) * tiles->across) *
+                                 STRIP_SECONDS[kind][rows > 8]);
+    const int column = rows <= 64 ? 2 : rows <= 128 ? 3 : 4;
+    return MANY_START_SECONDS + reading_seconds(ctx, 4.0 * (double)rows * tiles->inputs) +
+           fmax(reading, (double)(strips * tiles->across * ceil_div(rows, 256)) / multiprocessors *
+                             STRIP_SECONDS[kind][column]);
+}
+
+/* Whether expanding the weights for the vendor's product beats expanding them in registers. */
+static bool prefers_dense(const gpuspk_context *ctx, const gpuspk_tiles *tiles, int64_t rows,
+                          bool keepable) {
+    const double fused = fused_seconds(ctx, tiles, rows), dense = dense_seconds(ctx, tiles, rows),
+                 moved = packed_bytes(tiles) + 2 * padded_weights(tiles);
+    return keepable ? dense < LEAST_GAIN * fused
+                    : dense + reading_seconds(ctx, moved) / EXPANDING_SHARE < fused;
 }
 
 static gpuspk_tile_method choose_method(const gpuspk_context *ctx, const gpuspk_tiles *tiles,
-                                        gpuspk_dtype dtype, int64_t rows, bool may_run_dense) {
+                                        gpuspk_dtype dtype, bool tf32, int64_t rows,
+                                        bool may_run_dense) {
     const int64_t size = (int64_t)tiles->inputs * tiles->outputs;
     const bool half = dtype == tiles->dtype, stored = tiles->layout == GPUSPK_TILES_DENSE,
                sparse = tiles->layout == GPUSPK_TILES_TWO_OF_FOUR,
@@ -59,22 +95,27 @@ static gpuspk_tile_method choose_method(const gpuspk_context *ctx, const gpuspk_
     /* cuBLASLt has no product in bf16 before compute capability 8.0. */
     const bool native = half && (dtype == GPUSPK_F16 || gpu_of(ctx)->capability >= 80);
     const gpuspk_tile_method dense = {native && stored ? "dense" : "expanded-dense", DENSE, false,
-                                      native && keepable && !stored};
+                                      native && keepable && !stored ? GPUSPK_EXPANDED_COPY
+                                                                    : GPUSPK_NO_COPY};
     if (native && stored)
         return dense;
     if (half && has_sm90_kernels(ctx)) {
-        const double gain = expected_gain(ctx, tiles, rows);
-        if (may_run_dense &&
-            (keepable ? gain < LEAST_GAIN : !sparse && rows > MOST_UNEXPANDED_ROWS))
+        if (may_run_dense && prefers_dense(ctx, tiles, rows, keepable))
             return dense;
-        return {sparse                                  ? "2:4-tensor"
-                : tiles->layout == GPUSPK_TILES_OFFSETS ? "offsets-tensor"
-                                                        : "bitmap-tensor",
-                TENSOR_CORES, gain > 1, false};
+        return {sparse                                ? "2:4-tensor"
+                : tiles->layout == GPUSPK_TILES_PAIRS ? "pairs-tensor"
+                                                      : "bitmap-tensor",
+                TENSOR_CORES, fused_seconds(ctx, tiles, rows) < dense_seconds(ctx, tiles, rows),
+                GPUSPK_NO_COPY};
     }
+    /* The copy is smaller than an expansion in f32. One row would gain too little for its memory.
+     */
+    if (may_run_dense && !half && !(tf32 && rows > MOST_PLAIN_ROWS) && rows > 1 &&
+        !ctx->pool.limit && tile_density(tiles) <= SPARSE_COPY_UP_TO)
+        return {"sparse-copy", DENSE, true, GPUSPK_SPARSE_COPY};
     if (may_run_dense && (rows > MOST_PLAIN_ROWS || (native && keepable)))
         return dense;
-    return {"tiles-plain", PLAIN, false, false};
+    return {"tiles-plain", PLAIN, false, GPUSPK_NO_COPY};
 }
 
 /* Where memory is short, it expands and multiplies some of the outputs at a time. */
@@ -95,11 +136,9 @@ static gpuspk_status run_dense(gpuspk_context *ctx, const gpuspk_tile_job *job) 
     for (int64_t down = 0; down < tiles->down; down += share) {
         const int64_t first = down * GPUSPK_TILE;
         const gpuspk_object *mark = ctx->temporaries;
-        gpuspk_tiles part = *tiles;
-        part.starts += down * tiles->across;
-        part.down = (int32_t)min64(share, tiles->down - down);
         if (!ready)
-            TRY(gpuspk_cuda_expand_tiles(ctx, &part, job->dtype, scratch));
+            TRY(gpuspk_cuda_expand_tiles(
+                ctx, tiles, (int)down, (int)min64(share, tiles->down - down), job->dtype, scratch));
         const dense_layer_job product = {job->dtype,
                                          job->tf32,
                                          job->layer->rule,
@@ -146,13 +185,17 @@ static gpuspk_status run_widened(gpuspk_context *ctx, const gpuspk_tile_job *job
 static gpuspk_status run(gpuspk_context *ctx, const gpuspk_tile_job *job) {
 #ifdef GPUSPK_SM90_KERNELS
     if (job->method == TENSOR_CORES)
-        return job->rows <= MOST_FEW_ROWS ? gpuspk_cuda_tiles_on_few_rows(ctx, job)
-                                          : gpuspk_cuda_tiles_on_many_rows(ctx, job);
+        return are_few(ctx, job->tiles, job->rows) ? gpuspk_cuda_tiles_on_few_rows(ctx, job)
+                                                   : gpuspk_cuda_tiles_on_many_rows(ctx, job);
 #endif
     return job->method == PLAIN ? gpuspk_cuda_plain_tiles(ctx, job)
            : job->dtype == GPUSPK_BF16 && gpu_of(ctx)->capability < 80 ? run_widened(ctx, job)
                                                                        : run_dense(ctx, job);
 }
 
-const gpuspk_tile_table gpuspk_cuda_tiles = {LEAST_DENSITY, layout, choose_method, run,
-                                             gpuspk_cuda_expand_tiles};
+static gpuspk_status expand(gpuspk_context *ctx, const gpuspk_tiles *tiles, gpuspk_dtype dtype,
+                            void *to) {
+    return gpuspk_cuda_expand_tiles(ctx, tiles, 0, tiles->down, dtype, to);
+}
+
+const gpuspk_tile_table gpuspk_cuda_tiles = {LEAST_DENSITY, layout, choose_method, run, expand};

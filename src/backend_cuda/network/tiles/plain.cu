@@ -4,58 +4,45 @@
 
 using namespace tuning::tiles;
 
-/* 0xffff in the low half if byte `byte` of `low` has its sign set, and likewise in the high half.
- */
-static __device__ inline uint32_t halves_by_sign(uint32_t low, uint32_t high, int byte) {
-    uint32_t halves;
-    asm("prmt.b32 %0, %1, %2, %3;"
-        : "=r"(halves)
-        : "r"(low), "r"(high), "r"(0xcc88 + 0x1111 * byte));
-    return halves;
-}
-
-/* A warp expands a strip whose fragments' values start at the four `starts` after `tile`. load(at)
- * gives the word at such a place.
- *
- * Each byte of the mask is a fragment, so counts are kept for all four in the bytes of one word.
- * If n values come up to and with a pair's first weight, then that is value n - 1 and the second
- * is value n, where they are kept. Value n - 1 lies in the word of value n or in the word that the
- * pair before has loaded, so a pair takes one load. It needs fewer loads than expand_strip(), but
- * more arithmetic. */
-template <typename Load>
-static __device__ __forceinline__ strip_fragments expand_words(uint32_t mask, uint32_t tile,
-                                                               uint2 starts, Load load) {
-    uint32_t passed[5] = {values_before(mask)}, words[5];
+/* A warp expands a strip of singles or of pairs. */
+template <gpuspk_tile_layout LAYOUT, typename Item, typename Mask>
+static __device__ __forceinline__ strip_fragments read_items(const char *start, const char *end,
+                                                             int lane) {
+    const uint32_t mask = __ldg((const Mask *)start + lane);
+    const Item *items = (const Item *)(start + mask_bytes(LAYOUT));
+    int bases[] = {0, (int)((const Item *)end - items) - 1};
+    strip_fragments read = {};
 #pragma unroll
-    for (int pair = 0; pair < 4; pair++)
-        passed[pair + 1] = passed[pair] + (mask >> 2 * pair & 0x01010101U) +
-                           (pair > 0 ? mask >> (2 * pair - 1) & 0x01010101U : 0);
-    strip_fragments strip;
+    for (int first = 0; first < 2 * (int)sizeof(Mask); first += 4) {
+        const uint32_t counts = quad_counts(LAYOUT, mask, first), through = running_sum(counts),
+                       totals = __shfl_sync(ALL_LANES, through, WARP - 1);
 #pragma unroll
-    for (int fragment = 0; fragment < 4; fragment++) {
-        const uint32_t start =
-            __dp2a_lo(fragment < 2 ? starts.x : starts.y, 1U << fragment % 2 * 8, tile);
+        for (int fragment = 0; fragment < 4; fragment++) {
+            const int step = fragment % 2 ? -1 : 1;
+            const Item *at = items + bases[fragment % 2] +
+                             step * (int)((through - counts) >> 8 * fragment & 255);
+            bases[fragment % 2] += step * (int)(totals >> 8 * fragment & 255);
 #pragma unroll
-        for (int i = 0; i < 5; i++)
-            words[i] = load(__dp4a(passed[i] & 0xfefefefeU, 2U << 8 * fragment, start));
-#pragma unroll
-        for (int pair = 0; pair < 4; pair++)
-            strip.pairs[fragment][pair] =
-                __funnelshift_l(words[pair], words[pair + 1],
-                                __dp4a(passed[pair + 1], 16U << 8 * fragment, 16U)) &
-                halves_by_sign(mask << (7 - 2 * pair), mask << (6 - 2 * pair), fragment);
+            for (int bit = 0; bit < 4; bit++) {
+                const bool kept = mask >> (quad_bit(LAYOUT, first + fragment) + bit) & 1;
+                const uint32_t item = kept ? __ldg(at) : 0;
+                const int place = (first + bit) * (int)sizeof(Item);
+                read.pairs[fragment][place / 4] |= item << place % 4 * 8;
+                at += kept ? step : 0;
+            }
+        }
     }
-    return strip;
+    return read;
 }
 
-static __device__ inline strip_fragments read_two_of_four(const char *tile, int strip, int lane) {
-    const uint4 four = __ldg((const uint4 *)tile + strip * WARP / 4 + lane / 4);
+static __device__ inline strip_fragments read_two_of_four(const char *start, int lane) {
+    const uint4 four = __ldg((const uint4 *)start + lane / 4);
     const uint32_t places[] = {four.x, four.y, four.z, four.w};
     strip_fragments read;
 #pragma unroll
     for (int half = 0; half < 2; half++) {
-        const uint4 kept = __ldg((const uint4 *)(tile + GPUSPK_TILE_MASK_BYTES) +
-                                 (strip * 2 + half) * WARP + lane);
+        const uint4 kept = __ldg((const uint4 *)(start + mask_bytes(GPUSPK_TILES_TWO_OF_FOUR)) +
+                                 half * WARP + lane);
         const uint32_t pairs[] = {kept.x, kept.y, kept.z, kept.w};
 #pragma unroll
         for (int i = 0; i < 4; i++) {
@@ -70,15 +57,13 @@ static __device__ inline strip_fragments read_two_of_four(const char *tile, int 
     return read;
 }
 
-static __device__ inline strip_fragments read_dense(const gpuspk_tiles &tiles, int down, int across,
+static __device__ inline strip_fragments read_dense(const gpuspk_tiles &tiles, int across,
                                                     int strip, int lane) {
-    const uint16_t *first =
-        (const uint16_t *)(tiles.data +
-                           tiles.starts[(int64_t)down * tiles.across] * GPUSPK_TILE_UNIT);
+    const uint16_t *first = (const uint16_t *)tiles.data;
     strip_fragments read;
 #pragma unroll
     for (int i = 0; i < 8; i++) {
-        const int64_t output = fragment_output(strip, lane, i % 2);
+        const int64_t output = (int64_t)strip * GPUSPK_STRIP + fragment_output(lane, i % 2);
         const uint2 four =
             __ldg((const uint2 *)(first + (output * tiles.across + across) * GPUSPK_TILE +
                                   fragment_input(lane, i / 2)));
@@ -88,48 +73,37 @@ static __device__ inline strip_fragments read_dense(const gpuspk_tiles &tiles, i
     return read;
 }
 
-/* A warp's room, ready for use if the layout needs one. */
-template <int WARPS>
-static __device__ inline uint32_t own_room(const gpuspk_tiles &tiles) {
-    __shared__ __align__(16) char rooms[WARPS][ROOM_BYTES];
-    const uint32_t room = (uint32_t)__cvta_generic_to_shared(rooms[threadIdx.x / WARP]);
-    if (tiles.layout == GPUSPK_TILES_OFFSETS)
-        clear_room(room, (int)threadIdx.x % WARP);
-    return room;
-}
-
-static __device__ __forceinline__ strip_fragments read_strip(uint32_t room,
-                                                             const gpuspk_tiles &tiles, int down,
-                                                             int across, int strip) {
+static __device__ __forceinline__ strip_fragments read_strip(const gpuspk_tiles &tiles, int across,
+                                                             int strip) {
     const int lane = (int)threadIdx.x % WARP;
     if (tiles.layout == GPUSPK_TILES_DENSE)
-        return read_dense(tiles, down, across, strip, lane);
-    const char *tile =
-        tiles.data + __ldg(tiles.starts + (int64_t)down * tiles.across + across) * GPUSPK_TILE_UNIT;
+        return read_dense(tiles, across, strip, lane);
+    const int64_t *starts = tiles.starts + strip_number(&tiles, across, strip);
+    const char *start = tiles.data + __ldg(starts) * GPUSPK_TILE_UNIT,
+               *end = tiles.data + __ldg(starts + 1) * GPUSPK_TILE_UNIT;
     if (tiles.layout == GPUSPK_TILES_TWO_OF_FOUR)
-        return read_two_of_four(tile, strip, lane);
-    if (tiles.layout == GPUSPK_TILES_OFFSETS)
-        return scatter_strip(__ldg((const uint32_t *)tile + strip), room, lane,
-                             [&](uint32_t unit) { return __ldg((const uint4 *)tile + unit); });
-    return expand_words(__ldg((const uint32_t *)tile + strip * WARP + lane), 0,
-                        __ldg((const uint2 *)(tile + GPUSPK_TILE_MASK_BYTES) + strip),
-                        [&](uint32_t at) { return __ldg((const uint32_t *)(tile + at)); });
+        return read_two_of_four(start, lane);
+    return tiles.layout == GPUSPK_TILES_PAIRS
+               ? read_items<GPUSPK_TILES_PAIRS, uint32_t, uint16_t>(start, end, lane)
+               : read_items<GPUSPK_TILES_SINGLES, uint16_t, uint32_t>(start, end, lane);
 }
 
 /* A block takes two tiles. Writing the matrix bounds it. */
 static __global__ void __launch_bounds__(8 * WARP)
-    expand_tiles(const __grid_constant__ gpuspk_tiles tiles, bool to_f32, void *to) {
-    const int lane = (int)threadIdx.x % WARP, strip = (int)threadIdx.x / WARP % 4;
+    expand_tiles(const __grid_constant__ gpuspk_tiles tiles, int first, int count, bool to_f32,
+                 void *to) {
+    const int lane = (int)threadIdx.x % WARP;
     const unsigned tile = blockIdx.x * 2 + threadIdx.x / (4 * WARP);
-    const int down = (int)(tile / (unsigned)tiles.across), across = (int)tile - down * tiles.across;
-    if (down >= tiles.down)
+    const int down = (int)(tile / (unsigned)tiles.across), across = (int)tile - down * tiles.across,
+              strip = down * GPUSPK_TILE_STRIPS + (int)threadIdx.x / WARP % 4;
+    if (down >= count)
         return;
-    const strip_fragments read = read_strip(own_room<8>(tiles), tiles, down, across, strip);
+    const strip_fragments read = read_strip(tiles, across, first * GPUSPK_TILE_STRIPS + strip);
     const bool bf16 = tiles.dtype == GPUSPK_BF16;
 #pragma unroll
     for (int i = 0; i < 4; i++) {
         const int side = i / 2, fragment = i % 2 * 2;
-        const int64_t output = (int64_t)down * GPUSPK_TILE + fragment_output(strip, lane, side),
+        const int64_t output = (int64_t)strip * GPUSPK_STRIP + fragment_output(lane, side),
                       at = (output * tiles.across + across) * GPUSPK_TILE +
                            fragment_input(lane, fragment);
         const uint4 eight = {read.pairs[fragment][side], read.pairs[fragment][side + 2],
@@ -146,10 +120,10 @@ static __global__ void __launch_bounds__(8 * WARP)
     }
 }
 
-gpuspk_status gpuspk_cuda_expand_tiles(gpuspk_context *ctx, const gpuspk_tiles *tiles,
-                                       gpuspk_dtype dtype, void *to) {
-    return launch(ctx, expand_tiles, blocks_for((int64_t)tiles->across * tiles->down, 2), 8 * WARP,
-                  0, *tiles, dtype == GPUSPK_F32, to);
+gpuspk_status gpuspk_cuda_expand_tiles(gpuspk_context *ctx, const gpuspk_tiles *tiles, int first,
+                                       int count, gpuspk_dtype dtype, void *to) {
+    return launch(ctx, expand_tiles, blocks_for((int64_t)tiles->across * count, 2), 8 * WARP, 0,
+                  *tiles, first, count, dtype == GPUSPK_F32, to);
 }
 
 /* Four consecutive inputs of a row, with zeros past its end. */
@@ -177,13 +151,11 @@ static __global__ void __launch_bounds__(PLAIN_WARPS *WARP)
     multiply_plainly(const __grid_constant__ tile_arguments job, bool aligned) {
     __shared__ float of_warps[PLAIN_WARPS][ROWS][16];
     const int lane = (int)threadIdx.x % WARP, warp = (int)threadIdx.x / WARP;
-    const int down = (int)blockIdx.x / 4, strip = (int)blockIdx.x % 4;
     const bool bf16 = job.tiles.dtype == GPUSPK_BF16;
-    const uint32_t room = own_room<PLAIN_WARPS>(job.tiles);
     for (int first = (int)blockIdx.y * ROWS; first < job.rows; first += (int)gridDim.y * ROWS) {
         float sums[ROWS][2] = {};
         for (int across = warp; across < job.tiles.across; across += PLAIN_WARPS) {
-            const strip_fragments read = read_strip(room, job.tiles, down, across, strip);
+            const strip_fragments read = read_strip(job.tiles, across, (int)blockIdx.x);
 #pragma unroll
             for (int i = 0; i < 4 * ROWS; i++) {
                 const int fragment = i / ROWS, row = i % ROWS;
@@ -205,7 +177,7 @@ static __global__ void __launch_bounds__(PLAIN_WARPS *WARP)
             sum += __shfl_xor_sync(ALL_LANES, sum, 1);
             sum += __shfl_xor_sync(ALL_LANES, sum, 2);
             if (lane % 4 == 0)
-                of_warps[warp][i / 2][fragment_output(0, lane, i % 2)] = sum;
+                of_warps[warp][i / 2][fragment_output(lane, i % 2)] = sum;
         }
         __syncthreads();
         const int row = (int)threadIdx.x / 16, output = (int)blockIdx.x * 16 + lane % 16;

@@ -20,64 +20,11 @@ static __device__ inline uint32_t running_sum(uint32_t value) {
     return value;
 }
 
-/* The values of the lanes before this one, in a byte for each of the mask's four fragments. */
-static __device__ inline uint32_t values_before(uint32_t mask) {
+/* The items of a lane's quads from `first` to `first` + 3, as a byte for each. */
+static __device__ inline uint32_t quad_counts(gpuspk_tile_layout layout, uint32_t mask, int first) {
     uint32_t counts = mask - (mask >> 1 & 0x55555555U);
     counts = (counts & 0x33333333U) + (counts >> 2 & 0x33333333U);
-    counts = (counts + (counts >> 4)) & 0x0f0f0f0fU;
-    return running_sum(counts) - counts;
-}
-
-template <typename T>
-static __device__ inline T &shared_at(uint32_t address) {
-    return *(T *)__cvta_shared_to_generic(address);
-}
-
-/* A warp's room is shared memory for one expanded strip, which is all zeros between uses. */
-enum { ROOM_BYTES = GPUSPK_STRIP_BYTES + 16 };
-
-static __device__ inline void clear_room(uint32_t room, int lane) {
-#pragma unroll
-    for (int fragment = 0; fragment < 4; fragment++)
-        shared_at<uint4>(room + (fragment * WARP + lane) * 16) = {};
-    __syncwarp();
-}
-
-static __device__ inline void scatter_unit(uint32_t room, const uint4 &words, uint32_t keep) {
-    shared_at<uint16_t>(room + (words.x >> 16)) = (uint16_t)(words.x & keep);
-    shared_at<uint16_t>(room + (words.y >> 16)) = (uint16_t)(words.y & keep);
-    shared_at<uint16_t>(room + (words.z >> 16)) = (uint16_t)(words.z & keep);
-    shared_at<uint16_t>(room + (words.w >> 16)) = (uint16_t)(words.w & keep);
-}
-
-/* A warp expands a strip of offsets, by scattering its weights into the room and then zeros over
- * them. `range` is the strip's word of the tile's first unit, and load(unit) gives a unit. */
-template <typename Load>
-static __device__ __forceinline__ strip_fragments scatter_strip(uint32_t range, uint32_t room,
-                                                                int lane, Load load) {
-    const uint32_t first = (range & 0xffff) + lane, end = range >> 16;
-    uint4 words;
-    if (first < end)
-        scatter_unit(room, words = load(first), ~0U);
-#pragma unroll 1
-    for (uint32_t unit = first + WARP; unit < end; unit += WARP)
-        scatter_unit(room, load(unit), ~0U);
-    __syncwarp();
-    strip_fragments strip;
-#pragma unroll
-    for (int i = 0; i < 4; i++) {
-        const uint4 four = shared_at<uint4>(room + (i * WARP + lane) * 16);
-        strip.pairs[i][0] = four.x, strip.pairs[i][1] = four.y;
-        strip.pairs[i][2] = four.z, strip.pairs[i][3] = four.w;
-    }
-    __syncwarp();
-    if (first < end)
-        scatter_unit(room, words, 0);
-#pragma unroll 1
-    for (uint32_t unit = first + WARP; unit < end; unit += WARP)
-        scatter_unit(room, load(unit), 0);
-    __syncwarp();
-    return strip;
+    return (layout == GPUSPK_TILES_PAIRS ? counts | counts << 12 : counts >> first) & 0x0f0f0f0fU;
 }
 
 static __device__ inline float widened(uint32_t bits, bool bf16) {
@@ -134,8 +81,9 @@ extern "C" {
 extern const gpuspk_tile_table gpuspk_cuda_tiles;
 
 gpuspk_status gpuspk_cuda_dense_layer(gpuspk_context *ctx, const dense_layer_job *job);
-gpuspk_status gpuspk_cuda_expand_tiles(gpuspk_context *ctx, const gpuspk_tiles *tiles,
-                                       gpuspk_dtype dtype, void *to);
+/* Expands `count` rows of tiles, from row `first` on. */
+gpuspk_status gpuspk_cuda_expand_tiles(gpuspk_context *ctx, const gpuspk_tiles *tiles, int first,
+                                       int count, gpuspk_dtype dtype, void *to);
 gpuspk_status gpuspk_cuda_plain_tiles(gpuspk_context *ctx, const gpuspk_tile_job *job);
 /* These two are only for compute capability 9.0, and rows of the tiles' type. */
 gpuspk_status gpuspk_cuda_tiles_on_few_rows(gpuspk_context *ctx, const gpuspk_tile_job *job);

@@ -1,24 +1,63 @@
 /* Compressed tiles on up to 16 rows, in one launch, for compute capability 9.0.
  *
- * A cluster of blocks takes 64 outputs, and its warps share the inputs. Each warp copies its tiles
- * into a ring of its own in shared memory, expands them into registers, and reads the rows where
- * they are. The sums are then added in the order of the warps and of the blocks. Memory bounds it,
- * or else the loads from shared memory that expand the weights. */
-#include "backend_cuda/network/tiles/sm90/instructions.cuh"
-
-#include <cooperative_groups.h>
+ * Each multiprocessor has a block, which takes an equal share of the outputs. A crew of warps takes
+ * up to eight of its strips, and shares the inputs. Each warp copies its strips into a ring of its
+ * own in shared memory, expands them into registers, and reads the rows where they are. The sums
+ * are then added in the order of the warps. Memory bounds it, or else the instructions that expand
+ * the weights. */
+#include "backend_cuda/network/tiles/sm90/expansion.cuh"
 
 using namespace tuning::tiles;
 
-/* A warp's sums are [row][SUM_PITCH], which avoids bank conflicts. */
-enum { SUM_PITCH = GPUSPK_TILE + 4, BARRIER_BYTES = 8, MOST_WARPS = 8 };
-enum { ALL_BARRIER_BYTES = MOST_WARPS * MOST_STAGES * BARRIER_BYTES };
+enum { MOST_CREWS = 4, SMALL_CREW_STRIPS = 4, BARRIER_BYTES = 8 };
+
+/* Registers are too few for eight strips in 2:4, or on more than eight rows. */
+static constexpr __host__ __device__ int crew_strips(gpuspk_tile_layout layout, int rows) {
+    return layout == GPUSPK_TILES_TWO_OF_FOUR || rows > 8 ? SMALL_CREW_STRIPS : 8;
+}
+
+/* A warp's sums have rows of this length, which avoids bank conflicts. */
+static constexpr __host__ __device__ int sum_pitch(int strips) {
+    return strips * GPUSPK_STRIP + 4;
+}
+
+/* Shared memory has the barriers, the crews' biases and the rings. A stage starts with the
+ * addresses at which its strips end. */
+enum {
+    CREW_OUTPUTS = 8 * GPUSPK_STRIP,
+    TO_BIASES = FEW_WARPS * WARP_STAGES * BARRIER_BYTES,
+    TO_RINGS = TO_BIASES + sizeof(float) * MOST_CREWS * CREW_OUTPUTS,
+    TO_STRIPS = 32
+};
 
 typedef struct {
     tile_arguments job;
-    int stages, warp_bytes;
+    int each, longer; /* a block's strips, and the blocks that have one more */
+    int crews, crew_warps;
+    int stages, stage_bytes, warp_bytes;
     bool aligned;
 } few_plan;
+
+/* What a warp takes: some strips along the outputs, and some tiles along the inputs. */
+struct warp_share {
+    int warp, crew, member, first_strip, strips, first_tile, tiles;
+
+    __device__ explicit warp_share(const few_plan &p)
+        : warp(__shfl_sync(ALL_LANES, (int)(threadIdx.x / WARP), 0)), crew(warp / p.crew_warps),
+          member(warp - crew * p.crew_warps) {
+        const int block = (int)blockIdx.x, of_block = p.each + (block < p.longer),
+                  before = of_block * crew / p.crews;
+        first_strip = block * p.each + min(block, p.longer) + before;
+        strips = of_block * (crew + 1) / p.crews - before;
+        first_tile = p.job.tiles.across * member / p.crew_warps;
+        tiles = p.job.tiles.across * (member + 1) / p.crew_warps - first_tile;
+    }
+};
+
+/* A layer with few outputs may have more rows, of which each block takes 16. */
+static __device__ inline int first_row(void) {
+    return (int)blockIdx.y * MOST_FEW_ROWS;
+}
 
 /* Up to eight inputs at any address, and then zeros. */
 static __device__ inline uint4 gather_inputs(const uint16_t *from, int count) {
@@ -30,7 +69,7 @@ static __device__ inline uint4 gather_inputs(const uint16_t *from, int count) {
     return x;
 }
 
-/* Reads a lane's inputs one tile ahead of their use, in chunks of eight. The sparse tensor cores
+/* Reads a lane's inputs of one tile after another, in chunks of eight. The sparse tensor cores
  * deal the inputs out in another order, for which a lane takes half of twice as many chunks. */
 template <bool SPARSE, int EIGHTS>
 struct input_reader {
@@ -43,7 +82,7 @@ struct input_reader {
         const int input = tile * GPUSPK_TILE + (SPARSE ? lane / 2 % 2 : lane % 4) * 8;
 #pragma unroll
         for (int i = 0; i < EIGHTS; i++) {
-            const int row = i * 8 + lane / 4;
+            const int row = first_row() + i * 8 + lane / 4;
             from[i] = (const uint16_t *)job.in + row * job.in_pitch + input;
             left[i] = row < job.rows ? job.tiles.inputs - input : 0;
         }
@@ -77,23 +116,32 @@ struct input_reader {
     }
 };
 
-template <gpuspk_tile_layout LAYOUT, bool BF16, int EIGHTS>
-static __device__ __forceinline__ void multiply_tile(uint32_t tile, uint32_t room, int lane,
-                                                     const uint4 (&x)[EIGHTS][2],
-                                                     float (&sums)[4][EIGHTS][4]) {
+template <gpuspk_tile_layout LAYOUT, bool BF16, int STRIPS, int EIGHTS>
+static __device__ __forceinline__ void
+multiply_stage(const expander<LAYOUT, 8 * EIGHTS> &expansion, uint32_t stage, int strips, int lane,
+               const uint4 (&x)[EIGHTS][2], float (&sums)[STRIPS][EIGHTS][4]) {
+    const uint4 low = shared_at<uint4>(stage), high = shared_at<uint4>(stage + 16);
+    const uint32_t bounds[] = {
+        stage + TO_STRIPS, low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+    uint32_t masks[STRIPS] = {expansion.mask_at(bounds[0], lane)};
 #pragma unroll
-    for (int strip = 0; strip < 4; strip++) {
+    for (int strip = 0; strip < STRIPS; strip++) {
+        if (strip > 0 && strip >= strips)
+            break;
+        if (strip + 1 < STRIPS)
+            masks[strip + 1] = expansion.mask_at(bounds[strip + 1], lane);
         if constexpr (LAYOUT == GPUSPK_TILES_TWO_OF_FOUR) {
-            const sparse_fragments weights = sparse_strip_at(tile, strip, lane);
+            const strip_fragments weights = sparse_strip_at(bounds[strip], lane);
 #pragma unroll
             for (int i = 0; i < EIGHTS; i++) {
                 add_sparse_product<BF16, 0>(sums[strip][i], weights.pairs[0], x[i][0],
-                                            weights.places);
+                                            masks[strip]);
                 add_sparse_product<BF16, 1>(sums[strip][i], weights.pairs[1], x[i][1],
-                                            weights.places);
+                                            masks[strip]);
             }
         } else {
-            const strip_fragments weights = strip_at<LAYOUT>(tile, room, strip, lane);
+            const strip_fragments weights =
+                expansion.expand(masks[strip], bounds[strip], bounds[strip + 1]);
 #pragma unroll
             for (int i = 0; i < 4 * EIGHTS; i++) {
                 const uint4 &four = x[i % EIGHTS][i / EIGHTS / 2];
@@ -105,121 +153,139 @@ static __device__ __forceinline__ void multiply_tile(uint32_t tile, uint32_t roo
     }
 }
 
-/* Adds the warps' sums into the first warp's, and then those of the cluster's blocks. The word
- * after the first row's sums says whether any of the inputs was not finite. */
-static __device__ __forceinline__ void finish_rows(const few_plan &p, float *sums, bool unbounded) {
-    const auto cluster = cooperative_groups::this_cluster();
+/* Each warp leaves its sums in its ring, and then the crew adds them up. */
+template <int STRIPS, int EIGHTS>
+static __device__ __forceinline__ void
+finish_rows(const few_plan &p, const warp_share &own, char *memory,
+            const float (&sums)[STRIPS][EIGHTS][4], bool unbounded) {
     const tile_arguments &job = p.job;
-    const int blocks = (int)gridDim.y, count = job.rows * GPUSPK_TILE;
-    unbounded = __syncthreads_or(unbounded);
-    const auto of_block = [&](int at) {
-        float sum = 0;
-        for (int warp = 0; warp < (int)blockDim.x / WARP; warp++)
-            sum += sums[warp * (p.warp_bytes / 4) + at];
-        return sum;
-    };
-    if (blocks > 1) {
-        for (int i = (int)threadIdx.x; i < count; i += (int)blockDim.x) {
-            const int at = i / GPUSPK_TILE * SUM_PITCH + i % GPUSPK_TILE;
-            sums[at] = of_block(at);
-        }
-        if (threadIdx.x == 0)
-            sums[GPUSPK_TILE] = unbounded;
-        cluster.sync();
+    const int lane = (int)(threadIdx.x % WARP), pitch = p.warp_bytes / 4,
+              width = own.strips * GPUSPK_STRIP;
+    const int rows = min(job.rows - first_row(), MOST_FEW_ROWS);
+    const float *biases = (const float *)(memory + TO_BIASES) + own.crew * CREW_OUTPUTS;
+    float *parts = (float *)(memory + TO_RINGS) + own.crew * p.crew_warps * pitch;
+#pragma unroll
+    for (int i = 0; i < 4 * STRIPS * EIGHTS; i++) {
+        const int strip = i / 4 / EIGHTS, eight = i / 4 % EIGHTS,
+                  row = eight * 8 + lane % 4 * 2 + i % 2;
+        if (strip >= own.strips)
+            break;
+        if (row < rows)
+            parts[own.member * pitch + row * sum_pitch(STRIPS) + strip * GPUSPK_STRIP +
+                  fragment_output(lane, i / 2 % 2)] = sums[strip][eight][i % 4];
     }
-    for (int i = (int)(blockIdx.y * blockDim.x + threadIdx.x); i < count;
-         i += blocks * (int)blockDim.x) {
-        const int row = i / GPUSPK_TILE, at = row * SUM_PITCH + i % GPUSPK_TILE,
-                  output = (int)blockIdx.x * GPUSPK_TILE + i % GPUSPK_TILE;
+    unbounded = __syncthreads_or(unbounded);
+    for (int i = own.member * WARP + lane; i < rows * width; i += p.crew_warps * WARP) {
+        const int row = i / width, place = i - row * width,
+                  output = own.first_strip * GPUSPK_STRIP + place;
         if (output >= job.tiles.outputs)
             continue;
-        const float bias = __ldg(job.tiles.biases + output);
-        float sum = blocks == 1 ? of_block(at) : 0;
-        for (int block = 0; blocks > 1 && block < blocks; block++) {
-            const float *theirs = cluster.map_shared_rank(sums, block);
-            sum += theirs[at];
-            unbounded |= job.tiles.layout == GPUSPK_TILES_TWO_OF_FOUR && theirs[GPUSPK_TILE] != 0;
-        }
-        if (unbounded && skips_unbounded(job, row, output, 0, job.tiles.inputs - 1))
+        float sum = 0;
+#pragma unroll 8
+        for (int member = 0; member < p.crew_warps; member++)
+            sum += parts[member * pitch + row * sum_pitch(STRIPS) + place];
+        if (unbounded && skips_unbounded(job, first_row() + row, output, 0, job.tiles.inputs - 1))
             sum = NAN;
-        store_activation(job.out, job.dtype, row * job.out_pitch + output,
-                         activate(job.rule, sum, bias, job.cap));
+        store_activation(job.out, job.dtype, (first_row() + row) * job.out_pitch + output,
+                         activate(job.rule, sum, biases[place], job.cap));
     }
-    if (blocks > 1)
-        cluster.sync();
 }
 
+/* A warp's ring of stages, each with its barrier. The first lanes follow the starts of the warp's
+ * strips from tile to tile, and the others the end of the last. */
+struct warp_ring {
+    uint32_t base, barriers;
+    const int64_t *starts;
+
+    __device__ warp_ring(const few_plan &p, const warp_share &own, uint32_t memory, int lane)
+        : base(memory + TO_RINGS + own.warp * p.warp_bytes),
+          barriers(memory + own.warp * WARP_STAGES * BARRIER_BYTES),
+          starts(p.job.tiles.starts + strip_number(&p.job.tiles, own.first_tile,
+                                                   own.first_strip + min(lane, own.strips))) {}
+
+    /* `left` counts the tiles from this one on. */
+    __device__ int64_t next_start(const few_plan &p, int left) {
+        const int64_t start = left > 0 ? __ldg(starts) : 0;
+        starts += strip_number(&p.job.tiles, 1, 0);
+        if (left > 1)
+            asm volatile("prefetch.global.L2 [%0];" ::"l"(starts));
+        return start;
+    }
+
+    __device__ void fetch(const few_plan &p, int stage, int64_t start, int lane) const {
+        const uint32_t to = base + stage * p.stage_bytes,
+                       offset = ((uint32_t)start - __shfl_sync(ALL_LANES, (uint32_t)start, 0)) *
+                                GPUSPK_TILE_UNIT,
+                       bytes = __shfl_sync(ALL_LANES, offset, WARP - 1);
+        if (lane > 0 && 4 * lane <= TO_STRIPS)
+            shared_at<uint32_t>(to + 4 * lane - 4) = to + TO_STRIPS + offset;
+        __syncwarp();
+        if (lane == 0)
+            copy_and_arrive(to + TO_STRIPS, p.job.tiles.data + start * GPUSPK_TILE_UNIT, bytes,
+                            barriers + stage * BARRIER_BYTES);
+    }
+};
+
+/* Fills the ring and loads the biases. Neither depends on earlier kernels. */
+static __device__ __forceinline__ void start_up(const few_plan &p, const warp_share &own,
+                                                warp_ring &ring, char *memory, int lane) {
+    const int place = own.member * WARP + lane;
+    int64_t starts[WARP_STAGES];
+#pragma unroll
+    for (int stage = 0; stage < WARP_STAGES; stage++)
+        starts[stage] = stage < p.stages ? ring.next_start(p, own.tiles - stage) : 0;
+    const float bias = place < own.strips * GPUSPK_STRIP
+                           ? __ldg(p.job.tiles.biases + own.first_strip * GPUSPK_STRIP + place)
+                           : 0;
+    if (lane < p.stages)
+        start_barrier(ring.barriers + lane * BARRIER_BYTES, 1);
+#pragma unroll
+    for (int stage = 0; stage < WARP_STAGES; stage++)
+        if (stage < min(p.stages, own.tiles))
+            ring.fetch(p, stage, starts[stage], lane);
+    if (place < CREW_OUTPUTS)
+        ((float *)(memory + TO_BIASES))[own.crew * CREW_OUTPUTS + place] = bias;
+}
+
+/* It reads the inputs a tile ahead of their use. */
 template <gpuspk_tile_layout LAYOUT, bool BF16, int EIGHTS>
-static __global__ void __launch_bounds__(MOST_WARPS *WARP, EIGHTS == 1 ? 3 : 2)
+static __global__ void __launch_bounds__(FEW_WARPS *WARP, 1)
     multiply_few_rows(const __grid_constant__ few_plan p) {
     extern __shared__ __align__(128) char few_memory[];
-    const gpuspk_tiles &tiles = p.job.tiles;
-    const int lane = (int)(threadIdx.x % WARP),
-              warp = __shfl_sync(ALL_LANES, (int)(threadIdx.x / WARP), 0);
-    const unsigned warps = blockDim.x / WARP, part = blockIdx.y * warps + warp,
-                   parts = gridDim.y * warps;
-    const int first = (int)(tiles.across * part / parts),
-              count = (int)(tiles.across * (part + 1) / parts) - first;
-    const int64_t *starts = tiles.starts + (int64_t)blockIdx.x * tiles.across + first;
-    const uint32_t base = (uint32_t)__cvta_generic_to_shared(few_memory),
-                   barriers = base + warp * MOST_STAGES * BARRIER_BYTES,
-                   ring = base + ALL_BARRIER_BYTES + warp * p.warp_bytes,
-                   stage_bytes = (uint32_t)tiles.largest_bytes,
-                   room = ring + p.stages * stage_bytes;
-    const auto fetch = [&](int stage, int64_t begin, uint32_t end) {
-        copy_and_arrive(ring + stage * stage_bytes, tiles.data + begin * GPUSPK_TILE_UNIT,
-                        (end - (uint32_t)begin) * GPUSPK_TILE_UNIT,
-                        barriers + stage * BARRIER_BYTES);
-    };
-    const bool fetches = lane < min(p.stages, count);
-    const int64_t first_begin = fetches ? __ldg(starts + lane) : 0,
-                  first_end = fetches ? __ldg(starts + lane + 1) : 0;
-    if (fetches)
-        start_barrier(barriers + lane * BARRIER_BYTES, 1);
-    __syncwarp();
-    if (fetches)
-        fetch(lane, first_begin, (uint32_t)first_end);
-    if (LAYOUT == GPUSPK_TILES_OFFSETS)
-        clear_room(room, lane);
-    __syncwarp();
-
-    float sums[4][EIGHTS][4] = {};
+    constexpr bool SPARSE = LAYOUT == GPUSPK_TILES_TWO_OF_FOUR;
+    let_next_kernel_start();
+    const int lane = (int)(threadIdx.x % WARP);
+    const warp_share own(p);
+    warp_ring ring(p, own, (uint32_t)__cvta_generic_to_shared(few_memory), lane);
+    start_up(p, own, ring, few_memory, lane);
+    const expander<LAYOUT, 8 * EIGHTS> expansion(lane);
+    input_reader<SPARSE, EIGHTS> reader(p.job, own.first_tile, lane);
+    float sums[crew_strips(LAYOUT, 8 * EIGHTS)][EIGHTS][4] = {};
     uint4 x[EIGHTS][2];
-    input_reader<LAYOUT == GPUSPK_TILES_TWO_OF_FOUR, EIGHTS> reader(p.job, first, lane);
     uint32_t signs = 0, parity = 0;
     wait_for_earlier_kernels();
     reader.read_next(p.aligned);
-    for (int step = 0, stage = 0; step < count; step++) {
-        const bool refills = lane == 0 && step + p.stages < count;
-        const int64_t begin = refills ? __ldg(starts + step + p.stages) : 0;
-        const uint32_t end = refills ? __ldg((const uint32_t *)(starts + step + p.stages + 1)) : 0;
+    for (int left = own.tiles, stage = 0; left > 0; left--) {
+        const int64_t start = ring.next_start(p, left - p.stages);
 #pragma unroll
         for (int i = 0; i < 2 * EIGHTS; i++) {
             const uint4 four = x[i / 2][i % 2] = reader.inputs(i / 2, i % 2, lane);
-            if (LAYOUT == GPUSPK_TILES_TWO_OF_FOUR)
+            if (SPARSE)
                 signs |= unbounded_signs(four.x, BF16) | unbounded_signs(four.y, BF16) |
                          unbounded_signs(four.z, BF16) | unbounded_signs(four.w, BF16);
         }
-        if (step + 1 < count)
+        if (left > 1)
             reader.read_next(p.aligned);
-        wait_for_phase(barriers + stage * BARRIER_BYTES, parity);
-        multiply_tile<LAYOUT, BF16>(ring + stage * stage_bytes, room, lane, x, sums);
+        wait_for_phase(ring.barriers + stage * BARRIER_BYTES, parity);
+        multiply_stage<LAYOUT, BF16>(expansion, ring.base + stage * p.stage_bytes, own.strips, lane,
+                                     x, sums);
         __syncwarp();
-        if (refills)
-            fetch(stage, begin, end);
+        if (left > p.stages)
+            ring.fetch(p, stage, start, lane);
         if (++stage == p.stages)
             stage = 0, parity ^= 1;
     }
-
-    float *all = (float *)(few_memory + ALL_BARRIER_BYTES);
-#pragma unroll
-    for (int i = 0; i < 16 * EIGHTS; i++) {
-        const int strip = i / 4 % 4, eight = i / 16, row = eight * 8 + lane % 4 * 2 + i % 2;
-        if (row < p.job.rows)
-            all[warp * (p.warp_bytes / 4) + row * SUM_PITCH +
-                fragment_output(strip, lane, i / 2 % 2)] = sums[strip][eight][i % 4];
-    }
-    finish_rows(p, all, signs != 0);
+    finish_rows(p, own, few_memory, sums, signs != 0);
 }
 
 template <gpuspk_tile_layout LAYOUT>
@@ -231,28 +297,43 @@ static const void *kernel_for(const gpuspk_tile_job *job) {
                                                  : multiply_few_rows<LAYOUT, false, 2>));
 }
 
+/* Fewer strips in a crew let it start sooner, and more spread the cost of a step. Crews take fewer
+ * where the stages would not fit otherwise. A stage ends with room for the masks that are read
+ * ahead. */
+static void form_crews(const gpuspk_context *ctx, int64_t block_strips, few_plan *p) {
+    const gpuspk_tiles &tiles = p->job.tiles;
+    const int64_t room = (ctx->shared_memory - TO_RINGS) / FEW_WARPS;
+    for (p->crews = block_strips > SMALL_CREW_STRIPS ? 2 : 1;; p->crews *= 2) {
+        const int64_t strips = ceil_div(block_strips, p->crews);
+        p->stage_bytes = (int)(TO_STRIPS + strips * tiles.largest_strip + mask_bytes(tiles.layout));
+        p->stages = (int)min64(room / p->stage_bytes, WARP_STAGES);
+        if (strips <= SMALL_CREW_STRIPS ||
+            (strips <= crew_strips(tiles.layout, p->job.rows) && p->stages == WARP_STAGES))
+            break;
+    }
+    p->crew_warps = FEW_WARPS / p->crews;
+    const int64_t sums =
+        min64(p->job.rows, MOST_FEW_ROWS) * sum_pitch(crew_strips(tiles.layout, p->job.rows));
+    p->warp_bytes = (int)max64((int64_t)p->stages * p->stage_bytes, sums * (int64_t)sizeof(float));
+}
+
 gpuspk_status gpuspk_cuda_tiles_on_few_rows(gpuspk_context *ctx, const gpuspk_tile_job *job) {
     const gpuspk_tiles *tiles = job->tiles;
-    const bool offsets = tiles->layout == GPUSPK_TILES_OFFSETS;
-    const int warps = MOST_WARPS;
-    int blocks = 1;
-    while (blocks < MOST_CLUSTER_BLOCKS &&
-           2 * (int64_t)tiles->down * blocks <= gpu_of(ctx)->multiprocessors &&
-           tiles->across >= 2 * blocks * warps * FEWEST_WARP_TILES)
-        blocks *= 2;
-    few_plan p = {arguments_of(job), WARP_STAGES, 0,
-                  (uintptr_t)job->in % 16 == 0 && tiles->inputs % 8 == 0 && job->in_pitch % 8 == 0};
-    p.warp_bytes = (int)round_up(max64(p.stages * tiles->largest_bytes + (offsets ? ROOM_BYTES : 0),
-                                       job->rows * SUM_PITCH * (int64_t)sizeof(float)),
-                                 16);
-    cudaLaunchAttribute attributes[2] = {early_start()};
-    attributes[1].id = cudaLaunchAttributeClusterDimension;
-    attributes[1].val.clusterDim = {1, (unsigned)blocks, 1};
-    return launch_with(
-        ctx,
-        offsets                                   ? kernel_for<GPUSPK_TILES_OFFSETS>(job)
-        : tiles->layout == GPUSPK_TILES_FRAGMENTS ? kernel_for<GPUSPK_TILES_FRAGMENTS>(job)
-                                                  : kernel_for<GPUSPK_TILES_TWO_OF_FOUR>(job),
-        dim3((unsigned)tiles->down, (unsigned)blocks), warps * WARP,
-        ALL_BARRIER_BYTES + warps * p.warp_bytes, attributes, blocks > 1 ? 2 : 1, &p);
+    const int64_t strips = ceil_div(tiles->outputs, GPUSPK_STRIP),
+                  blocks = min64(strips,
+                                 round_up(ceil_div(strips, (int64_t)MOST_CREWS * SMALL_CREW_STRIPS),
+                                          gpu_of(ctx)->multiprocessors));
+    few_plan p = {};
+    p.job = arguments_of(job);
+    p.each = (int)(strips / blocks);
+    p.longer = (int)(strips % blocks);
+    form_crews(ctx, ceil_div(strips, blocks), &p);
+    p.aligned = (uintptr_t)job->in % 16 == 0 && tiles->inputs % 8 == 0 && job->in_pitch % 8 == 0;
+    return launch_early(ctx,
+                        tiles->layout == GPUSPK_TILES_PAIRS ? kernel_for<GPUSPK_TILES_PAIRS>(job)
+                        : tiles->layout == GPUSPK_TILES_SINGLES
+                            ? kernel_for<GPUSPK_TILES_SINGLES>(job)
+                            : kernel_for<GPUSPK_TILES_TWO_OF_FOUR>(job),
+                        dim3((unsigned)blocks, blocks_for(job->rows, MOST_FEW_ROWS)), 0,
+                        FEW_WARPS * WARP, TO_RINGS + FEW_WARPS * p.warp_bytes, &p);
 }

@@ -1,5 +1,5 @@
 /* What the kernels for compute capability 9.0 share: barriers in shared memory, bulk copies that
- * complete on them, the reading of tiles from there, and the products of tensor cores. The files of
+ * complete on them, and the products of tensor cores. The files of
  * this folder are compiled for that architecture alone. */
 #ifndef GPUSPK_BACKEND_CUDA_NETWORK_TILES_SM90_INSTRUCTIONS_CUH
 #define GPUSPK_BACKEND_CUDA_NETWORK_TILES_SM90_INSTRUCTIONS_CUH
@@ -25,8 +25,18 @@ static __device__ inline void start_barrier(uint32_t barrier, int arrivals) {
                  : "memory");
 }
 
-static __device__ inline void arrive(uint32_t barrier) {
-    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
+/* Arrives at the barrier that has this address in one of the cluster's blocks. */
+static __device__ inline void arrive_in_block(uint32_t barrier, int rank) {
+    asm volatile("{.reg .b32 theirs; mapa.shared::cluster.u32 theirs, %0, %1;"
+                 "mbarrier.arrive.shared::cluster.b64 _, [theirs];}"
+                 :
+                 : "r"(barrier), "r"(rank)
+                 : "memory");
+}
+
+/* Waits for the cluster's threads that have not ended, and for what they wrote. */
+static __device__ inline void wait_for_cluster(void) {
+    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 }
 
 static __device__ inline void wait_for_phase(uint32_t barrier, uint32_t parity) {
@@ -51,85 +61,35 @@ static __device__ inline void copy_and_arrive(uint32_t to, const void *from, uin
                  : "memory");
 }
 
-/* The attribute of a launch whose kernel calls wait_for_earlier_kernels(). */
-static inline cudaLaunchAttribute early_start(void) {
-    cudaLaunchAttribute early = {};
-    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    early.val.programmaticStreamSerializationAllowed = 1;
-    return early;
+/* The same for bytes that both blocks of a cluster want. Each copies one half to both. */
+static __device__ inline void copy_half_to_both(uint32_t to, const void *from, uint32_t bytes,
+                                                int rank, uint32_t barrier) {
+    const uint32_t half = bytes / 2, skipped = rank * half;
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%3], %4;"
+                 "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
+                 ".multicast::cluster [%0], [%1], %2, [%3], 3;"
+                 :
+                 : "r"(to + skipped), "l"((const char *)from + skipped), "r"(half), "r"(barrier),
+                   "r"(bytes)
+                 : "memory");
 }
 
-/* Launches a kernel that has one parameter, with some attributes. */
-static inline gpuspk_status launch_with(const gpuspk_context *ctx, const void *kernel, dim3 blocks,
-                                        int threads, int64_t shared_bytes,
-                                        cudaLaunchAttribute *attributes, unsigned count,
-                                        void *parameter) {
-    const cudaLaunchConfig_t config = {
-        blocks, dim3((unsigned)threads), (size_t)shared_bytes, stream_of(ctx), attributes, count};
-    CUDA_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                  (int)ctx->shared_memory));
+/* Launches a kernel that has one parameter, and calls wait_for_earlier_kernels(). With 0 blocks in
+ * a cluster, it is not launched as clusters. */
+static inline gpuspk_status launch_early(const gpuspk_context *ctx, const void *kernel, dim3 blocks,
+                                         int cluster_blocks, int threads, int64_t shared_bytes,
+                                         void *parameter) {
+    cudaLaunchAttribute attributes[2] = {};
+    attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attributes[0].val.programmaticStreamSerializationAllowed = 1;
+    attributes[1].id = cudaLaunchAttributeClusterDimension;
+    attributes[1].val.clusterDim = {(unsigned)cluster_blocks, 1, 1};
+    const cudaLaunchConfig_t config = {blocks,         (unsigned)threads, (size_t)shared_bytes,
+                                       stream_of(ctx), attributes,        cluster_blocks ? 2U : 1U};
+    if (shared_bytes > 0)
+        CUDA_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                      (int)ctx->shared_memory));
     return gpuspk_cuda_status(cudaLaunchKernelExC(&config, kernel, &parameter), "a kernel launch");
-}
-
-/* Loads the weight at an address in shared memory if `kept` is not 0, and else gives 0. */
-static __device__ inline uint32_t weight_at(uint32_t address, uint32_t kept) {
-    uint32_t bits;
-    asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; mov.b32 %0, 0; @p ld.shared.u16 %0, [%1];}"
-                 : "=&r"(bits)
-                 : "r"(address), "r"(kept));
-    return bits;
-}
-
-/* A warp expands a strip of the tile at `tile`, whose fragments' values start at the four `starts`.
- *
- * Neighbouring lanes read neighbouring words, which keeps bank
- * conflicts few. A dot product steps the address past a weight in one instruction. */
-static __device__ __forceinline__ strip_fragments expand_strip(uint32_t mask, uint32_t tile,
-                                                               uint2 starts) {
-    const uint32_t before = values_before(mask);
-    strip_fragments strip;
-#pragma unroll
-    for (int fragment = 0; fragment < 4; fragment++) {
-        const uint32_t twice = 2U << 8 * fragment;
-        const uint32_t start =
-            __dp2a_lo(fragment < 2 ? starts.x : starts.y, 1U << fragment % 2 * 8, tile);
-        uint32_t at = __dp4a(before, twice, start), halves[8];
-#pragma unroll
-        for (int bit = 0; bit < 8; bit++) {
-            halves[bit] = weight_at(at, mask & 1U << (8 * fragment + bit));
-            at = __dp4a(mask >> bit & 0x01010101U, twice, at);
-        }
-#pragma unroll
-        for (int i = 0; i < 4; i++)
-            strip.pairs[fragment][i] = __byte_perm(halves[2 * i], halves[2 * i + 1], 0x5410);
-    }
-    return strip;
-}
-
-/* Expands a strip of a tile in shared memory. */
-template <gpuspk_tile_layout LAYOUT>
-static __device__ __forceinline__ strip_fragments strip_at(uint32_t tile, uint32_t room, int strip,
-                                                           int lane) {
-    if constexpr (LAYOUT == GPUSPK_TILES_OFFSETS)
-        return scatter_strip(shared_at<uint32_t>(tile + 4 * strip), room, lane, [&](uint32_t unit) {
-            return shared_at<uint4>(tile + unit * GPUSPK_TILE_UNIT);
-        });
-    else
-        return expand_strip(shared_at<uint32_t>(tile + (strip * WARP + lane) * 4), tile,
-                            shared_at<uint2>(tile + GPUSPK_TILE_MASK_BYTES + strip * 8));
-}
-
-/* A lane's part of a strip in 2:4, as two sparse fragments that each cover 32 inputs. Two lanes of
- * every four have the places of the first, and the others those of the second. */
-typedef struct {
-    uint32_t pairs[2][4], places;
-} sparse_fragments;
-
-static __device__ inline sparse_fragments sparse_strip_at(uint32_t tile, int strip, int lane) {
-    const uint32_t values = tile + GPUSPK_TILE_MASK_BYTES + (strip * 2 * WARP + lane) * 16;
-    const uint4 a = shared_at<uint4>(values), b = shared_at<uint4>(values + WARP * 16);
-    return {{{a.x, a.y, a.z, a.w}, {b.x, b.y, b.z, b.w}},
-            shared_at<uint32_t>(tile + (strip * WARP + lane) * 4)};
 }
 
 /* Not 0 if one of two numbers is not finite, because an exponent of all ones carries into the sign.
@@ -206,8 +166,12 @@ static __device__ inline void begin_products(void) {
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 }
 
-static __device__ inline void finish_products(void) {
-    asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" ::: "memory");
+static __device__ inline void commit_products(void) {
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+static __device__ inline void wait_for_products(void) {
+    asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
 }
 
 #define SUMS_8(i)                                                                                  \

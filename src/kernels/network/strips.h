@@ -1,0 +1,179 @@
+/* The layouts of compressed tiles for tensor cores, and the steps that pack them.
+ *
+ * A strip is 16 outputs of a tile. Strips follow each other along the outputs, so that a block can
+ * take any number of them in one copy. The 32 lanes of a warp hold a strip as four fragments. In
+ * each, a lane has eight weights: four consecutive inputs for two outputs, which are its sides.
+ *
+ * GPUSPK_TILES_SINGLES has a 32-bit mask for each lane, and then the weights that are not zero.
+ * GPUSPK_TILES_PAIRS has a 16-bit mask, and then the pairs of weights that are not both zero. A
+ * quad is four bits of a mask, and the items that they keep. Items go by quad, lane and bit, so the
+ * items that a warp loads together lie in different banks of shared memory. Those of even quads run
+ * up from the masks, and those of odd quads run down from the strip's end.
+ *
+ * GPUSPK_TILES_TWO_OF_FOUR has two weights of each group of four, after their two places in it. A
+ * word has the places of one fragment for four lanes, by side and lane. The words go by set of four
+ * lanes and fragment. The weights go by pair of fragments, lane, fragment and side. */
+#ifndef GPUSPK_KERNELS_NETWORK_STRIPS_H
+#define GPUSPK_KERNELS_NETWORK_STRIPS_H
+
+#include "kernels/network/tiles.h"
+
+enum {
+    GPUSPK_STRIP = 16,
+    GPUSPK_TILE_STRIPS = GPUSPK_TILE / GPUSPK_STRIP,
+    GPUSPK_STRIP_WEIGHTS = GPUSPK_STRIP * GPUSPK_TILE,
+    GPUSPK_STRIP_LANES = 32
+};
+
+GPUSPK_INLINE bool has_strips(gpuspk_tile_layout layout) {
+    return layout >= GPUSPK_TILES_SINGLES;
+}
+
+GPUSPK_INLINE int64_t strip_number(const gpuspk_tiles *tiles, int across, int64_t strip) {
+    return (int64_t)across * tiles->down * GPUSPK_TILE_STRIPS + strip;
+}
+
+/* A lane reads eight consecutive inputs, and ends up with four consecutive outputs of a row. */
+GPUSPK_INLINE int fragment_output(int lane, int side) {
+    return lane / 8 * 4 + side * 2 + lane / 4 % 2;
+}
+
+GPUSPK_INLINE int fragment_input(int lane, int fragment) {
+    return fragment / 2 * 32 + lane % 4 * 8 + fragment % 2 * 4;
+}
+
+/* The bytes of a strip's masks or places, and those of an item. */
+GPUSPK_INLINE int mask_bytes(gpuspk_tile_layout layout) {
+    return GPUSPK_STRIP_WEIGHTS / (layout == GPUSPK_TILES_PAIRS ? 16 : 8);
+}
+
+GPUSPK_INLINE int item_bytes(gpuspk_tile_layout layout) {
+    return layout == GPUSPK_TILES_PAIRS ? 4 : 2;
+}
+
+/* A quad belongs to fragment quad % 4. This is its first bit in a lane's mask. */
+GPUSPK_INLINE int quad_bit(gpuspk_tile_layout layout, int quad) {
+    return layout == GPUSPK_TILES_PAIRS ? quad % 2 * 8 + quad / 2 * 4 : quad % 4 * 8 + quad / 4 * 4;
+}
+
+/* Whether the layout for sparse tensor cores has a place for a weight, which may still be zero. */
+GPUSPK_INLINE bool two_of_four_keeps(const gpuspk_tiles *tiles, int output, int input) {
+    const int64_t strip = strip_number(tiles, input / GPUSPK_TILE, output / GPUSPK_STRIP);
+    const uint32_t *words =
+        (const uint32_t *)(tiles->data + tiles->starts[strip] * GPUSPK_TILE_UNIT);
+    const int four = output % GPUSPK_STRIP / 4 * 2 + output % 2,
+              fragment = input / 32 % 2 * 2 + input / 4 % 2;
+    const int places =
+        (int)(words[four * 4 + fragment] >> (output / 2 % 2 * 16 + input / 8 % 4 * 4) & 15);
+    return places % 4 == input % 4 || places / 4 == input % 4;
+}
+
+/* The part of the matrix that a strip covers, which may have no outputs. */
+GPUSPK_INLINE gpuspk_half_weights weights_of_strip(gpuspk_half_weights all, int64_t number) {
+    const int64_t strips = ceil_div(all.outputs, GPUSPK_TILE) * GPUSPK_TILE_STRIPS,
+                  input = number / strips * GPUSPK_TILE,
+                  output = min64(number % strips * GPUSPK_STRIP, all.outputs);
+    all.bits += input * all.input_stride + (output < all.outputs ? output * all.output_stride : 0);
+    all.inputs = min64(all.inputs - input, GPUSPK_TILE);
+    all.outputs = min64(all.outputs - output, GPUSPK_STRIP);
+    return all;
+}
+
+/* The item that a lane has at bit `bit` of a quad. */
+GPUSPK_INLINE uint32_t item_bits(const gpuspk_half_weights *w, gpuspk_tile_layout layout, int quad,
+                                 int lane, int bit) {
+    const int weight = layout == GPUSPK_TILES_PAIRS ? 2 * bit : quad / 4 * 4 + bit,
+              output = fragment_output(lane, weight / 2 % 2),
+              input = fragment_input(lane, quad % 4) + weight / 4 * 2 + weight % 2;
+    return weight_bits(w, output, input) |
+           (layout == GPUSPK_TILES_PAIRS ? (uint32_t)weight_bits(w, output, input + 1) << 16 : 0);
+}
+
+/* Per strip: finds its size in units. */
+typedef struct {
+    gpuspk_half_weights weights;
+    gpuspk_tile_layout layout;
+    int64_t *sizes;
+    int64_t *least_negated; /* of the sizes, which starts at 0 */
+} step_size_strips;
+
+GPUSPK_INLINE void size_strips(const step_size_strips *s, int64_t begin, int64_t end) {
+    const int bytes = item_bytes(s->layout), more = s->layout == GPUSPK_TILES_PAIRS;
+    for (int64_t strip = begin; strip < end; strip++) {
+        const gpuspk_half_weights w = weights_of_strip(s->weights, strip);
+        int items = 0;
+        if (s->layout == GPUSPK_TILES_TWO_OF_FOUR)
+            items = GPUSPK_STRIP_WEIGHTS / 2;
+        else
+            for (int output = 0; output < w.outputs; output++)
+                for (int input = 0; input < w.inputs; input += 1 + more)
+                    items +=
+                        weight_bits(&w, output, input) || weight_bits(&w, output, input + more);
+        s->sizes[strip] = ceil_div(mask_bytes(s->layout) + items * bytes, GPUSPK_TILE_UNIT);
+        min_atomically(s->least_negated, -s->sizes[strip]);
+    }
+}
+
+GPUSPK_INLINE void write_items(const gpuspk_half_weights *w, gpuspk_tile_layout layout, char *start,
+                               char *end) {
+    const int bytes = item_bytes(layout), quads = 16 / bytes;
+    char *up = start + mask_bytes(layout), *down = end;
+    for (int at = 0; at < quads * GPUSPK_STRIP_LANES; at++) {
+        const int quad = at / GPUSPK_STRIP_LANES, lane = at % GPUSPK_STRIP_LANES;
+        unsigned kept = 0;
+        for (int bit = 0; bit < 4; bit++) {
+            const uint32_t item = item_bits(w, layout, quad, lane, bit);
+            if (!item)
+                continue;
+            kept |= 1U << bit;
+            down -= quad % 2 ? bytes : 0;
+            if (layout == GPUSPK_TILES_PAIRS)
+                *(uint32_t *)(quad % 2 ? down : up) = item;
+            else
+                *(uint16_t *)(quad % 2 ? down : up) = (uint16_t)item;
+            up += quad % 2 ? 0 : bytes;
+        }
+        const int first = lane * 4 * quads + quad_bit(layout, quad);
+        ((uint8_t *)start)[first / 8] |= (uint8_t)(kept << first % 8);
+    }
+}
+
+/* A group with fewer than two weights keeps zeros too, because its places must differ and rise. */
+GPUSPK_INLINE void write_two_of_four(const gpuspk_half_weights *w, char *start) {
+    uint32_t *words = (uint32_t *)start,
+             *pairs = (uint32_t *)(start + mask_bytes(GPUSPK_TILES_TWO_OF_FOUR));
+    for (int at = 0; at < GPUSPK_STRIP_WEIGHTS / 4; at++) {
+        const int lane = at / 4 % 32, fragment = at / 128 * 2 + at / 2 % 2, side = at % 2,
+                  output = fragment_output(lane, side), input = fragment_input(lane, fragment);
+        int first = 0, second = 3;
+        while (first < 2 && !weight_bits(w, output, input + first))
+            first++;
+        while (second > first + 1 && !weight_bits(w, output, input + second))
+            second--;
+        pairs[at] = weight_bits(w, output, input + first) |
+                    (uint32_t)weight_bits(w, output, input + second) << 16;
+        words[lane / 4 * 4 + fragment] |= (uint32_t)(first + 4 * second)
+                                          << (side * 16 + lane % 4 * 4);
+    }
+}
+
+/* Per strip: writes it into zeroed memory. */
+typedef struct {
+    gpuspk_half_weights weights;
+    gpuspk_tile_layout layout;
+    const int64_t *starts;
+    char *data;
+} step_write_strips;
+
+GPUSPK_INLINE void write_strips(const step_write_strips *s, int64_t begin, int64_t end) {
+    for (int64_t strip = begin; strip < end; strip++) {
+        const gpuspk_half_weights w = weights_of_strip(s->weights, strip);
+        char *start = s->data + s->starts[strip] * GPUSPK_TILE_UNIT;
+        if (s->layout == GPUSPK_TILES_TWO_OF_FOUR)
+            write_two_of_four(&w, start);
+        else
+            write_items(&w, s->layout, start, s->data + s->starts[strip + 1] * GPUSPK_TILE_UNIT);
+    }
+}
+
+#endif
