@@ -26,10 +26,15 @@ printf '%s\n' "${python_files[@]}" | grep -Ev '^(python/)?tests/|^examples/' |
 jq 'map(select((.file | test("\\.c$|/python/src/[a-z]+\\.cpp$")) and
                (.command | test("ISA=(baseline|avx512)|BITS=64") | not))) | unique_by(.file)' \
     "$build_folder/compile_commands.json" >"$scratch/compile_commands.json"
-jq -r '.[].file' "$scratch/compile_commands.json" |
-    xargs -d '\n' -P "$(nproc)" -n 1 clang-tidy --quiet -p "$scratch" \
+tidy_in_batches_of() {
+    xargs -d '\n' -P "$(nproc)" -n "$1" clang-tidy --quiet -p "$scratch" \
         --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics \
         --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=10000}
+}
+# Batches take a third less time, but the analyser knows va_start only in a batch's first file.
+mapfile -t c_files < <(jq -r '.[].file' "$scratch/compile_commands.json")
+grep -l va_start "${c_files[@]}" | tidy_in_batches_of 1
+grep -L va_start "${c_files[@]}" | tidy_in_batches_of 12
 
 nvcc=$(sed -n 's/^GPUSPK_NVCC:FILEPATH=\(\/.*\)/\1/p' "$build_folder/CMakeCache.txt")
 [[ -n $nvcc ]] || exit 0
