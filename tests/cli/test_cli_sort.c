@@ -85,6 +85,19 @@ START_TEST(probes_give_the_channels_and_their_sites) {
 }
 END_TEST
 
+/* Any row may be the one that is missing, unless the last channel is no electrode. */
+START_TEST(only_a_sync_channel_may_lack_a_site) {
+    const tissue day = small_day(1);
+    save_values("probe.npy", GPUSPK_F64, 2, (int64_t[]){7, 2}, sites_of(&day));
+    EXPECT_RUN(1, "last is no sync channel", SORT "--probe probe.npy");
+    for (int64_t t = 0; t < day.samples; t++)
+        day.counts[t * 8 + 7] = t % 30000 < 15000 ? 64 : 0;
+    write_flat("day.dat", &day, GPUSPK_SAMPLE_INT16, 8, NULL);
+    EXPECT_RUN(0, "last channel", SORT "--probe probe.npy");
+    expect_units(&day, 0.9);
+}
+END_TEST
+
 START_TEST(a_wrong_probe_is_refused) {
     static const char *const cases[][2] = {
         {"{\"probes\": [{\"contact_positions\": [[0, 0]]}]}", "lacks device_channel_indices"},
@@ -185,6 +198,7 @@ void add_cli_sort_tests(TCase *tests) {
     tcase_add_test(tests, force_replaces_only_an_uncurated_sort);
     tcase_add_test(tests, several_files_are_one_recording);
     tcase_add_test(tests, probes_give_the_channels_and_their_sites);
+    tcase_add_test(tests, only_a_sync_channel_may_lack_a_site);
     tcase_add_loop_test(tests, a_wrong_probe_is_refused, 0, 5);
     tcase_add_test(tests, open_ephys_gives_the_sites_of_the_right_probe);
 }

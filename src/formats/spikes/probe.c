@@ -6,6 +6,7 @@
 #include <jansson.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { MOST_CONTACTS = 1 << 14 };
 
@@ -112,6 +113,30 @@ static void read_matlab(scope *sc, contact_list *list) {
             add_contact(sc, list, (contact){map[i] - 1, x[i], y[i], shanks ? shanks[i] : 0});
 }
 
+/* A sync channel is digital, so it keeps its value at most of the samples where electrodes change.
+ */
+static bool ends_with_sync(scope *sc, const gpuspk_recording *r) {
+    enum { STRETCHES = 16, LENGTH = 256 };
+    const int64_t count = min64(r->samples, LENGTH), size = gpuspk_dtype_size(r->dtype),
+                  step = size * (r->by_channel ? 1 : r->channels),
+                  apart = size * (r->by_channel ? count : 1);
+    char *samples = scope_memory(sc, count * r->channels, (size_t)size);
+    int64_t changes = 0, own_changes = 0;
+    for (int64_t i = 0; i < STRETCHES && count > 1; i++) {
+        scope_check(sc,
+                    r->read(r->read_user, (r->samples - count) / STRETCHES * i, count, samples));
+        for (const char *at = samples; at < samples + (count - 1) * step; at += step) {
+            int64_t c = r->channels - 1;
+            while (c >= 0 && memcmp(at + c * apart, at + c * apart + step, (size_t)size) == 0)
+                c--;
+            changes += c >= 0;
+            own_changes += c == r->channels - 1;
+        }
+    }
+    scope_free(sc, samples);
+    return 10 * own_changes <= changes;
+}
+
 /* A flat file of a Neuropixels probe has one more channel, for the sync. */
 static void read_positions(scope *sc, const gpuspk_recording *r, contact_list *list) {
     gpuspk_tensor_report about;
@@ -122,6 +147,11 @@ static void read_positions(scope *sc, const gpuspk_recording *r, contact_list *l
         scope_fail(sc, GPUSPK_ERROR_SHAPE,
                    "%s is %s, not an x and a y for each of the %" PRId64 " electrodes of %s",
                    list->path, shape_in_words(about).text, electrodes, r->name);
+    if (rows < electrodes && !ends_with_sync(sc, r))
+        scope_fail(sc, GPUSPK_ERROR_SHAPE,
+                   "%s has %" PRId64 " sites for the %" PRId64 " channels of %s, whose last is no "
+                   "sync channel; add the missing site, or give a probe that names its channels",
+                   list->path, rows, electrodes, r->name);
     if (rows < electrodes)
         scope_warn(sc, "%s has no site for the last channel of %s, which is left out", list->path,
                    r->name);
