@@ -36,6 +36,8 @@ class Units:
     """The length of the recording."""
     good: NDArray
     """For each unit, whether it is a single neuron."""
+    artefact: NDArray
+    """For each unit, whether it comes from no neuron at all."""
     quality: dict[str, NDArray]
     """Each unit's snr, contamination, missed, presence, x and y."""
     templates: NDArray
@@ -54,9 +56,8 @@ class Units:
 
         times, labels, ids = to_host(self.times), to_host(self.units), np.arange(len(self))
         sorting = NumpySorting.from_samples_and_labels([times], [labels], self.rate, unit_ids=ids)
-        for name, values in (
-            {"quality": np.where(self.good, "good", "mua")} | self.quality
-        ).items():
+        groups = np.select([self.good, self.artefact], ["good", "noise"], "mua")
+        for name, values in ({"quality": groups} | self.quality).items():
             sorting.set_property(name, values)
         return sorting
 
@@ -147,4 +148,4 @@ def sort(
             fields[name] = call.result_from_numpy(fields[name])
     if reason := fields.pop("reason"):
         warn(f"there are no units, since {reason}")
-    return Units(**fields | {"good": fields["good"] != 0})
+    return Units(**fields | {name: fields[name] != 0 for name in ("good", "artefact")})

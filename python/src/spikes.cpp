@@ -232,6 +232,7 @@ static nb::dict fields_of(const gpuspk_sort_report &about) {
     quality["y"] = unit_column(about, GPUSPK_F64, &gpuspk_unit::y);
     fields["quality"] = quality;
     fields["good"] = unit_column(about, GPUSPK_I32, &gpuspk_unit::good);
+    fields["artefact"] = unit_column(about, GPUSPK_I32, &gpuspk_unit::artefact);
     fields["times"] = copy_of(GPUSPK_I64, {about.spikes}, about.spike_times);
     fields["units"] = copy_of(GPUSPK_I32, {about.spikes}, about.spike_units);
     fields["amplitudes"] = copy_of(GPUSPK_F32, {about.spikes}, about.spike_amplitudes);

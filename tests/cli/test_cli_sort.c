@@ -85,6 +85,34 @@ START_TEST(probes_give_the_channels_and_their_sites) {
 }
 END_TEST
 
+static void expect_shanks(int64_t count, const int *shanks) {
+    const gpuspk_tensor *saved = loaded_tensor("out/channel_shanks.npy");
+    ck_assert_int_eq(info_of(saved).elements, count);
+    for (int64_t i = 0; i < count; i++)
+        ck_assert_int_eq((int)values_of(saved)[i], shanks[i]);
+}
+
+/* They are those that the file names, or else those that the gaps show. */
+START_TEST(the_folder_has_the_shanks) {
+    write_bytes("day.dat", test_memory(160, 1), 160);
+    write_text("a.json", "{\"probes\": [{\"contact_positions\": [[0, 0], [0, 20], [60, 0]], "
+                         "\"device_channel_indices\": [5, 2, 1], "
+                         "\"shank_ids\": [\"a\", \"a\", \"b\"]}]}");
+    EXPECT_RUN(0, "", SORT "--probe a.json");
+    expect_sites(3, (double[]){1, 2, 5}, (double[]){60, 0, 0, 20, 0, 0});
+    expect_shanks(3, (int[]){1, 0, 0});
+    EXPECT_RUN(0, "", "sed -i s/60,/0,/ a.json; " SORT "--force --probe a.json");
+    expect_sites(3, (double[]){1, 2, 5}, (double[]){1000, 0, 0, 20, 0, 0});
+    write_text("b.json", "{\"chanMap\": [0, 1, 2], \"xc\": [0, 0, 0], \"yc\": [0, 200, 400], "
+                         "\"kcoords\": [7, 3, 7]}");
+    EXPECT_RUN(0, "", SORT "--force --probe b.json");
+    expect_shanks(3, (int[]){1, 0, 1});
+    write_text("c.txt", "500 0\n532 0\n0 0\n32 0\n250 0\n282 0\n0 15\n32 15\n");
+    EXPECT_RUN(0, "", SORT "--force --probe c.txt");
+    expect_shanks(8, (int[]){2, 2, 0, 0, 1, 1, 0, 0});
+}
+END_TEST
+
 /* Any row may be the one that is missing, unless the last channel is no electrode. */
 START_TEST(only_a_sync_channel_may_lack_a_site) {
     const tissue day = small_day(1);
@@ -198,6 +226,7 @@ void add_cli_sort_tests(TCase *tests) {
     tcase_add_test(tests, force_replaces_only_an_uncurated_sort);
     tcase_add_test(tests, several_files_are_one_recording);
     tcase_add_test(tests, probes_give_the_channels_and_their_sites);
+    tcase_add_test(tests, the_folder_has_the_shanks);
     tcase_add_test(tests, only_a_sync_channel_may_lack_a_site);
     tcase_add_loop_test(tests, a_wrong_probe_is_refused, 0, 5);
     tcase_add_test(tests, open_ephys_gives_the_sites_of_the_right_probe);

@@ -159,6 +159,116 @@ START_TEST(a_unit_without_a_refractory_period_is_not_good) {
 }
 END_TEST
 
+/* Adds a spike to the counts, and to the truth in the order of time. */
+static void plant(tissue *t, int32_t unit, int64_t time, double size) {
+    int64_t at = t->spikes.count++;
+    for (; at > 0 && t->spikes.times[at - 1] > time; at--) {
+        t->spikes.times[at] = t->spikes.times[at - 1];
+        t->spikes.templates[at] = t->spikes.templates[at - 1];
+    }
+    t->spikes.times[at] = time;
+    t->spikes.templates[at] = unit;
+    add_spike(t, unit, time, size, 1);
+}
+
+/* Noise alone, with the places of so many units. */
+static tissue quiet_tissue(int64_t channels, int64_t units, int64_t samples) {
+    tissue t = record_drifting(channels, units, 7, samples, NULL);
+    t.spikes.count = 0;
+    for (int64_t i = 0; i < samples * channels; i++)
+        t.counts[i] = 12 * random_normal(&rng);
+    return t;
+}
+
+/* Unit 1 follows a third of unit 0's spikes by 1.5 ms, or both answer a stimulus within 14 ms. */
+START_TEST(neurons_that_fire_together_keep_their_spikes) {
+    tissue day = quiet_tissue(10, 2, (_i ? 40 : 10) * (int64_t)RATE);
+    for (int64_t turn = 0, time = 300; time < day.samples - 1500;
+         turn++, time += _i ? 4000 : 1200) {
+        plant(&day, 0, time + (_i ? random_below(&rng, 210) : 0), 300);
+        plant(&day, 1, time + (_i ? random_below(&rng, 210) : turn % 3 ? 600 : 22), 150);
+    }
+    gpuspk_sort_report r;
+    gpuspk_units *units = sort_tissue(&day, NULL, &r);
+    expect_truth(&day, &r, 0.97);
+    gpuspk_units_destroy(units);
+}
+END_TEST
+
+START_TEST(the_shrinking_spikes_of_bursts_are_one_unit) {
+    tissue day = quiet_tissue(4, 1, 4 * (int64_t)RATE);
+    for (int64_t time = 300; time < day.samples - 600; time += 900 + random_below(&rng, 300))
+        for (int64_t i = 0; i < 2; i++)
+            plant(&day, 0, time + i * (50 + random_below(&rng, 20)), i ? 240 : 400);
+    gpuspk_sort_report r;
+    gpuspk_units *units = sort_tissue(&day, NULL, &r);
+    expect_truth(&day, &r, 0.97);
+    ck_assert_int_eq(r.templates.count, 2);
+    gpuspk_units_destroy(units);
+}
+END_TEST
+
+/* The slow wave of record_tissue() is the same everywhere. This one turns over along the probe. */
+START_TEST(the_median_copies_no_spike_under_field_potentials) {
+    const tissue day = record_tissue(24, 5, 8);
+    for (int64_t i = 0; i < day.samples * 24; i++) {
+        const int64_t t = i / 24;
+        day.counts[i] += 2000 * sin((double)t / 300 + (double)(i % 24) / 8);
+    }
+    gpuspk_sort_options options = GPUSPK_SORT_OPTIONS_INIT;
+    options.reference = GPUSPK_REFERENCE_MEDIAN;
+    gpuspk_sort_report r;
+    gpuspk_units *units = sort_tissue(&day, &options, &r);
+    expect_truth(&day, &r, 0.97);
+    gpuspk_units_destroy(units);
+}
+END_TEST
+
+START_TEST(a_channel_that_is_noisy_for_a_while_makes_no_unit) {
+    const tissue day = record_tissue(16, 3, 9);
+    for (int64_t t = RATE; t < RATE + RATE / 2; t++)
+        day.counts[t * 16 + 5] += 300 * random_normal(&rng);
+    gpuspk_sort_report r;
+    gpuspk_units *units = sort_tissue(&day, NULL, &r);
+    expect_truth(&day, &r, 0.95);
+    gpuspk_units_destroy(units);
+}
+END_TEST
+
+typedef enum { PULSES, POPS, CLOCKED_PULSES, SATURATION, ARTEFACT_KINDS } artefact_kind;
+
+static void add_artefact(const tissue *t, artefact_kind kind, int64_t time) {
+    for (int64_t i = 0; i < 120; i++)
+        for (int64_t c = 0; c < t->channels; c++) {
+            double *count = t->counts + (time + i) * t->channels + c;
+            if (kind == SATURATION)
+                *count = 1500;
+            else if (kind == POPS)
+                *count += c == 8 ? 500 * exp((double)-i / 20) : 0;
+            else
+                *count -= i < 3 ? 300 + 10 * (double)(c % 3) : 0;
+        }
+}
+
+/* The first two kinds are on a probe, and the others on a tetrode. */
+START_TEST(artefacts_are_no_good_units) {
+    const tissue day = record_tissue(_i < CLOCKED_PULSES ? 16 : 4, 2, 10);
+    for (int64_t time = 500; time < day.samples - 600; time += 1100)
+        add_artefact(&day, (artefact_kind)_i,
+                     time + (_i == CLOCKED_PULSES ? 0 : random_below(&rng, 400)));
+    gpuspk_sort_report r;
+    gpuspk_units *units = sort_tissue(&day, NULL, &r);
+    int64_t good = 0, artefacts = 0;
+    for (const gpuspk_unit *u = r.units; u < r.units + r.unit_count; u++) {
+        EXPECT(!u->artefact == (u->spikes > 40), "a unit of %" PRId64 " spikes", u->spikes);
+        good += u->good != 0;
+        artefacts += u->artefact != 0;
+    }
+    ck_assert(good == 2 && artefacts > 0);
+    gpuspk_units_destroy(units);
+}
+END_TEST
+
 START_TEST(a_recording_without_units_says_why) {
     tissue day = record_tissue(8, 2, 5);
     day.samples = _i == 0 ? RATE / 4 : day.samples;
@@ -205,6 +315,11 @@ void add_sorter_tests(TCase *tests) {
     tcase_add_test(tests, a_long_recording_loses_no_spike_between_its_batches);
     tcase_add_test(tests, bad_channels_are_left_out);
     tcase_add_test(tests, a_unit_without_a_refractory_period_is_not_good);
+    tcase_add_loop_test(tests, neurons_that_fire_together_keep_their_spikes, 0, 2);
+    tcase_add_test(tests, the_shrinking_spikes_of_bursts_are_one_unit);
+    tcase_add_test(tests, the_median_copies_no_spike_under_field_potentials);
+    tcase_add_test(tests, a_channel_that_is_noisy_for_a_while_makes_no_unit);
+    tcase_add_loop_test(tests, artefacts_are_no_good_units, 0, ARTEFACT_KINDS);
     tcase_add_loop_test(tests, a_recording_without_units_says_why, 0, 3);
     tcase_add_test(tests, what_cannot_be_sorted_is_refused);
 }

@@ -60,8 +60,10 @@ typedef struct gpuspk_unit {
     double snr;      /* its median amplitude over the deviation of its template's score on noise */
     /* The rate of its spikes 0.5 to 2 ms after one of its own, over that 5 to 50 ms after. */
     double contamination;
-    double missed;   /* the share of its spikes that the threshold hid, if amplitudes are normal */
-    double presence; /* the share of 20 equal stretches of the recording in which it fires */
+    double missed;    /* the share of its spikes that the threshold hid, if amplitudes are normal */
+    double presence;  /* the share of 20 equal stretches of the recording in which it fires */
+    int32_t artefact; /* nonzero if it comes from no neuron at all; it is then not good */
+    int32_t reserved;
 } gpuspk_unit;
 
 /* Its pointers belong to the handle, last as long, and are to host memory. */
@@ -96,14 +98,14 @@ typedef struct gpuspk_sort_report {
     double rate, highpass;
     int64_t reference; /* a gpuspk_reference */
     gpuspk_motion motion;
+    const int32_t *shanks; /* for each of the templates' channels: the gaps of 100 um to its left */
 } gpuspk_sort_report;
 
 #define GPUSPK_SORT_REPORT_INIT                                                                    \
     {                                                                                              \
         sizeof(gpuspk_sort_report), 0, NULL, NULL, 0, NULL, NULL, NULL, NULL, NULL, 0, 0, NULL,    \
-            {0, 0, 0, NULL}, NULL, NULL, NULL, NULL, 0, NULL, 0, 0.0, 0.0, 0, {                    \
-            0, 0, 0, NULL, NULL                                                                    \
-        }                                                                                          \
+            {0, 0, 0, NULL}, NULL, NULL, NULL, NULL, 0, NULL, 0, 0.0, 0.0, 0,                      \
+            {0, 0, 0, NULL, NULL}, NULL                                                            \
     }
 void gpuspk_sort_report_init(gpuspk_sort_report *report, size_t size);
 

@@ -66,7 +66,7 @@ void check_sorted_folder(scope *sc, const char *folder) {
     static const char *const own_names[] = {
         "cluster_group.tsv",  "cluster_metrics.tsv",   "pc_features.npy",
         "pc_feature_ind.npy", "template_features.npy", "template_feature_ind.npy",
-        "units.png"};
+        "units.png",          "channel_shanks.npy"};
     const bool ours = file_in(sc, folder, "units.png") && file_in(sc, folder, "params.py");
     for (const char *const *name = list_folder(sc, folder); name && *name; name++) {
         const char *path = join_path(sc, folder, *name);

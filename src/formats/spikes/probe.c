@@ -13,9 +13,9 @@ enum { MOST_CONTACTS = 1 << 14 };
 /* In micrometres: groups that come nearer than the first are set the second apart. */
 static const double within_sight = 170, far_apart = 1000;
 
-/* A group is a probe, or a shank that must share no unit with another. */
+/* A group is a probe, or a shank that must share no unit with another. Other shanks may. */
 typedef struct {
-    double channel, x, y, group;
+    double channel, x, y, group, shank;
 } contact;
 
 typedef struct {
@@ -40,6 +40,15 @@ static double number_at(const json_t *array, size_t i) {
     return json_is_number(item) ? json_number_value(item) : NAN;
 }
 
+/* Shanks have names, so each is known by its first contact. */
+static double shank_at(const json_t *names, size_t i) {
+    size_t first = 0;
+    while (i < json_array_size(names) && first < i &&
+           !json_equal(json_array_get(names, first), json_array_get(names, i)))
+        first++;
+    return (double)first;
+}
+
 static void read_one_probe(scope *sc, const json_t *probe, double group, contact_list *list) {
     const json_t *positions = json_object_get(probe, "contact_positions"),
                  *wiring = json_object_get(probe, "device_channel_indices");
@@ -61,7 +70,8 @@ static void read_one_probe(scope *sc, const json_t *probe, double group, contact
         if (number_at(wiring, i) != -1)
             add_contact(sc, list,
                         (contact){number_at(wiring, i), scale * number_at(site, 0),
-                                  scale * number_at(site, 1), group});
+                                  scale * number_at(site, 1), group,
+                                  shank_at(json_object_get(probe, "shank_ids"), i)});
     }
 }
 
@@ -82,7 +92,7 @@ static void read_json(scope *sc, const char *bytes, int64_t size, contact_list *
         add_contact(sc, list,
                     (contact){number_at(map, i), number_at(json_object_get(all, "xc"), i),
                               number_at(json_object_get(all, "yc"), i),
-                              shanks ? number_at(shanks, i) : 0});
+                              shanks ? number_at(shanks, i) : 0, 0});
     scope_free(sc, all);
 }
 
@@ -110,7 +120,7 @@ static void read_matlab(scope *sc, contact_list *list) {
                  *shanks = read_variable(sc, list->path, "kcoords", true, &count);
     for (int64_t i = 0; i < count; i++)
         if (!connected || connected[i] != 0)
-            add_contact(sc, list, (contact){map[i] - 1, x[i], y[i], shanks ? shanks[i] : 0});
+            add_contact(sc, list, (contact){map[i] - 1, x[i], y[i], shanks ? shanks[i] : 0, 0});
 }
 
 /* A sync channel is digital, so it keeps its value at most of the samples where electrodes change.
@@ -158,7 +168,7 @@ static void read_positions(scope *sc, const gpuspk_recording *r, contact_list *l
     for (int64_t i = 0; i < rows; i++)
         add_contact(
             sc, list,
-            (contact){r->neural ? r->neural[i] : (double)i, sites[2 * i], sites[2 * i + 1], 0});
+            (contact){r->neural ? r->neural[i] : (double)i, sites[2 * i], sites[2 * i + 1], 0, 0});
 }
 
 static int by_channel(const void *left, const void *right) {
@@ -184,29 +194,47 @@ static void check_contacts(scope *sc, const contact_list *list, const gpuspk_rec
             scope_refuse(sc, "%s names channel %g twice", list->path, c->channel);
 }
 
-/* Maps of tetrodes often give them all the same coordinates. */
-static void part_groups(scope *sc, const contact_list *list) {
+static int by_shank(const void *left, const void *right) {
+    const contact *a = left, *b = right;
+    return a->group != b->group ? (a->group > b->group) - (a->group < b->group)
+                                : (a->shank > b->shank) - (a->shank < b->shank);
+}
+
+/* Counts groups and shanks from 0, in their order. Returns the number of shanks. */
+static int64_t renumber(const contact_list *list) {
+    qsort(list->contacts, (size_t)list->count, sizeof *list->contacts, by_shank);
+    contact last = list->contacts[0];
+    int64_t group = 0, shank = 0;
+    for (contact *c = list->contacts; c < list->contacts + list->count; c++) {
+        group += c->group != last.group;
+        shank += by_shank(c, &last) != 0;
+        last = *c;
+        c->group = (double)group;
+        c->shank = (double)shank;
+    }
+    qsort(list->contacts, (size_t)list->count, sizeof *list->contacts, by_channel);
+    return shank + 1;
+}
+
+/* Maps of tetrodes often give them all the same coordinates, as groups or as shanks. */
+static void part_groups(const contact_list *list) {
     contact *const first = list->contacts, *const end = first + list->count;
-    double *groups = scope_memory(sc, list->count, sizeof *groups), left = INFINITY, right = -left;
-    bool meet = false;
+    double left = INFINITY, right = -left;
+    bool groups_meet = false, shanks_coincide = false;
     for (const contact *a = first; a < end; a++) {
         left = fmin(left, a->x);
         right = fmax(right, a->x);
-        for (const contact *b = first; b < a && !meet; b++)
-            meet = a->group != b->group && hypot(a->x - b->x, a->y - b->y) < within_sight;
+        for (const contact *b = first; b < a; b++) {
+            const double apart = a->shank != b->shank ? hypot(a->x - b->x, a->y - b->y) : INFINITY;
+            groups_meet |= a->group != b->group && apart < within_sight;
+            shanks_coincide |= a->group == b->group && apart < 1;
+        }
     }
-    int64_t count = 0;
-    for (contact *a = first; a < end && meet; a++) {
-        int64_t place = 0;
-        while (place < count && groups[place] != a->group)
-            place++;
-        groups[place] = a->group;
-        count += place == count;
-        a->x += (double)place * (right - left + far_apart);
-    }
+    for (contact *a = first; a < end && (groups_meet || shanks_coincide); a++)
+        a->x += (shanks_coincide ? a->shank : a->group) * (right - left + far_apart);
 }
 
-void apply_probe(scope *sc, const char *path, gpuspk_recording *r) {
+const int32_t *apply_probe(scope *sc, const char *path, gpuspk_recording *r) {
     contact_list list = {path, 0, scope_memory(sc, MOST_CONTACTS, sizeof(contact))};
     const char *matlab = matlab_file_of(sc, path);
     int64_t size = 0;
@@ -218,15 +246,19 @@ void apply_probe(scope *sc, const char *path, gpuspk_recording *r) {
     else
         read_positions(sc, r, &list);
     check_contacts(sc, &list, r);
-    part_groups(sc, &list);
+    const bool has_shanks = renumber(&list) > 1;
+    part_groups(&list);
+    int32_t *shanks = scope_memory(sc, r->channels, sizeof *shanks);
     int32_t *neural = scope_memory(sc, list.count, sizeof *neural);
     double *sites = scope_memory(sc, 2 * list.count, sizeof *sites);
     for (int64_t i = 0; i < list.count; i++) {
         neural[i] = (int32_t)list.contacts[i].channel;
+        shanks[neural[i]] = (int32_t)list.contacts[i].shank;
         sites[2 * i] = list.contacts[i].x;
         sites[2 * i + 1] = list.contacts[i].y;
     }
     r->neural = neural;
     r->neural_count = list.count;
     r->sites = sites;
+    return has_shanks ? shanks : NULL;
 }

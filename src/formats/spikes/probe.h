@@ -4,8 +4,9 @@
 
 #include "formats/files.h"
 
-/* Sets the recording's electrodes and their sites. */
-void apply_probe(scope *sc, const char *path, gpuspk_recording *recording);
+/* Sets the recording's electrodes and their sites. Returns the shank of each of its channels,
+ * counted from 0, or NULL unless the file names several. */
+const int32_t *apply_probe(scope *sc, const char *path, gpuspk_recording *recording);
 
 /* ephys_sites.c: the sites of a Neuropixels stream in the settings.xml above its continuous.dat, or
  * NULL if that does not tell them beyond doubt. */

@@ -72,9 +72,15 @@ static const recording_file *open_all(scope *sc, const gpuspk_sort_paths *paths,
         whole->period = whole->period == whole->channels ? r->period : whole->period;
         whole->layout_source = whole->layout_source ? whole->layout_source : r->layout_source;
     }
-    if (paths->probe)
-        apply_probe(sc, paths->probe, whole);
     return first;
+}
+
+/* The shanks that a probe's file names go before those that its gaps show. */
+static void name_shanks(scope *sc, const int32_t *named, gpuspk_sort_report *report) {
+    int32_t *shanks = scope_memory(sc, report->templates.channels, sizeof *shanks);
+    for (int64_t c = 0; c < report->templates.channels; c++)
+        shanks[c] = named[report->channel_map[c]];
+    report->shanks = shanks;
 }
 
 static staged stage_output(scope *sc, const gpuspk_sort_paths *paths, const recording_file *file) {
@@ -116,6 +122,7 @@ static void sort_files(scope *sc, const gpuspk_sort_paths *given,
     sc->warning_user = layout.warning_user = o.warning ? o.warning_user : layout.warning_user;
     layout.unchecked |= o.unchecked != 0;
     const recording_file *files = open_all(sc, &paths, &layout, &whole);
+    const int32_t *shanks = paths.probe ? apply_probe(sc, paths.probe, &whole) : NULL;
     allow_cancelling(sc, &o, "opening", 1);
     const bool saves = paths.output && o.process == 0;
     const staged folder = saves ? stage_output(sc, &paths, files) : (staged){0};
@@ -124,6 +131,8 @@ static void sort_files(scope *sc, const gpuspk_sort_paths *given,
     if (saves) {
         allow_cancelling(sc, &o, "saving", 0);
         scope_check(sc, gpuspk_units_info(units, &report));
+        if (shanks)
+            name_shanks(sc, shanks, &report);
         save_sort(sc, &report, &folder);
         save_params(sc, files, report.highpass == 0, &folder);
         scope_check(sc, gpuspk_units_draw(units, staged_name(sc, &folder, "units.png").path, NULL));

@@ -14,7 +14,10 @@ static void save_tables(scope *sc, const gpuspk_sort_report *r, const staged *fo
                        "cluster_id\trate_hz\tsnr\tcontamination\tmissed\tpresence\tx_um\ty_um\n");
     for (int64_t i = 0; i < r->unit_count; i++) {
         const gpuspk_unit *u = r->units + i;
-        group += snprintf(group, ROW_BYTES, "%" PRId64 "\t%s\n", i, u->good ? "good" : "mua");
+        group += snprintf(group, ROW_BYTES, "%" PRId64 "\t%s\n", i,
+                          u->good       ? "good"
+                          : u->artefact ? "noise"
+                                        : "mua");
         metric +=
             snprintf(metric, ROW_BYTES, "%" PRId64 "\t%.4g\t%.4g\t%.3f\t%.3f\t%.2f\t%.1f\t%.1f\n",
                      i, (double)u->spikes * r->rate / (double)r->samples, u->snr, u->contamination,
@@ -115,6 +118,7 @@ void save_sort(scope *sc, const gpuspk_sort_report *r, const staged *folder) {
                (int64_t[]){r->templates.count, r->columns}, r->feature_channels);
     save_array(sc, folder, "template_clusters.npy", GPUSPK_I32, 1, &r->templates.count,
                r->template_units);
+    save_array(sc, folder, "channel_shanks.npy", GPUSPK_I32, 1, &channels, r->shanks);
     save_motion(sc, &r->motion, folder);
     save_template_features(sc, r, folder);
     save_templates(sc, &r->templates, folder);

@@ -6,8 +6,11 @@
 
 enum { LEFT = 90, TOP = 40, WIDTH = 900, SIDE = 300, HEIGHT = 560, DRIFT = 180, GAP = 70 };
 
-#define GOOD ((colour){20, 90, 190})
-#define MIXED ((colour){230, 140, 30})
+static colour colour_of(const gpuspk_unit *u) {
+    return u->good       ? (colour){20, 90, 190}
+           : u->artefact ? (colour){170, 170, 170}
+                         : (colour){230, 140, 30};
+}
 
 /* Heights in micrometres. */
 typedef struct {
@@ -39,12 +42,13 @@ static void draw_units(canvas *on, const gpuspk_sort_report *r, double seconds) 
     for (int64_t i = 0; i < r->spikes; i++) {
         const gpuspk_unit *u = r->units + r->spike_units[i];
         fill_box(on, LEFT + (int)(r->spike_times[i] * WIDTH / r->samples),
-                 row_of(e, TOP, HEIGHT, u->y), 1, 1, u->good ? GOOD : MIXED);
+                 row_of(e, TOP, HEIGHT, u->y), 1, 1, colour_of(u));
     }
     for (const gpuspk_unit *u = r->units; u < r->units + r->unit_count; u++)
         fill_box(on, left + (int)(fmin(fmax(log2(u->snr / 4) / 6, 0), 1) * SIDE) - 2,
-                 row_of(e, TOP, HEIGHT, u->y) - 2, 5, 5, u->good ? GOOD : MIXED);
-    draw_text(on, LEFT, TOP - 24, 0, "%" PRId64 " units by height in um. good ones are blue",
+                 row_of(e, TOP, HEIGHT, u->y) - 2, 5, 5, colour_of(u));
+    draw_text(on, LEFT, TOP - 24, 0,
+              "%" PRId64 " units by height in um. good ones are blue, artefacts grey",
               r->unit_count);
     draw_axes(on, TOP, HEIGHT, e, seconds);
     draw_text(on, left, TOP - 24, 0, "signal to noise");

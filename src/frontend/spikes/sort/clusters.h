@@ -59,13 +59,18 @@ typedef struct {
     cluster *clusters;
 } clustering;
 
+/* How a template's spikes spread over the probe. A neuron is seen on the sites near it and on no
+ * others. Where all sites are near, it can be as even as an artefact. */
+typedef enum { UNTOLD, EVEN, LOCAL, NOT_NEURAL } footprint;
+
 /* A template: the sum over r of the waveform temporal[r] times spatial[knot][r]. */
 typedef struct {
     int32_t home;
     float temporal[DRAWN_RANK][COMPONENTS]; /* orthonormal */
     float spatial[MOST_KNOTS][DRAWN_RANK][NEIGHBOURS], usual[DRAWN_RANK][NEIGHBOURS];
-    float noise; /* the deviation of its score */
-    float size;  /* its norm at the scored rank, less what noise adds */
+    float noise;         /* the deviation of its score */
+    float size;          /* its norm at the scored rank, less what noise adds */
+    footprint footprint; /* it is known after the last sweep */
 } model;
 
 typedef struct {

@@ -1,6 +1,7 @@
 /* The sorter's sweeps. The first detects and locates spikes. Each further one matches the templates
  * so far and detects spikes in what they leave, and all these are clustered anew. */
 #include "frontend/spikes/sort/bank.h"
+#include "frontend/spikes/sort/footprints.h"
 #include "frontend/spikes/sort/sorter.h"
 #include "frontend/spikes/sort/team.h"
 #include "runtime/host_memory.h"
@@ -35,8 +36,9 @@ typedef struct {
     sort_job *job;
     moving_bank *bank; /* NULL if there are no templates */
     bool detects;
-    pool *spikes;   /* a group for each channel, and then for each template */
-    raster *raster; /* may be NULL; it gets a bin for each batch that is visited */
+    pool *spikes;          /* a group for each channel, and then for each template */
+    raster *raster;        /* may be NULL; it gets a bin for each batch that is visited */
+    footprints footprints; /* of the last sweep */
 } collecting;
 
 static void add_to_raster(const survey *s, raster *r, int64_t bin, const event_list *list,
@@ -119,7 +121,7 @@ static gpuspk_status learn_round(sort_job *job, const char *stage, int64_t wante
     survey *s = &job->s;
     const gpuspk_object *mark = s->ctx->temporaries;
     raster located = {.bins = gpuspk_batches_visited(s, wanted)};
-    collecting c = {job, NULL, aim != MATCH, NULL, aim == LOCATE ? &located : NULL};
+    collecting c = {job, .detects = aim != MATCH, .raster = aim == LOCATE ? &located : NULL};
     s->stage = stage;
     job->knots = knots_for(&s->motion);
     if (aim == LOCATE) {
@@ -179,6 +181,7 @@ static gpuspk_status record(void *user, const batch *whole) {
     TRY(gpuspk_match_events(&job->s, c->bank->matcher, c->bank->homes, true, &b, &list));
     gpuspk_keep_own_events(&job->s, &b, true, &list);
     TRY(gpuspk_describe_events(&job->s, &b, &list, columns, &features, NULL));
+    TRY(gpuspk_add_footprints(&job->s, whole, &list, &c->footprints));
     TRY(make_room(job, list.count));
     for (int64_t i = 0; i < list.count; i++, job->count++) {
         const event e = list.events[i];
@@ -217,7 +220,9 @@ static gpuspk_status find_all_spikes(sort_job *job) {
     collecting c = {.job = job};
     s->stage = "matching";
     TRY(gpuspk_new_bank(s, job->knots, job->templates, &c.bank));
+    TRY(gpuspk_start_footprints(s, job->templates, &c.footprints));
     TRY(gpuspk_sweep(s, s->batches, record, &c));
+    TRY(gpuspk_judge_footprints(s, &c.footprints));
     gpuspk_drop_temporaries(s->ctx, mark);
     return gather_spikes(job);
 }

@@ -60,9 +60,13 @@ static gpuspk_status filter_stretches(sample *m) {
     s->preparing.channels = picks;
     m->filtered = gpuspk_view_of(m->filtered.data, GPUSPK_F32, 2,
                                  (int64_t[]){m->count * m->length, s->probe.channels});
+    gpuspk_preprocessor_options stages[2];
+    const int stage_count = stages_of(s, stages);
     const gpuspk_object *mark = s->ctx->temporaries;
     for (int64_t i = 0; i < m->count; i++, gpuspk_drop_temporaries(s->ctx, mark)) {
-        TRY(gpuspk_preprocess_alone(s->preparing, m->raw[i], &ready));
+        ready = m->raw[i];
+        for (int stage = 0; stage < stage_count; stage++)
+            TRY(gpuspk_preprocess_alone(stages[stage], ready, &ready));
         const gpuspk_view from = gpuspk_view_sliced(ready->view, 0, m->margin, m->length),
                           to = gpuspk_view_sliced(m->filtered, 0, i * m->length, m->length);
         TRY(gpuspk_view_assign(s->ctx, GPUSPK_SET, &from, &to));
@@ -148,6 +152,20 @@ static gpuspk_status wants_median(const survey *s, const gpuspk_view *sums, bool
     return GPUSPK_OK;
 }
 
+/* Filtering first costs a pass, which only channels that differ in their slow waves need. */
+static gpuspk_status take_median(sample *m) {
+    survey *s = m->s;
+    const float filtered = gpuspk_select(m->levels, s->probe.channels, 0.5);
+    s->preparing.reference = GPUSPK_REFERENCE_MEDIAN;
+    if (s->options.highpass > 0) {
+        s->preparing.high_pass = 0;
+        TRY(filter_stretches(m));
+        s->filters_first = gpuspk_select(m->levels, s->probe.channels, 0.5) > 1.5F * filtered;
+        s->preparing.high_pass = s->options.highpass;
+    }
+    return filter_stretches(m);
+}
+
 /* From windows that hold no large spike, on up to 32 channels. */
 static gpuspk_status correlate_noise(survey *s, gpuspk_view white) {
     const int64_t length = s->basis.length, step = ceil_div(white.shape[1], 32);
@@ -215,6 +233,16 @@ static double artefact_level(const probe *p) {
     return 6;
 }
 
+/* The guard acts from about three times the level that it is given. A burst of large spikes can
+ * come near that, so it is given more than the noise. */
+static gpuspk_status watch_channels(const sample *m) {
+    survey *s = m->s;
+    gpuspk_tensor *levels;
+    TRY(gpuspk_tensor_of_host(s->ctx, GPUSPK_F32, 1, &s->probe.channels, m->levels, &levels));
+    s->preparing.noise = levels;
+    return gpuspk_view_assign_scalar(s->ctx, GPUSPK_MULTIPLY, 1.5, &levels->view);
+}
+
 gpuspk_status gpuspk_study_noise(survey *s) {
     gpuspk_context *ctx = s->ctx;
     sample m = {.s = s};
@@ -240,10 +268,10 @@ gpuspk_status gpuspk_study_noise(survey *s) {
     if (s->options.reference < 0)
         TRY(wants_median(s, &sums, &median));
     if (median) {
-        s->preparing.reference = GPUSPK_REFERENCE_MEDIAN;
-        TRY(filter_stretches(&m));
+        TRY(take_median(&m));
         TRY(sum_products(&m, &sums));
     }
     s->preparing.artefact_level = artefact_level(&s->probe);
+    TRY(watch_channels(&m));
     return whiten(&m, &sums);
 }

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 PUBLIC_STRUCT(gpuspk_sort_options, GPUSPK_SORT_OPTIONS_INIT, sum_user);
-PUBLIC_STRUCT(gpuspk_sort_report, GPUSPK_SORT_REPORT_INIT, motion);
+PUBLIC_STRUCT(gpuspk_sort_report, GPUSPK_SORT_REPORT_INIT, shanks);
 
 enum { MOST_WITHOUT_SITES = 16 };
 
@@ -83,6 +83,7 @@ static void report_choices(sort_job *job) {
     r->columns = min64(s->probe.channels, SHOWN_CHANNELS);
     r->channel_map = s->probe.map;
     r->positions = s->probe.sites;
+    r->shanks = s->probe.shanks;
     r->whitening = s->whitening;
     r->bad_channel_count = s->bad_count;
     r->bad_channels = s->bad;

@@ -13,6 +13,7 @@ typedef struct {
     const survey *s;
     batch_fn visit;
     void *user;
+    gpuspk_preprocessor *stages[2]; /* the second may be NULL */
     gpuspk_window window;
     correction correction;
     int64_t first, prepared; /* the run's first batch, and the next that the preprocessor gives */
@@ -87,25 +88,42 @@ static gpuspk_status next_chunk(sweeping *w, gpuspk_read_ahead *reader, int64_t 
     return room ? gpuspk_view_assign(s->ctx, GPUSPK_SET, &(*chunk)->view, &room->view) : GPUSPK_OK;
 }
 
-static gpuspk_status sweep_run(sweeping *w, gpuspk_preprocessor *preprocessor, int64_t first,
-                               int64_t count) {
+/* Pushes a chunk through a stage, or flushes that if it is NULL. */
+static gpuspk_status pass_stage(const sweeping *w, int stage, const gpuspk_tensor *chunk,
+                                gpuspk_tensor **ready) {
+    TRY(gpuspk_blame_from(&w->s->recording, w->first * w->s->batch,
+                          chunk ? gpuspk_preprocessor_push(w->stages[stage], chunk, ready)
+                                : gpuspk_preprocessor_flush(w->stages[stage], ready)));
+    gpuspk_make_temporary(*ready);
+    return GPUSPK_OK;
+}
+
+static gpuspk_status prepare(sweeping *w, const gpuspk_tensor *chunk) {
+    gpuspk_tensor *ready;
+    TRY(pass_stage(w, 0, chunk, &ready));
+    if (w->stages[1] && ready->view.shape[0] > 0)
+        TRY(pass_stage(w, 1, ready, &ready));
+    TRY(take_prepared(w, &ready->view));
+    if (chunk || !w->stages[1])
+        return GPUSPK_OK;
+    TRY(pass_stage(w, 1, NULL, &ready));
+    return take_prepared(w, &ready->view);
+}
+
+static gpuspk_status sweep_run(sweeping *w, int64_t first, int64_t count) {
     const survey *s = w->s;
     const gpuspk_recording *r = &s->recording;
     const int64_t begin = first * s->batch, end = min64((first + count) * s->batch, r->samples),
                   last = w->taken + end - begin;
     gpuspk_read_ahead *reader = NULL;
-    gpuspk_tensor *chunk, *ready;
+    gpuspk_tensor *chunk;
     w->first = w->prepared = first;
     if (!w->held || !w->held->filled)
         TRY(gpuspk_start_reading(s->ctx, r, begin, end, &reader));
     const gpuspk_object *mark = s->ctx->temporaries;
     do {
         TRY(next_chunk(w, reader, last - w->taken, &chunk));
-        TRY(gpuspk_blame_from(r, begin,
-                              chunk ? gpuspk_preprocessor_push(preprocessor, chunk, &ready)
-                                    : gpuspk_preprocessor_flush(preprocessor, &ready)));
-        gpuspk_make_temporary(ready);
-        TRY(take_prepared(w, &ready->view));
+        TRY(prepare(w, chunk));
         gpuspk_drop_temporaries(s->ctx, mark);
     } while (chunk);
     return gpuspk_window_feed(s->ctx, &w->window, NULL, true, hand_over, w);
@@ -138,12 +156,11 @@ gpuspk_status gpuspk_hold_samples(survey *s, int64_t wanted) {
 
 /* Where a process takes over within a run, a batch on each side lets the filter and the search
  * settle. */
-static gpuspk_status sweep_share(sweeping *w, gpuspk_preprocessor *preprocessor, int64_t first,
-                                 int64_t count, int64_t first_turn) {
+static gpuspk_status sweep_share(sweeping *w, int64_t first, int64_t count, int64_t first_turn) {
     w->next = first + max64(w->turns[0] - first_turn, 0);
     w->end = first + min64(w->turns[1] - first_turn, count);
     const int64_t begin = max64(w->next - 1, first), end = min64(w->end + 1, first + count);
-    return w->next < w->end ? sweep_run(w, preprocessor, begin, end - begin) : GPUSPK_OK;
+    return w->next < w->end ? sweep_run(w, begin, end - begin) : GPUSPK_OK;
 }
 
 gpuspk_status gpuspk_sweep(const survey *s, int64_t wanted, batch_fn visit, void *user) {
@@ -151,7 +168,6 @@ gpuspk_status gpuspk_sweep(const survey *s, int64_t wanted, batch_fn visit, void
     const gpuspk_object *mark = ctx->temporaries;
     const int64_t runs = runs_for(s, wanted), each = gpuspk_batches_visited(s, wanted) / runs,
                   margin = MARGIN_IN_SPIKES * s->basis.length;
-    gpuspk_preprocessor *preprocessor;
     sweeping *w;
     TRY(gpuspk_object_new(ctx, sizeof *w, dispose, &w));
     *w = (sweeping){w->object, s, visit, user,
@@ -165,15 +181,17 @@ gpuspk_status gpuspk_sweep(const survey *s, int64_t wanted, batch_fn visit, void
         TRY(gpuspk_start_correction(s, &w->correction));
         TRY(gpuspk_whiten_correction(&w->correction, s->preparing.whitening, s->whole_whitening));
     }
-    gpuspk_preprocessor_options preparing = s->preparing;
-    preparing.batch = s->batch;
-    TRY(gpuspk_preprocessor_create(ctx, s->recording.channels, &preparing, &preprocessor));
-    gpuspk_make_temporary(preprocessor);
+    gpuspk_preprocessor_options stages[2];
+    for (int stage = 0, count = stages_of(s, stages); stage < count; stage++) {
+        stages[stage].batch = s->batch;
+        TRY(gpuspk_preprocessor_create(ctx, stage ? s->probe.channels : s->recording.channels,
+                                       stages + stage, w->stages + stage));
+        gpuspk_make_temporary(w->stages[stage]);
+    }
     TRY(tell_progress(s, 0, 1));
     const gpuspk_object *started = ctx->temporaries;
     for (int64_t run = 0; run < runs; run++, gpuspk_drop_temporaries(ctx, started))
-        TRY(sweep_share(w, preprocessor, (s->batches - each) * run / max64(runs - 1, 1), each,
-                        run * each));
+        TRY(sweep_share(w, (s->batches - each) * run / max64(runs - 1, 1), each, run * each));
     if (w->held)
         w->held->filled = true;
     gpuspk_drop_temporaries(ctx, mark);

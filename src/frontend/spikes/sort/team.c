@@ -5,6 +5,13 @@
 
 enum { WORDS_AT_ONCE = 1 << 16 };
 
+gpuspk_status gpuspk_add_over_team(const survey *s, double *values, int64_t count) {
+    const gpuspk_sort_options *o = &s->options;
+    const gpuspk_status status =
+        o->processes > 1 ? o->sum(o->sum_user, GPUSPK_F64, values, count) : GPUSPK_OK;
+    return status == GPUSPK_OK ? status : FAIL(status, "a sum over the team has failed");
+}
+
 gpuspk_status gpuspk_broadcast(const survey *s, int64_t from, void *bytes, int64_t size) {
     const gpuspk_sort_options *o = &s->options;
     const gpuspk_object *mark = s->ctx->temporaries;
@@ -21,9 +28,7 @@ gpuspk_status gpuspk_broadcast(const survey *s, int64_t from, void *bytes, int64
                 memcpy(&word, at + 4 * i, sizeof word);
             room[i] = word;
         }
-        const gpuspk_status status = o->sum(o->sum_user, GPUSPK_F64, room, count);
-        if (status != GPUSPK_OK)
-            return FAIL(status, "a sum over the team has failed");
+        TRY(gpuspk_add_over_team(s, room, count));
         for (int64_t i = 0; i < count; i++) {
             word = (uint32_t)room[i];
             memcpy(at + 4 * i, &word, sizeof word);

@@ -4,6 +4,9 @@
 
 #include "frontend/spikes/sort/clusters.h"
 
+/* Gives all processes the sums of their values. */
+gpuspk_status gpuspk_add_over_team(const survey *s, double *values, int64_t count);
+
 /* Gives all processes the bytes of one. The size is a multiple of 4. */
 gpuspk_status gpuspk_broadcast(const survey *s, int64_t from, void *bytes, int64_t size);
 

@@ -4,8 +4,12 @@
 #include "frontend/spikes/sort/trains.h"
 enum { STRETCHES = 20, LEVELS = 256 };
 
+/* The cosines from which two templates look like one neuron, and from which two neurons seldom do,
+ * so that less is asked of their trains. */
+static const float alike_from = 0.9F, same_from = 0.98F;
+
 /* In milliseconds. Nearer spikes hide each other. */
-static const double hidden = 0.5, refractory = 2, shoulder[2] = {5, 50};
+static const double hidden = 0.5, refractory = 2, shoulder[2] = {5, 50}, burst = 15;
 
 gpuspk_status gpuspk_gather_trains(const sort_job *job, const int32_t *labels, int64_t count,
                                    trains *t) {
@@ -81,11 +85,32 @@ static bool part_by_drift(const survey *s, const trains *t, const int64_t labels
     return together < 0.5 && 1 - together > 2.5 * sqrt(crowding / (double)spikes_in(t, labels[1]));
 }
 
+static double mean_amplitude(const trains *t, int64_t label) {
+    double sum = 0;
+    for (int64_t i = t->starts[label]; i < t->starts[label + 1]; i++)
+        sum += t->amplitudes[i];
+    return sum / (double)spikes_in(t, label);
+}
+
+/* Whether train b holds the later spikes of a's bursts, which are smaller than the first. */
+static bool ends_bursts(const survey *s, const trains *t, int64_t a, int64_t b, double violated) {
+    const double after = count_pairs(s, t, a, b, refractory, burst),
+                 before = count_pairs(s, t, b, a, refractory, burst),
+                 later = count_pairs(s, t, a, b, 2 * burst, 3 * burst - refractory);
+    return after > 3 * fmax(before, later) + 10 &&
+           3 * after > (double)min64(spikes_in(t, a), spikes_in(t, b)) &&
+           violated < 0.03 * after + 1 && mean_amplitude(t, a) > mean_amplitude(t, b);
+}
+
 bool gpuspk_are_one_train(const survey *s, const trains *t, int64_t a, int64_t b, double height,
-                          bool alike) {
+                          float cosine) {
+    const bool alike = cosine > alike_from;
     const violations after = violations_of(s, t, a, b), before = violations_of(s, t, b, a);
     const double seen = after.seen + before.seen, expected = after.expected + before.expected;
-    if (seen + 2.5 * sqrt(seen) + 6 < expected && seen < 0.2 * expected)
+    const double margin = cosine > same_from ? 2.3 : 6;
+    if (seen + 2.5 * sqrt(seen) + margin < expected && seen < 0.2 * expected)
+        return true;
+    if (alike && (ends_bursts(s, t, a, b, seen) || ends_bursts(s, t, b, a, seen)))
         return true;
     if (s->motion.bins > 0 && part_by_drift(s, t, (int64_t[]){a, b}, height))
         return true;

@@ -19,10 +19,11 @@ static inline int64_t spikes_in(const trains *t, int64_t label) {
 }
 
 /* Whether two trains cannot well be two neurons: one is silent for a refractory period around the
- * other's spikes; they come at different shifts of the probe at a height; or, if they are `alike`,
- * they take turns for long stretches. */
+ * other's spikes; they come at different shifts of the probe at a height; or, if the cosine of
+ * their templates is high, they take turns for long stretches, or one has the later spikes of the
+ * other's bursts. */
 bool gpuspk_are_one_train(const survey *s, const trains *t, int64_t a, int64_t b, double height,
-                          bool alike);
+                          float cosine);
 
 /* Sets the figures of a unit that follow from its train, which it reorders, and its label. */
 void gpuspk_judge_train(const survey *s, const trains *t, int64_t label, const model *m,

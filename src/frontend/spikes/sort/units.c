@@ -1,10 +1,10 @@
 /* From the templates and their spikes to the report. */
-#include "frontend/spikes/sort/trains.h"
+#include "frontend/spikes/sort/artefacts.h"
 
 #include <stdlib.h>
 
-/* The cosines from which two templates may be one neuron, and from which they look like it. */
-static const float related = 0.7F, alike = 0.9F;
+/* The cosine from which two templates may be one neuron. */
+static const float related = 0.7F;
 
 typedef struct {
     sort_job *job;
@@ -60,8 +60,7 @@ static gpuspk_status join_templates(summary *y) {
                 distance_between(&s->probe, y->shapes[k].home, y->shapes[other].home) > 100)
                 continue;
             const float cosine = gpuspk_align_clusters(s, y->shapes + other, y->shapes + k, &lag);
-            if (cosine > best &&
-                gpuspk_are_one_train(s, &t, k, other, y->heights[k], cosine > alike)) {
+            if (cosine > best && gpuspk_are_one_train(s, &t, k, other, y->heights[k], cosine)) {
                 best = cosine;
                 y->labels[k] = other;
             }
@@ -199,7 +198,11 @@ static gpuspk_status measure_units(const summary *y) {
             s->probe.map[s->probe.around[shape->home].channels[strongest_neighbour(shape)]];
         units[unit].x = y->across[k];
         units[unit].y = y->heights[k];
+        bool is_artefact;
+        TRY(gpuspk_find_artefact(s, &t, unit, y->job->templates.models + k, &is_artefact));
         gpuspk_judge_train(s, &t, unit, y->job->templates.models + k, units + unit);
+        units[unit].artefact = is_artefact;
+        units[unit].good &= !is_artefact;
     }
     gpuspk_drop_temporaries(s->ctx, mark);
     y->job->report.unit_count = y->units;
