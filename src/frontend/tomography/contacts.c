@@ -1,17 +1,20 @@
-/* Contacts and lenses stand for the sharp parts of a body, and the random field of kriging.h for
- * the rest. They are chosen by orthogonal matching pursuit. Scores are twice the logarithm of the
- * marginal likelihood. */
+/* Contacts, lenses and beds stand for the sharp parts of a body, and the random field of kriging.h
+ * for the rest. They are chosen by orthogonal matching pursuit. Scores are twice the logarithm of
+ * the marginal likelihood. */
 #include "frontend/tomography/contacts.h"
 #include "frontend/tomography/kriging.h"
 #include "frontend/tomography/outlines.h"
 
-/* The contacts and lenses from which the search starts at a site. */
+/* The bodies from which the search starts at a site. */
 enum {
     SHIFTS = 5,
     DIPS = 7,
     WIDTHS = 12,
     SIZES = 2,
-    PER_SITE = (SHIFTS * DIPS + 2 * WIDTHS) * SIZES
+    BED_DIPS = 15,
+    BED_PLACES = 4,
+    FIRST_BED = (SHIFTS * DIPS + 2 * WIDTHS) * SIZES,
+    PER_SITE = FIRST_BED + BED_DIPS * BED_PLACES
 };
 enum { MOST_SITES = 8, SITES_PER_CLAIM = 4, MOST_BODIES = 8, LOOSE_REACH = 4, MOST_LOOSE = 32 };
 enum { MOST_CHOSEN = MOST_BODIES + MOST_CLAIMS + 1, MOST_JUDGED = MOST_CHOSEN + MOST_LOOSE };
@@ -151,17 +154,32 @@ static void fill_body(const trial *t, int body) {
     gpuspk_part_in_field(&t->fit, column, column + t->fit.count);
 }
 
+/* It is one or two gaps thick, lies to either side of the site, and reaches across the survey. */
+static gpuspk_outline starting_bed(const gpuspk_job *job, const gpuspk_site *site, int number) {
+    static const double thicknesses[BED_PLACES] = {-2, -1, 1, 2};
+    const int dip = number / BED_PLACES;
+    double extent = 0;
+    for (int axis = 0; axis < job->survey.ndim; axis++)
+        extent += (job->bounds.high[axis] - job->bounds.low[axis]) * fabs(site->inwards[axis]);
+    return (gpuspk_outline){site,
+                            SHAPE_BED,
+                            {log2(1 + extent / site->gap), 0, 8 * (dip - (BED_DIPS - 1) / 2.0),
+                             thicknesses[number % BED_PLACES]}};
+}
+
 static gpuspk_outline starting_outline(const trial *t, int number) {
     static const double widths[WIDTHS] = {1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20};
     const gpuspk_site *site = &t->sites[number / PER_SITE];
+    if (number % PER_SITE >= FIRST_BED)
+        return starting_bed(t->job, site, number % PER_SITE - FIRST_BED);
     const int shape = number % PER_SITE / SIZES, lens = shape - SHIFTS * DIPS, dip = shape / SHIFTS;
     const double size = 0.3 + 1.6 * (number % SIZES);
     if (lens >= 0)
         return (gpuspk_outline){
-            site, true, {size, [SECOND_SHIFT] = (lens % 2 ? 1 : -1) * widths[lens / 2]}};
+            site, SHAPE_LENS, {size, [SECOND_SHIFT] = (lens % 2 ? 1 : -1) * widths[lens / 2]}};
     return (gpuspk_outline){
         site,
-        false,
+        SHAPE_CONTACT,
         {size, 0.4 * (shape % SHIFTS - (SHIFTS - 1) / 2.0), 24 * (dip - (DIPS - 1) / 2.0)}};
 }
 
@@ -251,15 +269,25 @@ static double gain_of(const trial *t, const pursuit *p, int column) {
     return (double)t->fit.count * log(noise_variance(t, left) / after) - log(pivot / precision);
 }
 
-/* Tries up to `reach` steps to either side of each parameter in turn, and then shorter ones. */
-static void refine(const trial *t, pursuit *p, int body, int reach, int rounds) {
-    static const double steps[OUTLINE_PARAMETERS] = {0.6, 0.3, 24, 0.3, 24, 24};
+/* A shape is refined in its first parameters, by up to `reach` steps to either side. The steps are
+ * halved so many times in all. A bed is long, so its dip must be found closely. */
+static const struct {
+    int parameters, reach, halvings;
+    double steps[OUTLINE_PARAMETERS];
+} searches[SHAPES] = {[SHAPE_CONTACT] = {SECOND_SHIFT, 1, 3, {0.6, 0.3, 24}},
+                      [SHAPE_LENS] = {OUTLINE_PARAMETERS, 2, 3, {0.6, 0.3, 24, 0.3, 24, 24}},
+                      [SHAPE_BED] = {SECOND_DIP, 1, 6, {0.6, 0.4, 4, 0.4}}};
+
+static void refine(const trial *t, pursuit *p, int body) {
+    enum { ROUNDS = 6 };
     gpuspk_outline *outline = &t->outlines[body];
-    const int count = outline->is_lens ? OUTLINE_PARAMETERS : SECOND_SHIFT;
+    const int count = searches[outline->shape].parameters, reach = searches[outline->shape].reach;
     double most = gain_of(t, p, body);
-    for (int move = 0; move < rounds * count; move++) {
+    for (int move = 0; move < ROUNDS * count; move++) {
         double *parameter = &outline->parameters[move % count], best = *parameter;
-        const double start = best, step = ldexp(steps[move % count], -3 * (move / count) / rounds);
+        const double start = best,
+                     step = ldexp(searches[outline->shape].steps[move % count],
+                                  -searches[outline->shape].halvings * (move / count) / ROUNDS);
         for (int k = -reach; k <= reach; k += 1 + (k == -1)) {
             *parameter = start + k * step;
             fill_body(t, body);
@@ -273,21 +301,24 @@ static void refine(const trial *t, pursuit *p, int body, int reach, int rounds) 
     enter(t, p, body);
 }
 
-/* Refines the contact or the lens that gains most. */
-static int best_body(const trial *t, pursuit *p, bool is_lens) {
+/* Refines the body of that shape that gains most. */
+static int best_body(const trial *t, pursuit *p, gpuspk_body_shape shape) {
     int best = -1;
     for (int j = t->first_body; j < t->count - 1; j++)
-        if (t->outlines[j].site && t->outlines[j].is_lens == is_lens &&
+        if (t->outlines[j].site && t->outlines[j].shape == shape &&
             (best < 0 || gain_of(t, p, j) > gain_of(t, p, best)))
             best = j;
-    refine(t, p, best, is_lens ? 2 : 1, 6);
+    refine(t, p, best);
     return best;
 }
 
 /* Adds the body that gains most, if it repays its cost. */
 static bool take_best(const trial *t, pursuit *p) {
-    const int contact = best_body(t, p, false), lens = best_body(t, p, true),
-              best = gain_of(t, p, lens) > gain_of(t, p, contact) ? lens : contact;
+    int best = -1;
+    for (gpuspk_body_shape shape = 0; shape < SHAPES; shape++) {
+        const int body = best_body(t, p, shape);
+        best = best < 0 || gain_of(t, p, body) > gain_of(t, p, best) ? body : best;
+    }
     if (!(gain_of(t, p, best) > BODY_COST))
         return false;
     take(t, p, best);

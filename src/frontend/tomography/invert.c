@@ -6,6 +6,10 @@ PUBLIC_STRUCT(gpuspk_inversion_options, GPUSPK_INVERSION_OPTIONS_INIT, quantity)
 PUBLIC_STRUCT(gpuspk_image, GPUSPK_IMAGE_INIT, anisotropy);
 PUBLIC_STRUCT(gpuspk_inversion_report, GPUSPK_INVERSION_REPORT_INIT, bending);
 
+/* Bent rays also fit better because they interpolate between the cells. Straight rays that do so
+ * too disprove the bending if they lower the objective to this share. */
+#define STRAIGHT_LEAD 0.9
+
 enum { MOST_ITERATIONS = 100000, MOST_REVIEWS = 3 };
 
 static gpuspk_status check_physics(const gpuspk_inversion_options *o) {
@@ -192,7 +196,8 @@ static gpuspk_status finish_straight(gpuspk_job *job, gpuspk_inversion_report *r
 }
 
 /* Whether one fit predicts the picks better than another. The misfit is Cauchy's, so that a pick
- * that only one of them has set aside counts, but does not decide. */
+ * that only one of them has set aside counts, but does not decide. Each pays for its corrections.
+ */
 static gpuspk_status predicts_better(gpuspk_job *job, gpuspk_job *other, bool *better) {
     gpuspk_job *const both[] = {job, other};
     double scatters[2], sums[2] = {0, 0};
@@ -205,32 +210,61 @@ static gpuspk_status predicts_better(gpuspk_job *job, gpuspk_job *other, bool *b
             if (is_measured(j, pick))
                 sums[i] += log1p(pow(pick->weight * residual_of(j, pick) / scale, 2));
     }
-    *better = sums[0] < sums[1];
+    *better = sums[0] * gpuspk_gain_by_chance(job) < sums[1] * gpuspk_gain_by_chance(other);
     return GPUSPK_OK;
+}
+
+/* The blurred image of a thin bed hides most of the bending round it, which may then pass for small
+ * corrections. The cells of a large survey are fine enough to show such a bed. */
+static gpuspk_status has_faint_corrections(gpuspk_job *job, bool *faint) {
+    enum { LARGE_SURVEY = 4096 };
+    double ratio = INFINITY;
+    if (gpuspk_has_corrections(job) && job->live_paths < LARGE_SURVEY)
+        TRY(gpuspk_rate_corrections(job, &ratio));
+    *faint = ratio < 1;
+    return GPUSPK_OK;
+}
+
+static gpuspk_status drop_corrections(gpuspk_job *job, gpuspk_lambda_rule *rule) {
+    TRY(gpuspk_begin_stage(job, job->stage_end));
+    gpuspk_drop_delays(job);
+    gpuspk_restore_trends(job);
+    job->method = GPUSPK_METHOD_LSQR;
+    job->lambda = 4 * job->cell_gain;
+    TRY(gpuspk_cross_validate(job, true, false));
+    return gpuspk_settle_lambda(job, rule);
 }
 
 /* Inverts `rival`, which starts as the caller's job, along bent rays if they matter. Delays may
  * have taken up some of the bending, so beside them less of it is enough, if it does without them.
- */
+ * With still less, the rival only decides whether faint corrections stay. */
 static gpuspk_status try_bending(gpuspk_job *job, gpuspk_job *rival, const gpuspk_rays *rays,
                                  const gpuspk_tensor *times, gpuspk_inversion_report *report) {
     gpuspk_inversion_report other = GPUSPK_INVERSION_REPORT_INIT;
-    bool on_surface, misleads;
+    bool on_surface, faint;
+    double unbent;
     TRY(gpuspk_rate_bending(job, &report->bending));
-    if (!(report->bending > (gpuspk_has_corrections(job) ? 0.5 : 1)))
+    TRY(has_faint_corrections(job, &faint));
+    const bool matters = report->bending > (gpuspk_has_corrections(job) ? 0.5 : 1);
+    if (!matters && !faint)
         return GPUSPK_OK;
     other.bending = report->bending;
     rival->stage_end = job->stage_end;
     TRY(prepare(rival, rays, times, &on_surface));
-    TRY(gpuspk_invert_bent(rival, NULL, false, &other, &misleads));
+    TRY(gpuspk_invert_bent(rival, NULL, false, &other, &unbent));
     job->stage_end = rival->stage_end;
     /* Fits that both end at the stated errors cannot be told apart by their misfit. */
     bool better = other.lambda_from == GPUSPK_LAMBDA_CHI_SQUARE;
     if (!better)
         TRY(predicts_better(rival, job, &better));
     better &= report->bending > 1 || !gpuspk_has_corrections(rival);
-    if (better && !misleads && !sets_too_many_aside(&other))
-        *report = other;
+    const bool misleads =
+        unbent * gpuspk_gain_by_chance(job) < STRAIGHT_LEAD * gpuspk_gain_by_chance(rival);
+    if (!better || misleads || sets_too_many_aside(&other))
+        return GPUSPK_OK;
+    if (!matters)
+        return drop_corrections(job, &report->lambda_from);
+    *report = other;
     return GPUSPK_OK;
 }
 

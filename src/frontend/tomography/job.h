@@ -104,6 +104,7 @@ typedef struct {
     double gcv;     /* the logarithm of the best score in the last generalised cross-validation */
     gpuspk_solve_report last;
     gpuspk_rivals rivals;
+    double trend_count; /* the effective number of parameters in the trends and the anisotropy */
 
     int64_t stage_begin, stage_end, stage_iterations; /* for progress */
 } gpuspk_job;
@@ -174,6 +175,10 @@ double gpuspk_typical_time(const gpuspk_job *job);
 /* The value with that share of the others below it. Reorders them. 0 if there are none. */
 double gpuspk_quantile(double *values, int64_t count, double share);
 
+/* How many of the values matter: all if they are normally distributed, and few if a few stand out.
+ */
+double gpuspk_effective_count(const double *values, int64_t count);
+
 /* picks.c: lists the picks that are neither masked nor missing, and sets the bounds. */
 gpuspk_status gpuspk_gather_picks(gpuspk_job *job, const gpuspk_tensor *times);
 
@@ -232,6 +237,12 @@ gpuspk_status gpuspk_solve_roughly(gpuspk_job *job, double lambda);
 void gpuspk_free_delays(gpuspk_job *job);
 void gpuspk_drop_delays(gpuspk_job *job);
 
+/* Whether any delay or anisotropy is taken from the times. */
+bool gpuspk_has_corrections(const gpuspk_job *job);
+
+/* The factor by which as many corrections as the job has can lower a misfit without being real. */
+double gpuspk_gain_by_chance(const gpuspk_job *job);
+
 /* Adds the model's delays, times a factor, to a value per path. */
 void gpuspk_add_delays(const gpuspk_job *job, const gpuspk_model *model, double factor,
                        double *values);
@@ -271,6 +282,10 @@ gpuspk_status gpuspk_screen_picks(gpuspk_job *job);
 
 /* Judges all picks by the present fit, and counts the verdicts that changed. */
 gpuspk_status gpuspk_judge_picks(gpuspk_job *job, int64_t *changed);
+
+/* The range of the corrections, over the most that a shift of the image by one cell would change a
+ * time. */
+gpuspk_status gpuspk_rate_corrections(gpuspk_job *job, double *ratio);
 
 /* Whether over a twentieth of the picks are as good as set aside. */
 bool gpuspk_many_are_wrong(const gpuspk_job *job);

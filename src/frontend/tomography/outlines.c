@@ -82,14 +82,17 @@ static double through_lens(const gpuspk_job *job, int64_t ray, const plane plane
 void gpuspk_integrate_outline(const gpuspk_job *job, const gpuspk_outline *outline,
                               gpuspk_pick *const *picks, int64_t count, double *integrals) {
     const gpuspk_site *site = outline->site;
+    const bool closed = outline->shape != SHAPE_CONTACT;
     const double *p = outline->parameters, size = site->gap * exp2(p[SIZE_OF_BODY]),
                  turn = p[SECOND_SHIFT] < p[FIRST_SHIFT] ? 180 : 0;
-    plane planes[3] = {plane_at(site, p[FIRST_SHIFT], p[FIRST_DIP] + turn * outline->is_lens),
-                       plane_at(site, p[SECOND_SHIFT], p[SECOND_DIP] + 180 - turn),
-                       plane_at(site, 0, p[BACK_DIP] - 90)};
+    plane planes[3] = {
+        plane_at(site, p[FIRST_SHIFT], p[FIRST_DIP] + turn * closed),
+        plane_at(site, p[SECOND_SHIFT],
+                 p[outline->shape == SHAPE_BED ? FIRST_DIP : SECOND_DIP] + 180 - turn),
+        plane_at(site, 0, p[BACK_DIP] - 90)};
     for (int axis = 0; axis < 3; axis++)
         planes[2].point[axis] += size * site->inwards[axis];
     for (int64_t i = 0; i < count; i++)
-        integrals[i] = outline->is_lens ? through_lens(job, picks[i]->ray, planes)
-                                        : through_contact(job, picks[i]->ray, planes, size);
+        integrals[i] = closed ? through_lens(job, picks[i]->ray, planes)
+                              : through_contact(job, picks[i]->ray, planes, size);
 }

@@ -26,10 +26,13 @@ enum {
 };
 
 /* A contact is a Gaussian of that size, with opposite signs on the two sides of the first edge. A
- * lens is uniform between both edges and a back, which is that far from the site. */
+ * lens is uniform between both edges and a back, which is that far from the site. A bed is a lens
+ * whose edges both have the first dip. */
+typedef enum { SHAPE_CONTACT, SHAPE_LENS, SHAPE_BED, SHAPES } gpuspk_body_shape;
+
 typedef struct {
     const gpuspk_site *site;
-    bool is_lens;
+    gpuspk_body_shape shape;
     double parameters[OUTLINE_PARAMETERS];
 } gpuspk_outline;
 

@@ -43,6 +43,23 @@ static gpuspk_status discretisation_error(gpuspk_job *job, int skipped, double *
     return GPUSPK_OK;
 }
 
+gpuspk_status gpuspk_rate_corrections(gpuspk_job *job, double *ratio) {
+    const gpuspk_object *mark = job->ctx->temporaries;
+    double *slack, least = INFINITY, most = -INFINITY, largest_slack = 0;
+    TRY(HOST_SCRATCH(job->ctx, job->path_count, slack));
+    TRY(discretisation_error(job, -1, slack));
+    for (const gpuspk_pick *pick = job->picks; pick < job->picks + job->pick_count; pick++)
+        if (pick->share > 0) {
+            const double correction = trend_of(job, pick) + delay_of(&job->model, pick);
+            least = fmin(least, fmin(correction, 0));
+            most = fmax(most, fmax(correction, 0));
+            largest_slack = fmax(largest_slack, slack[pick->path]);
+        }
+    *ratio = (most - least) / largest_slack;
+    gpuspk_drop_temporaries(job->ctx, mark);
+    return GPUSPK_OK;
+}
+
 bool gpuspk_many_are_wrong(const gpuspk_job *job) {
     int64_t measured = 0, doubted = 0;
     for (const gpuspk_pick *pick = job->picks; pick < job->picks + job->pick_count; pick++) {

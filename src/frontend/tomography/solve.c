@@ -38,6 +38,21 @@ void gpuspk_drop_delays(gpuspk_job *job) {
     }
 }
 
+bool gpuspk_has_corrections(const gpuspk_job *job) {
+    for (const gpuspk_pick *pick = job->picks; pick < job->picks + job->pick_count; pick++)
+        if (trend_of(job, pick) != 0 || delay_of(&job->model, pick) != 0)
+            return true;
+    return false;
+}
+
+/* What the cells cannot fit is shared by the rays of a station, so it has about as many degrees of
+ * freedom as there are stations, however many picks each has. */
+double gpuspk_gain_by_chance(const gpuspk_job *job) {
+    const double count =
+        job->trend_count + gpuspk_effective_count(job->model.delays, job->station_count);
+    return exp(fmin(count / (double)job->station_count, 1));
+}
+
 void gpuspk_add_delays(const gpuspk_job *job, const gpuspk_model *model, double factor,
                        double *values) {
     for (const gpuspk_pick *pick = job->picks; pick < job->picks + job->pick_count; pick++)

@@ -48,3 +48,14 @@ gpuspk_status gpuspk_measure_scatter(gpuspk_job *job, double least_trust, double
     gpuspk_drop_temporaries(job->ctx, mark);
     return GPUSPK_OK;
 }
+
+/* The participation ratio, times the kurtosis of a normal distribution. */
+double gpuspk_effective_count(const double *values, int64_t count) {
+    double nonzero = 0, squares = 0, fourth_powers = 0;
+    for (int64_t i = 0; i < count; i++) {
+        nonzero += values[i] != 0;
+        squares += pow(values[i], 2);
+        fourth_powers += pow(values[i], 4);
+    }
+    return fourth_powers > 0 ? fmin(3 * squares * squares / fourth_powers, nonzero) : nonzero;
+}

@@ -286,6 +286,9 @@ static void subtract(gpuspk_job *job, const gpuspk_terms *t, const explanation *
         pick->anisotropy = pick->weight > 0 ? travel_time(job, pick) * share_by(t, e, pick) : 0;
         pick->time -= trend_of(job, pick);
     }
+    /* A term is the best of many, and that choice counts as much as its size. */
+    for (int i = 0; i < e->count; i++)
+        job->trend_count += 2 * (e->sizes[i] != 0);
     gpuspk_merge_picks(job);
 }
 
@@ -297,6 +300,7 @@ void gpuspk_restore_trends(gpuspk_job *job) {
     for (int64_t i = 0; i < job->station_count; i++)
         job->stations[i].trend = 0;
     job->rivals = (gpuspk_rivals){0};
+    job->trend_count = 0;
     gpuspk_merge_picks(job);
 }
 
@@ -358,11 +362,14 @@ static gpuspk_status subtract_real(gpuspk_job *job, background *r, explanation e
     *changed = dot(e.sizes, e.sizes, e.count) > 0;
     if (e.count == 0)
         job->rivals = (gpuspk_rivals){0};
-    for (int k = 0; k < claims.rough; k++)
-        for (int64_t i = 0; i < job->station_count && !claims.feigned[k]; i++) {
+    for (int k = 0; k < claims.rough; k++) {
+        if (claims.feigned[k])
+            continue;
+        for (int64_t i = 0; i < job->station_count; i++)
             job->stations[i].trend += claims.delays[k][i];
-            *changed = true;
-        }
+        job->trend_count += gpuspk_effective_count(claims.delays[k], job->station_count);
+        *changed = true;
+    }
     subtract(job, r->t, &e);
     return GPUSPK_OK;
 }

@@ -10,19 +10,7 @@
 /* The start may miss a time by this share, and the pick still be right. */
 #define FIRST_LENIENCY 0.2
 
-/* Delays that are not needed lower the misfit by less than this factor. */
-#define CLEARLY_WORSE 2
-
-/* The blur of an image can feign a trend of this many times what bending saves. Such a trend must
- * lower the objective to this share. */
-#define SLIGHT 4
-#define CLEARLY_BETTER 0.87
-
-/* Bent rays also fit better because they interpolate between the cells. Straight rays that do so
- * too disprove the bending if they lower the objective to this share. */
-#define STRAIGHT_LEAD 0.9
-
-enum { MOST_STEPS = 50, MOST_REVIEWS = 3, SAMPLED_SOURCES = 12 };
+enum { MOST_REVIEWS = 3, SAMPLED_SOURCES = 12 };
 
 static int64_t one_source_in(const gpuspk_job *job) {
     int64_t stations[2] = {0, 0};
@@ -53,60 +41,11 @@ gpuspk_status gpuspk_rate_bending(gpuspk_job *job, double *ratio) {
     return GPUSPK_OK;
 }
 
-static void add_to_times(gpuspk_job *job, const double *amounts, double factor) {
-    for (gpuspk_pick *pick = job->picks; pick < job->picks + job->pick_count; pick++)
-        pick->time += factor * amounts[pick->path];
-    for (int64_t path = 0; path < job->path_count; path++)
-        job->offsets[path] += factor * amounts[path];
-    gpuspk_merge_picks(job);
-}
-
-/* Whether some trend was found, which is not much larger than the times that bending saves. */
-static bool has_slight_trend(const gpuspk_job *job, const double *savings) {
-    double trends = 0, saved = 0;
-    for (const gpuspk_pick *pick = job->picks; pick < job->picks + job->pick_count; pick++) {
-        trends += pick->share * pow(trend_of(job, pick), 2);
-        saved += pick->share * pow(savings[pick->path], 2);
-    }
-    return trends > 0 && trends < SLIGHT * SLIGHT * saved;
-}
-
-/* Kriging follows straight rays, so the picks get the times that those would have. */
-static gpuspk_status correct_as_if_straight(gpuspk_bending *b, bool with_trends, bool *doubtful) {
-    gpuspk_job *job = b->job;
-    const gpuspk_object *mark = job->ctx->temporaries;
-    double *slowness, *savings, *linear;
-    TRY(HOST_SCRATCH(job->ctx, job->path_count, linear));
-    TRY(HOST_SCRATCH(job->ctx, job->cell_count, slowness));
-    TRY(HOST_SCRATCH(job->ctx, job->path_count, savings));
-    gpuspk_slowness_of(b, b->cells, slowness);
-    TRY(gpuspk_time_paths(job, slowness, false, 1, savings));
-    TRY(gpuspk_apply_to_values(job, GPUSPK_NO_TRANSPOSE, b->cells, linear));
-    for (int64_t path = 0; path < job->path_count; path++)
-        savings[path] -=
-            unit_slowness(job) * job->lengths[path] + job->offsets[path] + linear[path];
-    add_to_times(job, savings, 1);
-    if (with_trends)
-        TRY(gpuspk_remove_trends(job));
-    *doubtful = has_slight_trend(job, savings);
-    TRY(gpuspk_estimate_statics(job));
-    add_to_times(job, savings, -1);
-    gpuspk_drop_temporaries(job->ctx, mark);
-    return GPUSPK_OK;
-}
-
 static int64_t count_doubted(const gpuspk_job *job) {
     int64_t count = 0;
     for (const gpuspk_pick *pick = job->picks; pick < job->picks + job->pick_count; pick++)
         count += is_measured(job, pick) && pick->trust < 1;
     return count;
-}
-
-bool gpuspk_has_corrections(const gpuspk_job *job) {
-    for (const gpuspk_pick *pick = job->picks; pick < job->picks + job->pick_count; pick++)
-        if (trend_of(job, pick) != 0 || delay_of(&job->model, pick) != 0)
-            return true;
-    return false;
 }
 
 /* An image would take up a large delay in a slow pocket, round which the rays would then bend. So
@@ -145,58 +84,14 @@ static gpuspk_status set_wrong_picks_aside(gpuspk_bending *b) {
     return GPUSPK_OK;
 }
 
-static gpuspk_status find_corrections(gpuspk_bending *b, bool with_trends, bool *doubtful) {
-    gpuspk_job *job = b->job;
-    const double lambda = job->lambda;
-    gpuspk_drop_delays(job);
-    TRY(gpuspk_solve_roughly(job, lambda));
-    TRY(gpuspk_score_fit(job, &job->gcv));
-    TRY(job->on_surface ? gpuspk_estimate_statics(job)
-                        : correct_as_if_straight(b, with_trends, doubtful));
-    job->lambda = lambda;
-    b->stride = 1;
-    return gpuspk_return_to_rays(b);
-}
-
-/* Free delays take up some of the image, and the rays that were found beside them then ask for such
- * delays again. So the rays are *settled without any, unless the picks fit much worse that way.
- * A trend that the bending itself may have feigned is tried along bent rays. */
-static gpuspk_status correct_times(gpuspk_bending *b, bool *settled) {
-    gpuspk_job *job = b->job;
-    const double with_delays = gpuspk_misfit(job);
-    gpuspk_model earlier;
-    bool converged, doubtful = false;
-    TRY(gpuspk_model_new(job, &earlier));
-    gpuspk_model_copy(job, &job->model, &earlier);
-    gpuspk_drop_delays(job);
-    b->stride = 1;
-    TRY(gpuspk_iterate(b, 0.05, 1, &converged));
-    if (!converged && gpuspk_misfit(job) < 4 * CLEARLY_WORSE * with_delays)
-        TRY(gpuspk_iterate(b, 0.05, MOST_STEPS, &converged));
-    const double plain = gpuspk_misfit(job) + gpuspk_roughness(job);
-    *settled = gpuspk_misfit(job) < CLEARLY_WORSE * with_delays;
-    if (*settled)
-        gpuspk_model_copy(job, &job->model, &earlier);
-    TRY(gpuspk_move_to(b, &earlier));
-    TRY(find_corrections(b, true, &doubtful));
-    if (!doubtful)
-        return GPUSPK_OK;
-    TRY(gpuspk_iterate(b, 0.05, MOST_STEPS, &converged));
-    if (gpuspk_misfit(job) + gpuspk_roughness(job) < CLEARLY_BETTER * plain)
-        return GPUSPK_OK;
-    gpuspk_restore_trends(job);
-    TRY(gpuspk_move_to(b, &earlier));
-    return find_corrections(b, false, &doubtful);
-}
-
 /* The stages of straight rays judge the picks and find the delays, on the linear model. Lambda is
  * chosen again after each that has changed much. */
 static gpuspk_status choose_lambda(gpuspk_bending *b, gpuspk_lambda_rule *rule) {
     gpuspk_job *job = b->job;
     const int64_t begin = job->stage_end, rest = 990 - begin;
     int64_t changed = 1;
-    bool converged, settled = false;
-    job->lambda = (job->on_surface ? 16 : 2) * job->cell_gain;
+    bool converged;
+    job->lambda = first_lambda(job);
     b->leniency = FIRST_LENIENCY;
     TRY(gpuspk_begin_stage(job, begin + rest / 2));
     TRY(gpuspk_clip_residuals(job, b->leniency));
@@ -213,15 +108,11 @@ static gpuspk_status choose_lambda(gpuspk_bending *b, gpuspk_lambda_rule *rule) 
     if (500 * count_doubted(job) > job->pick_count ||
         fabs(gpuspk_misfit(job) - before) > 0.2 * before)
         TRY(gpuspk_cool(b, rule));
-    TRY(job->on_surface ? find_corrections(b, false, &(bool){false}) : correct_times(b, &settled));
-    if (gpuspk_has_corrections(job) || job->options.errors)
-        TRY(gpuspk_cool(b, rule));
-    else if (!settled)
-        TRY(gpuspk_iterate(b, 0.05, MOST_STEPS, &converged));
+    TRY(gpuspk_correct_times(b, rule));
     for (int review = 0; review < MOST_REVIEWS && changed > 0; review++) {
         TRY(gpuspk_judge_picks(job, &changed));
         if (changed > 0)
-            TRY(gpuspk_iterate(b, 0.02, MOST_STEPS, &converged));
+            TRY(gpuspk_iterate(b, 0.02, MOST_NEWTON_STEPS, &converged));
     }
     return GPUSPK_OK;
 }
@@ -257,12 +148,12 @@ static gpuspk_status fit(gpuspk_bending *b, gpuspk_inversion_report *report) {
         TRY(gpuspk_cool(b, &report->lambda_from));
     }
     TRY(gpuspk_iterate(b, fmax(given->tolerance, LEAST_GAIN),
-                       given->iterations < 0 ? MOST_STEPS : given->iterations, &converged));
+                       given->iterations < 0 ? MOST_NEWTON_STEPS : given->iterations, &converged));
     if (!converged && given->iterations < 0)
         return FAIL(GPUSPK_ERROR_NO_SOLUTION,
                     "the rays have not settled after %d steps; raise lambda, or limit the "
                     "iterations to take the image as it is",
-                    MOST_STEPS);
+                    MOST_NEWTON_STEPS);
     job->last.stop = converged ? GPUSPK_STOP_CONVERGED : GPUSPK_STOP_ITERATION_LIMIT;
     job->last.iterations = b->steps;
     return GPUSPK_OK;
@@ -283,7 +174,7 @@ static gpuspk_status finish(gpuspk_bending *b, gpuspk_inversion_report *report) 
 }
 
 gpuspk_status gpuspk_invert_bent(gpuspk_job *job, const gpuspk_grid *grid, bool on_surface,
-                                 gpuspk_inversion_report *report, bool *misleads) {
+                                 gpuspk_inversion_report *report, double *unbent) {
     gpuspk_bending *b;
     double *start;
     if (on_surface) {
@@ -307,10 +198,9 @@ gpuspk_status gpuspk_invert_bent(gpuspk_job *job, const gpuspk_grid *grid, bool 
     report->model = GPUSPK_RAY_BENT;
     report->on_surface = on_surface;
     TRY(fit(b, report));
-    if (misleads) {
-        double straight;
-        TRY(gpuspk_straight_objective(b, &straight));
-        *misleads = straight < STRAIGHT_LEAD * (gpuspk_misfit(job) + gpuspk_roughness(job));
+    if (unbent) {
+        TRY(gpuspk_straight_objective(b, unbent));
+        *unbent /= objective_of(job);
     }
     return finish(b, report);
 }

@@ -14,6 +14,8 @@
 /* A step that gains less than this share of the objective only moves rays between equal paths. */
 #define LEAST_GAIN 0.005
 
+enum { MOST_NEWTON_STEPS = 50 };
+
 /* Rays through one slowness. */
 typedef struct {
     gpuspk_geometry *geometry; /* a temporary */
@@ -37,6 +39,16 @@ typedef struct {
 
 static inline double unit_slowness(const gpuspk_job *job) {
     return job->options.reference_slowness + job->constant;
+}
+
+/* The lambda from which the halving starts. */
+static inline double first_lambda(const gpuspk_job *job) {
+    return (job->on_surface ? 16 : 2) * job->cell_gain;
+}
+
+/* With total variation it has the present weights, which makes it a bound that touches. */
+static inline double objective_of(const gpuspk_job *job) {
+    return gpuspk_misfit(job) + gpuspk_roughness(job);
 }
 
 /* terrain.c: completes the grid below sensors on a surface. Gives new scratch with the start, which
@@ -79,15 +91,16 @@ gpuspk_status gpuspk_move_to(gpuspk_bending *b, const gpuspk_model *model);
 /* Takes steps while lambda moves to the least cross-validation score, or to a chi-square of 1. */
 gpuspk_status gpuspk_cool(gpuspk_bending *b, gpuspk_lambda_rule *rule);
 
+/* corrections.c: finds the delays and the anisotropy, from a fit with free delays, and chooses
+ * lambda again if need be. */
+gpuspk_status gpuspk_correct_times(gpuspk_bending *b, gpuspk_lambda_rule *rule);
+
 /* bend.c: by how many times the noise bending changes the times through a straight-ray image. */
 gpuspk_status gpuspk_rate_bending(gpuspk_job *job, double *ratio);
 
-/* Whether any delay or anisotropy is taken from the times. */
-bool gpuspk_has_corrections(const gpuspk_job *job);
-
 /* The whole inversion of a prepared job, up to its report. A surface needs the caller's `grid`. Any
- * `misleads` is told whether the picks are clearly likelier without the bending. */
+ * `unbent` is given the least objective without the bending, as a share of that with it. */
 gpuspk_status gpuspk_invert_bent(gpuspk_job *job, const gpuspk_grid *grid, bool on_surface,
-                                 gpuspk_inversion_report *report, bool *misleads);
+                                 gpuspk_inversion_report *report, double *unbent);
 
 #endif

@@ -237,7 +237,7 @@ gpuspk_status gpuspk_straight_objective(const gpuspk_bending *bent, double *obje
     TRY(trace_paths(&job, slowness, false, 1, &traced));
     TRY(gpuspk_linearise(b, &traced));
     TRY(gpuspk_solve_roughly(&job, job.lambda));
-    *objective = gpuspk_misfit(&job) + gpuspk_roughness(&job);
+    *objective = objective_of(&job);
     gpuspk_drop_temporaries(ctx, mark);
     return GPUSPK_OK;
 }

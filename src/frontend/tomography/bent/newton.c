@@ -22,17 +22,12 @@ enum { MOST_TRIALS = 4 };
 /* A fit within the errors has a chi-square at most this far below 1. */
 #define CLOSE 0.03
 
-/* With total variation it has the present weights, which makes it a bound that touches. */
-static double objective(const gpuspk_job *job) {
-    return gpuspk_misfit(job) + gpuspk_roughness(job);
-}
-
 /* The objective with the times that were traced through job->model.cells. */
 static double true_objective(gpuspk_job *job, const gpuspk_traced *traced) {
     for (int64_t path = 0; path < job->path_count; path++)
         job->model.times[path] =
             traced->times[path] - unit_slowness(job) * job->lengths[path] - job->offsets[path];
-    return objective(job);
+    return objective_of(job);
 }
 
 static void blend(const double *from, const double *to, double share, int64_t count, double *out) {
@@ -77,13 +72,13 @@ static gpuspk_status take_step(gpuspk_bending *b, double *gained, double *left) 
     const gpuspk_object *mark = job->ctx->temporaries;
     gpuspk_model ends[2];
     gpuspk_weigh_edges(job, b->start, b->vertical_weight, b->corner);
-    const double before = objective(job);
+    const double before = objective_of(job);
     double after = before;
     TRY(gpuspk_model_new(job, &ends[0]));
     TRY(gpuspk_model_new(job, &ends[1]));
     gpuspk_model_copy(job, &job->model, &ends[0]);
     TRY(gpuspk_solve_roughly(job, job->lambda));
-    const double promised = before - objective(job);
+    const double promised = before - objective_of(job);
     gpuspk_model_copy(job, &job->model, &ends[1]);
     if (promised > 1e-4 * before)
         TRY(search_line(b, ends, before, promised, &after));
