@@ -14,15 +14,17 @@ static double time_of(int pick) {
 }
 
 /* `row` is printed with these letters replaced: s and r by the depths of the shot and the receiver,
- * S and R by those plus 1, c by r in hundredths, t by the time, and e by 1% of it in thousandths.
+ * S and R by those plus 1, c by r in hundredths, t by the time, and e and f by 1% of it in
+ * thousandths and thousands.
  */
 static void write_picks(const char *path, const char *head, const char *row, const char *tail) {
     FILE *file = fopen(path, "w");
     fputs(head, file);
     for (int pick = 0; pick < PICKS; pick++) {
         const int s = pick / RECEIVERS, r = pick % RECEIVERS;
-        const double values[] = {s, r, s + 1, r + 1, 100 * r, time_of(pick), 10 * time_of(pick)};
-        for (const char *at = row, *letters = "srSRcte"; *at; at++)
+        const double values[] = {
+            s, r, s + 1, r + 1, 100 * r, time_of(pick), 10 * time_of(pick), 1e-5 * time_of(pick)};
+        for (const char *at = row, *letters = "srSRctef"; *at; at++)
             if (strchr(letters, *at))
                 fprintf(file, "%.15g", values[strchr(letters, *at) - letters]);
             else
@@ -57,6 +59,7 @@ START_TEST(headers_are_read_as_people_write_them) {
         {"Tx,Rx,Tx_x,Rx_x,Tx_y,Rx_y,ToF [\u00b5s],pick\n", "S,R,0,4,s,r,t,7"},
         {"x1,x2,y1,y2,t in s\n", "0,4,s,r,t"},
         {"sx [m] rx [m] sy [m] ry [m] time [ms]\n", "0 4 s r t"},
+        {"sx\u00a0rx\u00a0sy\u00a0ry\u00a0time\u00a0[ms]\n", "0 4 s r t"},
         {"# sx/m rx/m sy/m ry/cm t/ms\n", "0 4 s c t"},
         {"Borehole pair 3\n", "0 s 4 r t"},
         {"", "0 s 4 r t 0.1"},
@@ -73,6 +76,7 @@ END_TEST
 START_TEST(doubtful_headers_are_refused) {
     const char *const files[][3] = {
         {"sx rx sy ry travel time\n", "0 4 s r t", "line 1 is a header"},
+        {"sx\u2009rx\u2009sy\u2009ry\u2009t\n", "0 4 s r t", "line 1 is a header"},
         {"sx,sy,rx,ry,time,tt\n", "0,s,4,r,t,t", "two columns that mean the same"},
         {"sx,sy,rx,ry,amplitude\n", "0,s,4,r,t", "no column named time"},
         {"sx,sy,rx,ry,t,err [ms]\n", "0,s,4,r,t,1", "the times have no unit"},
@@ -91,6 +95,7 @@ END_TEST
 START_TEST(errors_are_converted_to_the_unit_of_the_times) {
     const char *const files[][4] = {
         {"sx,sy,rx,ry,t (ms),sigma (us)\n", "0,s,4,r,t,e", "90", ""},
+        {"sx,sy,rx,ry,t_ms,err_s\n", "0,s,4,r,t,f", "0.00009", ""},
         {"sx,sy,rx,ry,time_ms,err_pct\n", "0,s,4,r,t,1", "1", ""},
         {"sx,sy,rx,ry,t [ms],rel_err\n", "0,s,4,r,t,0.01", "0.01", ""},
         {"sx,sy,rx,ry,t [ms],std\n", "0,s,4,r,t,7", "7", "--errors 1%"}};

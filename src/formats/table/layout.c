@@ -210,6 +210,19 @@ static bool has_words(gpuspk_span line) {
     return false;
 }
 
+/* Text that is pasted from a page or a document has no-break spaces. */
+static gpuspk_span with_plain_blanks(scope *sc, gpuspk_span line) {
+    if (!memmem(line.begin, (size_t)(line.end - line.begin), "\xC2\xA0", 2))
+        return line;
+    char *plain = scope_memory(sc, line.end - line.begin, 1), *out = plain;
+    for (const char *at = line.begin; at < line.end; at++) {
+        const bool no_break = at + 1 < line.end && memcmp(at, "\xC2\xA0", 2) == 0;
+        *out++ = *(no_break ? " " : at);
+        at += no_break;
+    }
+    return (gpuspk_span){plain, out};
+}
+
 /* A line's fields if it has one for each column, else NULL. NumPy's savetxt takes any header, so
  * its separator need not be the rows'. */
 static gpuspk_span *split_header(scope *sc, const table_layout *layout, gpuspk_span line,
@@ -224,6 +237,7 @@ static gpuspk_span *split_header(scope *sc, const table_layout *layout, gpuspk_s
             return names;
     if (layout->separator && layout->separator != '\t' && own > 1)
         return NULL;
+    line = with_plain_blanks(sc, line);
     if (split_with_units(line, names, *cols) == *cols ||
         (*cols > 1 && split_at_gaps(line, names, *cols) == *cols))
         return names;

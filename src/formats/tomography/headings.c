@@ -160,13 +160,22 @@ static const char *first_of(gpuspk_span text, const char *letters) {
     return text.begin;
 }
 
+/* Whether the last letter stands alone, which tells "time_s" and "err s" from plurals. */
+static bool ends_in_a_lone_letter(gpuspk_span text) {
+    while (text.end > text.begin && !isalnum((unsigned char)text.end[-1]))
+        text.end--;
+    return text.end - text.begin > 2 && text.end[-2] && strchr("_ -.", text.end[-2]);
+}
+
 heading parse_heading(gpuspk_span name) {
     const char *bracket = first_of(name, "([{/");
     char word[LONGEST_NAME];
     reduce_to_word((gpuspk_span){name.begin, bracket}, word);
     heading found = heading_of_word(word);
-    if (found.means == MEANS_NOTHING)
-        found = heading_with_joined_unit(word);
+    const heading joined = heading_with_joined_unit(word);
+    if (found.means == MEANS_NOTHING ||
+        (joined.means == found.means && ends_in_a_lone_letter((gpuspk_span){name.begin, bracket})))
+        found = joined;
     found.is_depth = found.means < MEANS_SHOT && strstr(word, "depth");
     /* Of several brackets, as in "std(data) [ms]", a known unit wins. */
     while (bracket < name.end) {

@@ -143,7 +143,8 @@ void refuse_broken_header(scope *sc, const sheet *s) {
     const gpuspk_span line = s->table.unmatched;
     for (const char *at = line.begin; s->table.unmatched_line > 0 && at < line.end;) {
         gpuspk_span word = {at, at};
-        while (word.end < line.end && !strchr(" \t,;|", *word.end))
+        while (word.end < line.end && !strchr(" \t,;|:", *word.end) &&
+               (unsigned char)*word.end < 128)
             word.end++;
         names += parse_heading(word).means < MEANS_SHOT;
         at = word.end + (word.end < line.end);
