@@ -51,6 +51,35 @@ START_TEST(repeats_and_reciprocals_change_nothing) {
 }
 END_TEST
 
+/* Their sensors are rounded to centimetres, and then their times to microseconds too. */
+START_TEST(reciprocals_with_fewer_digits_change_nothing) {
+    crosshole s = crosshole_of(21, 1e-5, gentle_bodies);
+    const int64_t picks = s.count;
+    const outcome once = invert(&s, NULL);
+    for (int64_t i = 0; i < picks; i++)
+        add_reciprocal(&s, i, _i ? round(1e6 * s.times[i]) / 1e6 : s.times[i]);
+    for (int64_t i = 4 * picks; i < 4 * s.count; i++)
+        s.rays[i] = round(100 * s.rays[i]) / 100;
+    const outcome twice = invert(&s, NULL);
+    ck_assert_int_eq(twice.report.repeats, picks);
+    ck_assert_int_eq(twice.report.delayed_shots + twice.report.delayed_receivers, 0);
+    ck_assert_double_eq_tol(twice.report.lambda / once.report.lambda, 1, 0.05);
+    ck_assert_double_eq_tol(velocity_error(&twice, gentle_bodies),
+                            velocity_error(&once, gentle_bodies), 0.5);
+}
+END_TEST
+
+/* One receiver after the other is as near as a rounded copy would be. */
+START_TEST(a_dense_array_is_not_one_sensor) {
+    const crosshole s = crosshole_of(10, 0, gentle_bodies);
+    for (int64_t i = 0; i < s.count; i++) {
+        s.rays[4 * i + 3] = 15 + 0.015 * (double)(i % 10);
+        s.times[i] = time_along(s.rays + 4 * i, gentle_bodies) + 1e-5 * random_normal(&rng);
+    }
+    ck_assert_int_eq(invert(&s, NULL).report.repeats, 0);
+}
+END_TEST
+
 START_TEST(wrong_picks_are_set_aside) {
     const double factors[] = {10, 0.1, 1.03, 1e6, 1.1};
     const int every = _i == 4 ? 7 : 51;
@@ -305,6 +334,8 @@ void add_inversion_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_wrong_pick_is_not_excused_by_its_own_streak, 0, 2);
     tcase_add_loop_test(tests, good_picks_give_the_plain_least_squares_image, 0, 8);
     tcase_add_loop_test(tests, repeats_and_reciprocals_change_nothing, 0, 2);
+    tcase_add_loop_test(tests, reciprocals_with_fewer_digits_change_nothing, 0, 2);
+    tcase_add_test(tests, a_dense_array_is_not_one_sensor);
     tcase_add_loop_test(tests, wrong_picks_are_set_aside, 0, 5);
     tcase_add_loop_test(tests, a_mistyped_coordinate_does_not_stretch_the_grid, 0, 2);
     tcase_add_loop_test(tests, markers_are_missing_picks_even_if_most_picks_are, 0, 6);

@@ -182,6 +182,10 @@ double gpuspk_effective_count(const double *values, int64_t count);
 /* picks.c: lists the picks that are neither masked nor missing, and sets the bounds. */
 gpuspk_status gpuspk_gather_picks(gpuspk_job *job, const gpuspk_tensor *times);
 
+/* places.c: gives both ends of each pick a key that is the same for all ends at one sensor, and
+ * does not depend on the order of the picks. The keys must start as 0. */
+gpuspk_status gpuspk_find_places(gpuspk_job *job, uint64_t *places);
+
 /* paths.c: finds the paths and stations, and counts the distinct paths if the grid needs that. */
 gpuspk_status gpuspk_find_paths(gpuspk_job *job, int64_t *distinct);
 

@@ -33,16 +33,27 @@ static inline gpuspk_status gpuspk_start_numbering(gpuspk_context *ctx, int64_t 
     return HOST_SCRATCH(ctx, n->mask + 1, n->slots);
 }
 
-static inline int32_t gpuspk_number_of(gpuspk_numbering *n, gpuspk_key k) {
+/* The slot that has a key, or else the empty one that would get it. */
+static inline int32_t *slot_of(const gpuspk_numbering *n, gpuspk_key k) {
     for (int64_t slot = (int64_t)(gpuspk_hash_of(k) >> 1) & n->mask;; slot = (slot + 1) & n->mask) {
-        if (n->slots[slot] == 0) {
-            n->keys[n->count++] = k;
-            n->slots[slot] = (int32_t)n->count;
-        }
         const int32_t number = n->slots[slot] - 1;
-        if (n->keys[number].high == k.high && n->keys[number].low == k.low)
-            return number;
+        if (number < 0 || (n->keys[number].high == k.high && n->keys[number].low == k.low))
+            return &n->slots[slot];
     }
+}
+
+/* -1 if the key has not come. */
+static inline int32_t gpuspk_find_number(const gpuspk_numbering *n, gpuspk_key k) {
+    return *slot_of(n, k) - 1;
+}
+
+static inline int32_t gpuspk_number_of(gpuspk_numbering *n, gpuspk_key k) {
+    int32_t *slot = slot_of(n, k);
+    if (*slot == 0) {
+        n->keys[n->count++] = k;
+        *slot = (int32_t)n->count;
+    }
+    return *slot - 1;
 }
 
 #endif

@@ -8,34 +8,17 @@
 
 #include <string.h>
 
-/* Sensors are at one place if they agree to about this share of the survey's size. */
-#define SAME_PLACE 3e-5
-
-/* A sensor's coordinates in steps of SAME_PLACE. The odd offset keeps round coordinates away from
- * the edges between steps. */
-static uint64_t place_of(const gpuspk_job *job, const gpuspk_pick *pick, int end) {
-    const gpuspk_bounds *b = &job->bounds;
-    const double *point = ray_end(&job->survey, pick->ray, end);
-    double size = 0;
-    for (int axis = 0; axis < job->survey.ndim; axis++)
-        size = b->high[axis] - b->low[axis] > size ? b->high[axis] - b->low[axis] : size;
-    uint64_t place = 0;
-    for (int axis = 0; axis < job->survey.ndim; axis++)
-        place = place << 20 | (uint64_t)((point[axis] - b->low[axis]) / size / SAME_PLACE + 0.4142);
-    return place;
-}
-
 /* The same for a pick and its reciprocal. */
-static gpuspk_key path_key(const gpuspk_job *job, const gpuspk_pick *pick) {
-    const uint64_t from = place_of(job, pick, 0), to = place_of(job, pick, 1);
+static gpuspk_key path_key(const uint64_t *places, int64_t pick) {
+    const uint64_t from = places[2 * pick], to = places[2 * pick + 1];
     return from < to ? (gpuspk_key){from, to} : (gpuspk_key){to, from};
 }
 
-static gpuspk_status number_paths(gpuspk_job *job, int64_t *distinct) {
+static gpuspk_status number_paths(gpuspk_job *job, const uint64_t *places, int64_t *distinct) {
     gpuspk_numbering paths;
     TRY(gpuspk_start_numbering(job->ctx, job->pick_count, &paths));
     for (gpuspk_pick *pick = job->picks; pick < job->picks + job->pick_count; pick++) {
-        const int32_t path = gpuspk_number_of(&paths, path_key(job, pick));
+        const int32_t path = gpuspk_number_of(&paths, path_key(places, pick - job->picks));
         pick->path = chooses_lambda(job) ? path : pick->path;
     }
     *distinct = paths.count;
@@ -63,15 +46,16 @@ static gpuspk_status find_copies(gpuspk_job *job) {
     return GPUSPK_OK;
 }
 
-static gpuspk_status number_stations(gpuspk_job *job) {
+static gpuspk_status number_stations(gpuspk_job *job, const uint64_t *places) {
     gpuspk_numbering stations;
     TRY(gpuspk_start_numbering(job->ctx, 2 * job->pick_count, &stations));
     for (gpuspk_pick *pick = job->picks; pick < job->picks + job->pick_count; pick++)
         for (int end = 0; end < 2; end++)
             pick->stations[end] =
                 is_measured(job, pick)
-                    ? gpuspk_number_of(&stations,
-                                       (gpuspk_key){place_of(job, pick, end), (uint64_t)end})
+                    ? gpuspk_number_of(
+                          &stations,
+                          (gpuspk_key){places[2 * (pick - job->picks) + end], (uint64_t)end})
                     : job->picks[pick->original].stations[end];
     job->station_count = stations.count;
     return GPUSPK_OK;
@@ -91,7 +75,7 @@ static gpuspk_status pair_reciprocals(gpuspk_job *job) {
     return GPUSPK_OK;
 }
 
-static gpuspk_status allocate_paths(gpuspk_job *job) {
+static gpuspk_status allocate_paths(gpuspk_job *job, const uint64_t *places) {
     gpuspk_context *ctx = job->ctx;
     TRY(HOST_SCRATCH(ctx, job->station_count, job->stations));
     TRY(HOST_SCRATCH(ctx, job->path_count, job->rays));
@@ -106,7 +90,7 @@ static gpuspk_status allocate_paths(gpuspk_job *job) {
         job->rays[pick->path] = pick->ray;
         if (!chooses_lambda(job))
             continue;
-        job->rademacher[pick->path] = gpuspk_hash_of(path_key(job, pick)) >> 63 ? 1 : -1;
+        job->rademacher[pick->path] = gpuspk_hash_of(path_key(places, i)) >> 63 ? 1 : -1;
         for (int role = 0; role < 2 && is_measured(job, pick); role++)
             job->stations[pick->stations[role]] =
                 (gpuspk_station){ray_end(&job->survey, pick->ray, role), role, .damping = INFINITY};
@@ -114,25 +98,45 @@ static gpuspk_status allocate_paths(gpuspk_job *job) {
     return GPUSPK_OK;
 }
 
+/* A path has the ray of its first pick, and those of the others may be a little longer or shorter.
+ */
+static void scale_to_paths(gpuspk_job *job) {
+    for (gpuspk_pick *pick = job->picks; pick < job->picks + job->pick_count; pick++) {
+        const int32_t own = job->picks[pick->original].ray, first = job->rays[pick->path];
+        if (own != first)
+            pick->time *=
+                gpuspk_ray_length(&job->survey, first) / gpuspk_ray_length(&job->survey, own);
+    }
+}
+
 gpuspk_status gpuspk_find_paths(gpuspk_job *job, int64_t *distinct) {
     gpuspk_context *ctx = job->ctx;
+    const bool counts =
+        chooses_lambda(job) || gpuspk_grid_needs_count(&job->grid, job->survey.ndim);
+    uint64_t *places;
+    if (counts && job->pick_count > INT32_MAX / 2)
+        return FAIL(GPUSPK_ERROR_LIMIT,
+                    "lambda and the grid are chosen only for fewer than 2^30 picks");
+    TRY(HOST_SCRATCH(ctx, counts ? 2 * job->pick_count : 0, places));
     const gpuspk_object *mark = ctx->temporaries;
     *distinct = job->path_count = job->pick_count;
     job->station_count = 1; /* with a given lambda, all picks share one that has no delay */
-    if (chooses_lambda(job) || gpuspk_grid_needs_count(&job->grid, job->survey.ndim))
-        TRY(number_paths(job, distinct));
-    gpuspk_drop_temporaries(ctx, mark);
+    if (counts) {
+        TRY(gpuspk_find_places(job, places));
+        TRY(number_paths(job, places, distinct));
+        gpuspk_drop_temporaries(ctx, mark);
+    }
     if (chooses_lambda(job)) {
-        if (job->pick_count > INT32_MAX / 2)
-            return FAIL(GPUSPK_ERROR_LIMIT, "lambda is chosen only for fewer than 2^30 picks");
         job->path_count = *distinct;
         TRY(find_copies(job));
         gpuspk_drop_temporaries(ctx, mark);
-        TRY(number_stations(job));
+        TRY(number_stations(job, places));
         TRY(pair_reciprocals(job));
         gpuspk_drop_temporaries(ctx, mark);
     }
-    return allocate_paths(job);
+    TRY(allocate_paths(job, places));
+    scale_to_paths(job);
+    return GPUSPK_OK;
 }
 
 static double squared_weight(const gpuspk_job *job, const gpuspk_pick *pick) {
