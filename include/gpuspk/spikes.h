@@ -173,15 +173,18 @@ typedef struct gpuspk_match_report {
     const gpuspk_match_round *rounds; /* after 0 to options.refine rounds; the last is the result */
     double preparing_seconds, searching_seconds; /* before the last search, and in it */
     gpuspk_motion motion;
+
+    /* The templates whose spikes are too small to be told from noise, so that they get few or none.
+     */
+    int64_t faint_count;
+    const int32_t *faint_templates;
 } gpuspk_match_report;
 
 #define GPUSPK_MATCH_REPORT_INIT                                                                   \
     {                                                                                              \
         sizeof(gpuspk_match_report), 0, 0, 0, 0.0, 0, {0, 0, 0, NULL}, NULL, NULL, NULL, NULL,     \
             NULL, NULL, 0.0, 0, 0, 0, 0.0, 0.0, 0.0, 0.0, 0, 0, 0, 0, NULL, 0, NULL, NULL, 0.0,    \
-            0.0, {                                                                                 \
-            0, 0, 0, NULL, NULL                                                                    \
-        }                                                                                          \
+            0.0, {0, 0, 0, NULL, NULL}, 0, NULL                                                    \
     }
 void gpuspk_match_report_init(gpuspk_match_report *report, size_t size);
 

@@ -51,6 +51,8 @@ class Spikes:
     """The first sample of each stretch that was blanked, and the one after its last."""
     bad_channels: tuple[int, ...]
     """Those that were left out, for a time or throughout."""
+    faint_templates: NDArray
+    """Those whose spikes are too small to be told from noise, so that they get few or none."""
     set_aside: int
     """Further spikes, which were outside their unit's amplitudes or made by an artefact."""
     drift: NDArray

@@ -89,6 +89,7 @@ static nb::dict fields_of(const Matches &matches) {
     fields["bad_channels"] = nb::tuple(bad_channels);
     fields["drift"] =
         copy_of(GPUSPK_F64, {about.motion.bins, about.motion.points}, about.motion.shifts);
+    fields["faint_templates"] = copy_of(GPUSPK_I32, {about.faint_count}, about.faint_templates);
     fields["set_aside"] = about.set_aside;
     fields["cut_short"] = about.cut_short;
     return fields;

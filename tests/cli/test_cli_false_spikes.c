@@ -85,6 +85,19 @@ START_TEST(a_neuron_with_a_known_units_amplitude_is_told_by_its_shape) {
 }
 END_TEST
 
+/* It lies a little deeper than unit 2, has its amplitude, and fires more often. */
+START_TEST(refining_does_not_move_a_template_to_such_a_neuron) {
+    tissue day = two_days(CHANNELS, UNITS, (sorter_habits){.no_median = true});
+    day.shift = 10;
+    for (int64_t i = 0; i < day.spikes.count; i++)
+        for (int64_t later = 150; day.spikes.templates[i] == 2 && later < 300; later += 100)
+            add_spike(&day, 2, day.spikes.times[i] - later, 240, 1.8);
+    save_day(&day);
+    expect_match(&day, "", "");
+    expect_match(&day, "--refine 2", "");
+}
+END_TEST
+
 /* Every unit has 0.7 of its size in the last third. */
 START_TEST(a_step_in_the_amplitudes_loses_no_spikes) {
     const tissue day = usual_days();
@@ -93,6 +106,47 @@ START_TEST(a_step_in_the_amplitudes_loses_no_spikes) {
             add_spike(&day, day.spikes.templates[i], day.spikes.times[i], -0.3 * 220, 1);
     save_day(&day);
     expect_match(&day, "", "");
+}
+END_TEST
+
+/* Units 1 and 4 have about 3 and 6 deviations of the noise, which is smooth in time or not. */
+static tissue with_small_units(int day, double memory) {
+    const tissue t = record_tissue(CHANNELS, UNITS, day);
+    const double sizes[UNITS] = {90, 12, 90, 90, 26, 90};
+    for (int64_t i = 0; i < t.samples * CHANNELS; i++)
+        t.counts[i] = (i < CHANNELS ? 0 : memory * t.counts[i - CHANNELS]) +
+                      12 * (1 - memory * 0.85) * random_normal(&rng);
+    for (int64_t i = 0; i < t.spikes.count; i++)
+        add_spike(&t, t.spikes.templates[i], t.spikes.times[i], sizes[t.spikes.templates[i]], 1);
+    return t;
+}
+
+START_TEST(a_small_unit_is_found_and_a_faint_one_is_named) {
+    const tissue first = with_small_units(1, 0.3 * _i), day = with_small_units(2, 0.3 * _i);
+    write_sorter(&first, (sorter_habits){.no_median = true});
+    save_day(&day);
+    EXPECT_RUN(0, "cannot be told from noise, and get few spikes or none: 1\n", MATCH);
+    ck_assert_double_ge(accuracy_of(&day, 4), 0.8);
+    ck_assert_int_le(false_spikes(&day), 3);
+}
+END_TEST
+
+/* Twice, all channels get smooth noise that swells and fades within 0.1 s. */
+START_TEST(chewing_adds_no_spikes) {
+    const tissue first = with_small_units(1, 0), day = with_small_units(2, 0);
+    write_sorter(&first, (sorter_habits){.no_median = true});
+    for (int64_t i = 0; i < 2 * (int64_t)CHANNELS; i++) {
+        double noise = 0;
+        for (int64_t t = 0; t < 3000; t++) {
+            noise = 0.8 * noise + 0.6 * random_normal(&rng);
+            day.counts[(9000 + i % 2 * 20000 + t) * CHANNELS + i / 2] +=
+                45 * noise * sin(M_PI * (double)t / 3000);
+        }
+    }
+    save_day(&day);
+    EXPECT_RUN(0, "artefacts across the channels", MATCH);
+    ck_assert_int_le(false_spikes(&day), 5);
+    ck_assert_double_ge(accuracy_of(&day, 2), 0.8);
 }
 END_TEST
 
@@ -163,7 +217,10 @@ void add_cli_false_spikes_tests(TCase *tests) {
     tcase_add_loop_test(tests, weak_and_uneven_artefacts_add_no_spikes, 0, 2);
     tcase_add_test(tests, the_later_spikes_of_a_burst_are_kept);
     tcase_add_loop_test(tests, a_neuron_with_a_known_units_amplitude_is_told_by_its_shape, 0, 2);
+    tcase_add_test(tests, refining_does_not_move_a_template_to_such_a_neuron);
     tcase_add_test(tests, a_step_in_the_amplitudes_loses_no_spikes);
+    tcase_add_loop_test(tests, a_small_unit_is_found_and_a_faint_one_is_named, 0, 2);
+    tcase_add_test(tests, chewing_adds_no_spikes);
     tcase_add_test(tests, artefacts_add_no_spikes_on_a_tetrode);
     tcase_add_test(tests, a_neuron_without_a_template_is_set_aside_and_refining_does_no_harm);
     tcase_add_test(tests, several_ranks_give_the_files_of_one_process);

@@ -46,6 +46,20 @@ void tell_bad_channels(cli *c, const gpuspk_bad_channel *channels, int64_t count
     cli_report(c, "{so}", "bad_channels", list);
 }
 
+static void tell_faint(cli *c, const gpuspk_match_report *r) {
+    json_t *list = json_array();
+    const char *named = "";
+    for (int64_t i = 0; i < r->faint_count; i++) {
+        const int32_t unit = r->clusters[r->faint_templates[i]];
+        named = i < MOST_NAMED ? cli_text(c, "%s%s%d", named, i ? ", " : "", unit) : named;
+        json_array_append_new(list, json_integer(unit));
+    }
+    if (*named)
+        cli_warn(c, "these units cannot be told from noise, and get few spikes or none: %s%s",
+                 named, r->faint_count > MOST_NAMED ? ", and more that --json lists" : "");
+    cli_report(c, "{so}", "faint_units", list);
+}
+
 void tell_motion(cli *c, const gpuspk_motion *m) {
     const char *kind = m->bins == 0 ? "none" : m->points == 1 ? "rigid" : "nonrigid";
     double lowest = 0, highest = 0;
@@ -80,6 +94,7 @@ void tell_matches(cli *c, const gpuspk_matches *matches, const gpuspk_match_path
     tell_motion(c, &r.motion);
     tell_artefacts(c, &r);
     tell_bad_channels(c, r.bad_channels, r.bad_channel_count, r.rate);
+    tell_faint(c, &r);
     tell_rounds(c, &r, options->refine);
     cli_report(c, "{sI}", "peak_bytes", (json_int_t)cli_backend(c).memory_peak);
     if (r.spikes == 0)

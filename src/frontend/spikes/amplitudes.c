@@ -261,39 +261,65 @@ static void find_range(const double *counts, const double *expected, double usua
     range[2] = ends[1] < BINS - 1 ? amplitude_at(ends[1]) : INFINITY;
 }
 
-/* The emptiest bin on the way from a mode towards another, within a unit's usual breadth. */
-static int dip_towards(const double *counts, int mode, int other) {
-    int dip = mode;
-    for (int away = 1; away < abs(other - mode) && away <= NEAR; away++) {
-        const int bin = other < mode ? mode - away : mode + away;
-        dip = count_near(counts, bin, 1) < count_near(counts, dip, 1) ? bin : dip;
-    }
-    return dip;
+static double peaks_above(const gpuspk_score_noise *noise, double amplitude) {
+    return noise->crossings * exp(-0.5 * pow(amplitude / noise->deviation, 2));
 }
 
-bool gpuspk_find_next_mode(const double *tally, int64_t number, const double *range, int side,
-                           double *start, double *end) {
-    enum { FEWEST = 4, WITHIN = 3 }; /* a range may end in the midst of the next mode */
-    const double *counts = tally + number * BINS, present = range[1 + side];
-    if (!(present > 0 && isfinite(present) && range[1] > 0))
-        return false;
-    const int usual = whole_bin(bin_of(range[1]));
-    int mode = -1;
-    double most = fmax(FEWEST, 0.05 * count_near(counts, usual, 2));
-    for (int bin = whole_bin(bin_of(present) - side * WITHIN);
-         abs(bin - usual) <= FAR && bin >= 0 && bin < BINS; bin += side) {
-        const double here = count_near(counts, bin, 2);
-        if (here > most && count_near(counts, bin, 1) >
-                               2 * count_near(counts, dip_towards(counts, bin, usual), 1)) {
-            most = here;
-            mode = bin;
+double gpuspk_noise_floor(const double *tally, int64_t number, double size,
+                          const gpuspk_score_noise *noise, double threshold) {
+    const double most_false = 0.2, hardly_ever = 0.1, *counts = tally + number * BINS;
+    if (noise->threshold >= threshold &&
+        peaks_above(noise, threshold) <
+            gpuspk_tallied_between(tally, number, threshold, INFINITY) / 3)
+        return threshold;
+    double floor =
+               fmax(threshold, noise->deviation * sqrt(2 * log1p(noise->crossings / hardly_ever))),
+           most = -INFINITY;
+    const int top = whole_bin(bin_of(floor));
+    double found = count_near(counts, BINS + top, BINS - 1);
+    for (int bin = top; bin >= whole_bin(bin_of(noise->threshold)); bin--) {
+        const double amplitude = fmax(amplitude_at(bin), noise->threshold),
+                     wrong = peaks_above(noise, amplitude);
+        found += counts[bin];
+        if ((size == 0 || amplitude < size) && found - 2 * wrong > most - 0.5 &&
+            wrong + sqrt(wrong) < most_false * (found - 4)) {
+            most = fmax(most, found - 2 * wrong);
+            floor = amplitude;
         }
     }
-    if (mode < 0)
-        return false;
-    *start = amplitude_at(dip_towards(counts, mode, usual) + 0.5);
-    *end = amplitude_at(mode + 0.5 + side * reach_of(counts, mode, side, true, 0));
-    return side * (*end - present) > 0;
+    return floor;
+}
+
+double gpuspk_foot_of_mode(const double *tally, int64_t number, double size,
+                           const gpuspk_score_noise *noise, double threshold) {
+    const double *counts = tally + number * BINS, grain = grain_of(counts),
+                 deviation = noise->deviation, lowest = noise->threshold;
+    const int mode = own_mode(counts, bin_of(size));
+    const double top = mode < 0 ? size : amplitude_at(mode + 0.5);
+    double peak = 0, least = 0, foot = lowest;
+    for (int step = 0; top - (0.25 * step + 0.5) * deviation > lowest; step++) {
+        const double amplitude = top - 0.25 * step * deviation,
+                     here = gpuspk_tallied_between(tally, number, amplitude - deviation / 2,
+                                                   amplitude + deviation / 2);
+        if (amplitude < threshold && least < 0.7 * peak && here > 1.5 * least &&
+            here - least > 2.5 * sqrt(grain * (here + least)))
+            return fmin(foot, threshold);
+        if (here <= least || here >= peak) {
+            least = here;
+            foot = amplitude;
+        }
+        peak = fmax(peak, here);
+    }
+    const bool broad =
+        size > threshold &&
+        4 * gpuspk_tallied_between(tally, number, threshold + 1.5 * deviation, INFINITY) >
+            gpuspk_tallied_between(tally, number, threshold, INFINITY);
+    return broad && least >= 0.5 * peak ? threshold : lowest;
+}
+
+void gpuspk_forget_below(double *tally, int64_t number, double amplitude) {
+    for (int bin = 0; bin < whole_bin(bin_of(amplitude)); bin++)
+        tally[number * BINS + bin] = 0;
 }
 
 double gpuspk_amplitude_ranges(int64_t templates, const double *tally, const double *expected,

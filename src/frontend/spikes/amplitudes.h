@@ -27,9 +27,28 @@ double gpuspk_tallied_between(const double *tally, int64_t number, double lowest
 double gpuspk_amplitude_ranges(int64_t templates, const double *tally, const double *expected,
                                double *ranges);
 
-/* Whether a template's range leaves out some of another mode on one side, -1 or 1, within a factor
- * of 0.6. If so, that mode runs from `start`, the dip before it, out to `end`. */
-bool gpuspk_find_next_mode(const double *tally, int64_t number, const double *range, int side,
-                           double *start, double *end);
+/* What noise alone gives a template: by Rice's formula, about `crossings` exp(-a^2 / 2 deviation^2)
+ * peaks above a. */
+typedef struct {
+    double deviation, crossings; /* of its score, and how often that rises through 0 */
+    double threshold;            /* of the search */
+} gpuspk_score_noise;
+
+/* The amplitude from which a template's spikes are told from noise: that which leaves the most true
+ * ones less false ones, with few false ones among them. It lies below the unit's size, unless that
+ * is 0 for unknown. If there is none, noise hardly ever reaches the result, which is at least the
+ * usual `threshold`. A search at that threshold keeps it unless noise gives a third of the spikes.
+ */
+double gpuspk_noise_floor(const double *tally, int64_t number, double size,
+                          const gpuspk_score_noise *noise, double threshold);
+
+/* Distant neurons give more small spikes than noise does. So below the usual `threshold`, a unit of
+ * about this size has spikes only as far as its mode falls. Returns the amplitude at which the
+ * counts rise again, or the search's threshold. A cluster of many neurons, whose counts do not fall
+ * and spread further than noise explains, keeps the usual threshold. */
+double gpuspk_foot_of_mode(const double *tally, int64_t number, double size,
+                           const gpuspk_score_noise *noise, double threshold);
+
+void gpuspk_forget_below(double *tally, int64_t number, double amplitude);
 
 #endif

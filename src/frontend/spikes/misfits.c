@@ -95,3 +95,53 @@ int64_t gpuspk_find_misfits(const gpuspk_searched *s, int64_t (*stretches)[2]) {
     }
     return count + certain;
 }
+
+/* Here a spike is loud if the residual under it has more energy above the noise than it has. */
+static bool is_loud(const gpuspk_searched *s, const gpuspk_shape *shapes, double threshold,
+                    int64_t i) {
+    return shapes[i].misfit > GPUSPK_MISFIT_STEPS && fabsf(s->amplitudes[i]) >= threshold;
+}
+
+/* Loud spikes per sample, from the share of the time that lies further than a gap after any. A few
+ * crowds hardly change that. */
+static double usual_loudness(const gpuspk_searched *s, const gpuspk_shape *shapes, double threshold,
+                             int64_t gap) {
+    int64_t quiet = 1, last = s->first - gap;
+    for (int64_t i = 0; i < s->count; i++)
+        if (is_loud(s, shapes, threshold, i)) {
+            quiet += max64(s->times[i] - last - gap, 0);
+            last = s->times[i];
+        }
+    quiet += max64(s->first + s->samples - last - gap, 0);
+    return log((double)(s->samples + 1) / (double)quiet) / (double)gap;
+}
+
+/* Neurons without templates are taken apart into loud spikes too, but those last only as long as
+ * one spike, and come all the time. The distances are in templates' lengths. */
+int64_t gpuspk_find_crowds(const gpuspk_searched *s, const gpuspk_shape *shapes, double threshold,
+                           int64_t (*stretches)[2]) {
+    enum { FEWEST = 6, OVER_USUAL = 8, WIDEST_GAP = 8 };
+    const int64_t gap = WIDEST_GAP * s->length;
+    const double usual = usual_loudness(s, shapes, threshold, gap);
+    int64_t count = 0;
+    for (int64_t first = 0, last = 0; first < s->count && usual > 0; first = ++last) {
+        if (!is_loud(s, shapes, threshold, first))
+            continue;
+        int64_t members = 0, all = 0, seen = 0;
+        for (int64_t i = first; i < s->count && s->times[i] <= s->times[last] + gap; i++) {
+            seen += fabsf(s->amplitudes[i]) >= threshold;
+            if (is_loud(s, shapes, threshold, i)) {
+                members++;
+                all = seen;
+                last = i;
+            }
+        }
+        const int64_t span = s->times[last] - s->times[first];
+        if (span < GPUSPK_LASTING * s->length || 4 * members < all ||
+            (double)members < FEWEST + OVER_USUAL * usual * (double)(span + gap))
+            continue;
+        stretches[count][0] = s->times[first];
+        stretches[count++][1] = s->times[last] + s->length;
+    }
+    return count;
+}

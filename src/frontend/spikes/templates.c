@@ -165,3 +165,36 @@ gpuspk_status gpuspk_transform_templates(gpuspk_context *ctx, const gpuspk_wavef
                      &transposed));
     return GPUSPK_OK;
 }
+
+/* The noise's energy is that of the quieter samples, but no more than their roughness bears out.
+ * Second differences have six times the variance of white noise, and twice that of a probe's. */
+gpuspk_status gpuspk_fade_noise(gpuspk_context *ctx, const gpuspk_waveforms *w, int64_t number) {
+    const int64_t length = w->length, channels = w->channels, reach = length / 20 + 1;
+    float *x = w->values + number * length * channels, *energies, *smooth, *rough;
+    TRY(HOST_SCRATCH(ctx, length, energies));
+    TRY(HOST_SCRATCH(ctx, length, smooth));
+    TRY(HOST_SCRATCH(ctx, length, rough));
+    for (int64_t i = 0; i < length * channels; i++)
+        energies[i / channels] += x[i] * x[i];
+    for (int64_t i = 0; i < (length - 2) * channels; i++)
+        rough[i / channels] += powf(x[i] - 2 * x[i + channels] + x[i + 2 * channels], 2) / 2;
+    for (int64_t t = 0; t < length; t++) {
+        const int64_t first = max64(t - reach, 0), end = min64(t + reach + 1, length);
+        for (int64_t near = first; near < end; near++)
+            smooth[t] += energies[near] / (float)(end - first);
+    }
+    memcpy(energies, smooth, (size_t)length * sizeof *smooth);
+    const float noise =
+        fminf(gpuspk_select(energies, length, 0.3), gpuspk_select(rough, length, 0.3));
+    if (!(2 * noise < gpuspk_select(energies, length, 0.97)))
+        return GPUSPK_OK; /* no part of it stands out */
+    float signal = 0, left = 0;
+    for (int64_t i = 0; i < length * channels && noise > 0; i++) {
+        signal += x[i] * x[i] - noise / (float)channels;
+        x[i] *= smooth[i / channels] > noise ? sqrtf(1 - noise / smooth[i / channels]) : 0;
+        left += x[i] * x[i];
+    }
+    for (int64_t i = 0; i < length * channels && signal > 0 && signal < left; i++)
+        x[i] *= sqrtf(signal / left);
+    return GPUSPK_OK;
+}

@@ -19,6 +19,11 @@ int64_t gpuspk_template_peak(const gpuspk_waveforms *w, int64_t number);
 gpuspk_status gpuspk_measure_templates(gpuspk_context *ctx, const gpuspk_waveforms *w,
                                        double **norms, int64_t **peaks);
 
+/* A mean of few spikes holds noise, which lowers a small unit's scores. This scales each sample by
+ * the root of the share of its energy that is signal, and leaves a template without noise as it is.
+ */
+gpuspk_status gpuspk_fade_noise(gpuspk_context *ctx, const gpuspk_waveforms *w, int64_t number);
+
 /* Runs a preprocessor's filter over each template, unless `high_pass` is 0, and then takes each
  * sample x to matrix x, unless that is NULL. So that a sparse template stays sparse, its support
  * gains only the channels that get 0.5% of its energy. Waits. */

@@ -1,5 +1,6 @@
 /* Artefacts and bad channels: collecting them during a search, and listing them in the report. */
 #include "frontend/spikes/job/job.h"
+#include "frontend/spikes/misfits.h"
 #include "runtime/host_memory.h"
 
 #include <stdlib.h>
@@ -37,6 +38,34 @@ static int64_t join_stretches(int64_t (*rows)[2], int64_t count) {
             memmove(rows[kept++], rows[i], sizeof *rows);
     }
     return kept;
+}
+
+gpuspk_status gpuspk_widen_artefacts(match_job *job) {
+    fault_list *list = &job->faults;
+    const int64_t lasting = GPUSPK_LASTING * job->templates.length;
+    int64_t(*rows)[2], found = 0, others = 0, count = 0;
+    TRY(HOST_SCRATCH(job->ctx, list->count, rows));
+    for (int64_t i = 0; i < list->count; i++) {
+        const fault *f = &list->faults[i];
+        if (f->channel < 0)
+            memcpy(rows[found++], (int64_t[]){f->begin, f->end}, sizeof *rows);
+        if (f->channel != MISFIT)
+            list->faults[others++] = *f;
+    }
+    list->count = others;
+    found = join_stretches(rows, found);
+    for (int64_t i = 0; i < found; i++) {
+        const int64_t length = rows[i][1] - rows[i][0], margin = min64(length / 3, 4 * lasting);
+        if (length >= lasting)
+            memcpy(rows[count++],
+                   (int64_t[]){max64(rows[i][0] - margin, 0),
+                               min64(rows[i][1] + margin, job->recording.samples)},
+                   sizeof *rows);
+    }
+    count = join_stretches(rows, count);
+    for (int64_t i = 0; i < count; i++)
+        TRY(gpuspk_note_fault(list, (fault){rows[i][0], rows[i][1], MISFIT}));
+    return GPUSPK_OK;
 }
 
 static gpuspk_status list_artefacts(match_job *job) {

@@ -3,6 +3,7 @@
 #ifndef GPUSPK_FRONTEND_SPIKES_JOB_JOB_H
 #define GPUSPK_FRONTEND_SPIKES_JOB_JOB_H
 
+#include "frontend/spikes/amplitudes.h"
 #include "frontend/spikes/calibration.h"
 #include "frontend/spikes/job/spool.h"
 #include "frontend/spikes/matcher.h"
@@ -54,7 +55,7 @@ typedef struct gpuspk_matches {
     int32_t *clusters;
     double *scales; /* a usual amplitude over the template's norm, up to a common factor; or 0 */
     template_hints *hints;
-    fault_list faults, misfits; /* those of the last search, and room for those of one stretch */
+    fault_list faults; /* those of the last search */
 
     map_list maps;
     gpuspk_calibration calibration;
@@ -64,11 +65,22 @@ typedef struct gpuspk_matches {
     double *energies;             /* of each drawn template */
     gpuspk_factors scored, drawn; /* of the templates, as gpuspk_matcher_of_factors() takes them */
     double *expected;             /* as gpuspk_amplitude_ranges() takes it */
+    gpuspk_score_noise *noises;   /* NULL or zeros for templates that are far above their noise */
     const double *ranges;         /* those within which refinement was checked, or NULL */
     gpuspk_matcher *matcher;
     gpuspk_spool *spool;
     gpuspk_match_report report;
 } match_job;
+
+/* A template's usual amplitude as the sample of the recording confirms it, or 0. */
+static inline double expected_size(const match_job *job, int64_t number) {
+    return job->calibration.gain * job->expected[3 * number + 1];
+}
+
+static inline bool chooses_thresholds(const match_job *job) {
+    return job->options.threshold < 0 && job->options.amplitudes == GPUSPK_AMPLITUDES_OWN &&
+           job->calibration.score_noise > 0;
+}
 
 /* job.c: what all the steps use. */
 
@@ -101,12 +113,18 @@ gpuspk_status gpuspk_place_channels(match_job *job);
 gpuspk_status gpuspk_choose_preparation(match_job *job);
 gpuspk_status gpuspk_adapt_templates(match_job *job);
 
+/* thresholds.c: measures the noise of the small units' scores, and searches them further down. */
+gpuspk_status gpuspk_choose_thresholds(match_job *job);
+
 /* curation.c: gives each template its cluster, its scale and its hints, and adds a template for
  * each further part of a cluster that was split. */
 gpuspk_status gpuspk_apply_curation(match_job *job);
 
-/* faults.c: the second puts the artefacts and the bad channels in the report. */
+/* faults.c: the last puts the artefacts and the bad channels in the report. */
 gpuspk_status gpuspk_note_fault(fault_list *list, fault found);
+/* An artefact that lasts, such as the noise of chewing, swells and fades. This makes each a misfit
+ * that reaches further than what was found of it. */
+gpuspk_status gpuspk_widen_artefacts(match_job *job);
 gpuspk_status gpuspk_report_faults(match_job *job);
 
 /* refinement.c: runs the rounds, and notes what a search gave before each. */

@@ -2,7 +2,6 @@
 #include "frontend/spikes/job/drift.h"
 #include "frontend/spikes/job/selection.h"
 #include "frontend/spikes/job/warm_up.h"
-#include "frontend/tensor/reduce.h"
 #include "runtime/host_memory.h"
 #include "runtime/pages.h"
 #include "runtime/parallel.h"
@@ -23,8 +22,8 @@ static void dispose(void *object) {
         job->owned = held->next;
         gpuspk_drop(held);
     }
-    void *const arrays[] = {job->templates.values, job->clusters,      job->scales, job->hints,
-                            job->faults.faults,    job->misfits.faults};
+    void *const arrays[] = {job->templates.values, job->clusters, job->scales, job->hints,
+                            job->faults.faults};
     for (int i = 0; i < GPUSPK_COUNT(arrays); i++)
         free(arrays[i]);
     free(job);
@@ -177,23 +176,6 @@ static gpuspk_status plan_beside_warm_up(match_job *job) {
     return status;
 }
 
-static gpuspk_status spool_spikes(void *user, const found_spikes *found) {
-    match_job *job = user;
-    const gpuspk_match_options *o = &job->options;
-    const gpuspk_searched *s = &found->stretch;
-    spooled *spikes;
-    TRY(HOST_SCRATCH(job->ctx, s->count, spikes));
-    for (int64_t i = 0; i < s->count; i++)
-        spikes[i] = (spooled){s->times[i], found->numbers[i], s->amplitudes[i],
-                              found->shapes ? found->shapes[i] : (gpuspk_shape){.misfit = 0}};
-    TRY(gpuspk_spool_write(job->spool, job->spool->count, s->count, spikes));
-    if (looks_for_misfits(job))
-        TRY(gpuspk_note_misfits(job, s, &job->faults));
-    return o->write_residual && s->samples > 0
-               ? o->write_residual(o->residual_user, s->first, s->samples, (float *)s->residual)
-               : GPUSPK_OK;
-}
-
 static double seconds_now(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -238,21 +220,9 @@ static void warn_of_limits(const match_job *job) {
                         job->recording.name, r->samples, r->templates.length);
 }
 
-static gpuspk_status watch_shapes(const match_job *job) {
-    const gpuspk_preprocessor_options *preparing = &job->calibration.preparing;
-    const float *common = NULL;
-    gpuspk_view sums;
-    if (preparing->reference == GPUSPK_REFERENCE_MEDIAN) {
-        TRY(gpuspk_view_reduce(job->ctx, GPUSPK_REDUCE_SUM, &preparing->whitening->view, 1, &sums));
-        TRY(gpuspk_view_on_host(job->ctx, &sums, GPUSPK_F32, &common));
-    }
-    return gpuspk_give_cores(job->matcher, &job->drawn, common);
-}
-
 static gpuspk_status search(match_job *job, double began) {
     const gpuspk_match_options *o = &job->options;
     const bool plain = o->amplitudes == GPUSPK_AMPLITUDES_ANY;
-    const spike_sink sink = {spool_spikes, job, o->write_residual || looks_for_misfits(job), true};
     search_totals totals = {0};
     gpuspk_match_round *rounds;
     double *ranges;
@@ -261,11 +231,10 @@ static gpuspk_status search(match_job *job, double began) {
         TRY(gpuspk_refine_templates(job, rounds));
     TRY(gpuspk_open_ranges(job, plain, &ranges));
     TRY(gpuspk_job_matcher(job, ranges, false, &job->matcher));
-    if (judges_shapes(job))
-        TRY(watch_shapes(job));
+    TRY(gpuspk_watch_shapes(job, job->matcher));
     TRY(gpuspk_context_trim(job->ctx)); /* each phase needs buffers of other sizes */
     const double start = seconds_now();
-    TRY(gpuspk_search_recording(job, job->matcher, sink, &totals));
+    TRY(gpuspk_collect_spikes(job, job->matcher, o->write_residual != NULL, &totals));
     job->report.preparing_seconds = start - began;
     job->report.searching_seconds = seconds_now() - start;
     TRY(gpuspk_context_trim(job->ctx));

@@ -1,7 +1,7 @@
 /* Reading the result of a job. */
 #include "frontend/spikes/job/drift.h"
 
-PUBLIC_STRUCT(gpuspk_match_report, GPUSPK_MATCH_REPORT_INIT, motion);
+PUBLIC_STRUCT(gpuspk_match_report, GPUSPK_MATCH_REPORT_INIT, faint_templates);
 
 /* The samples on each side of an excerpt in which the filter and the search settle. */
 enum { SETTLING = 3000 };

@@ -179,6 +179,11 @@ static gpuspk_status expect_amplitudes(match_job *job) {
         if (!isfinite(job->scales[k] * norms[k]))
             return FAIL(GPUSPK_ERROR_FORMAT, "%s: template %" PRId64 " is not finite",
                         job->sorting.templates_name, k);
+    for (int64_t k = 0; k < job->templates.count && chooses_thresholds(job); k++) {
+        const double size = job->calibration.gain * job->scales[k] * norms[k];
+        if (size > 0 && size < job->matching.threshold)
+            TRY(gpuspk_fade_noise(job->ctx, &job->templates, k));
+    }
     TRY(gpuspk_factorise_templates(job));
     TRY(HOST_SCRATCH(job->ctx, 3 * job->templates.count, job->expected));
     for (int64_t k = 0; k < job->templates.count; k++) {
@@ -187,26 +192,6 @@ static gpuspk_status expect_amplitudes(match_job *job) {
         job->expected[3 * k + 1] = usual;
         job->expected[3 * k + 2] = usual * job->hints[k].spread[1];
     }
-    return GPUSPK_OK;
-}
-
-/* The usual threshold allows for noise that is correlated in time. Where it is not, a unit that is
- * known to be small gets a threshold that its spikes can pass. */
-static gpuspk_status lower_thresholds(match_job *job) {
-    const gpuspk_calibration *found = &job->calibration;
-    const double usual = job->matching.threshold, least = 3.5 * found->score_noise;
-    if (job->options.threshold >= 0 || job->options.amplitudes == GPUSPK_AMPLITUDES_ANY ||
-        found->gain == 0 || found->score_noise == 0 || found->score_noise > 1.2)
-        return GPUSPK_OK;
-    double *thresholds;
-    gpuspk_tensor *tensor;
-    TRY(HOST_SCRATCH(job->ctx, job->templates.count, thresholds));
-    for (int64_t k = 0; k < job->templates.count; k++) {
-        const double size = found->gain * job->expected[3 * k + 1];
-        thresholds[k] = size > 0.85 * least ? fmin(fmax(least, 0.6 * size), usual) : usual;
-    }
-    TRY(gpuspk_tensor_of_host(job->ctx, GPUSPK_F64, 1, &job->templates.count, thresholds, &tensor));
-    job->matching.thresholds = tensor;
     return GPUSPK_OK;
 }
 
@@ -224,5 +209,5 @@ gpuspk_status gpuspk_adapt_templates(match_job *job) {
     TRY(gpuspk_transform_templates(job->ctx, &job->templates, 0, 0, found->projection));
     gpuspk_drop_temporaries(job->ctx, mark);
     TRY(expect_amplitudes(job));
-    return lower_thresholds(job);
+    return gpuspk_choose_thresholds(job);
 }

@@ -1,5 +1,4 @@
 /* Rounds of search and refinement, in which the next search checks each step. */
-#include "frontend/spikes/amplitudes.h"
 #include "frontend/spikes/job/selection.h"
 #include "frontend/spikes/matcher.h"
 #include "frontend/spikes/refine.h"
@@ -16,24 +15,18 @@ typedef struct {
     match_job *job;
     gpuspk_waveforms first, before; /* as refinement found them, and before the latest step */
     findings found, earlier;
-    bool *settled, *spoilt; /* one that moves no more, and one to which artefacts add spikes */
+    bool *settled; /* one that moves no more */
+    double *mixed; /* as gpuspk_judge_templates() gives it; such a one never moves */
     search_totals totals;
-    /* Only the first search has these. It places each spike outside the misfits or inside. */
-    double *tally, (*placed)[2], misfit_samples;
-    int64_t peak;
 } refining;
 
 static gpuspk_status add_findings(void *user, const found_spikes *found) {
     refining *r = user;
     for (int64_t i = 0; i < found->stretch.count; i++) {
-        if (r->tally)
-            gpuspk_tally_amplitude(r->tally, found->numbers[i], found->stretch.amplitudes[i]);
         r->found.squares[found->numbers[i]] += pow(found->stretch.amplitudes[i], 2);
         r->found.counts[found->numbers[i]]++;
     }
-    return r->placed
-               ? gpuspk_count_in_misfits(r->job, found, r->peak, r->placed, &r->misfit_samples)
-               : GPUSPK_OK;
+    return GPUSPK_OK;
 }
 
 static gpuspk_status survey(refining *r, gpuspk_matcher *matcher) {
@@ -43,9 +36,8 @@ static gpuspk_status survey(refining *r, gpuspk_matcher *matcher) {
     r->found = room;
     memset(room.squares, 0, (size_t)count * sizeof(double));
     memset(room.counts, 0, (size_t)count * sizeof(double));
-    TRY(gpuspk_search_recording(r->job, matcher,
-                                (spike_sink){add_findings, r, .wants_residual = r->placed != NULL},
-                                &r->totals));
+    TRY(gpuspk_search_recording(
+        r->job, matcher, (spike_sink){add_findings, r, .wants_residual = false}, &r->totals));
     TRY(gpuspk_job_sum(r->job, room.squares, count));
     return gpuspk_job_sum(r->job, room.counts, count);
 }
@@ -56,26 +48,16 @@ static gpuspk_status learn_ranges(refining *r, double *ranges) {
     const int64_t count = job->templates.count;
     gpuspk_matcher *matcher;
     double *open;
-    TRY(HOST_SCRATCH(job->ctx, count * GPUSPK_AMPLITUDE_BINS, r->tally));
-    if (looks_for_misfits(job)) {
-        TRY(HOST_SCRATCH(job->ctx, count, r->placed));
-        TRY(gpuspk_peak_sample(job, &r->peak));
-    }
     TRY(gpuspk_open_ranges(job, false, &open));
     TRY(gpuspk_job_matcher(job, open, false, &matcher));
-    TRY(survey(r, matcher));
-    TRY(gpuspk_job_sum(job, r->tally, count * GPUSPK_AMPLITUDE_BINS));
-    gpuspk_amplitude_ranges(count, r->tally, job->expected, ranges);
-    if (r->placed) {
-        TRY(gpuspk_job_sum(job, *r->placed, 2 * count));
-        TRY(gpuspk_job_sum(job, &r->misfit_samples, 1));
-    }
-    for (int64_t k = 0; k < count && r->placed; k++)
-        r->spoilt[k] =
-            is_spoilt(r->placed[k], r->misfit_samples / (double)max64(job->recording.samples, 1));
-    r->tally = NULL;
-    r->placed = NULL;
-    return GPUSPK_OK;
+    TRY(gpuspk_watch_shapes(job, matcher));
+    TRY(gpuspk_collect_spikes(job, matcher, false, &r->totals));
+    if (job->options.processes > 1)
+        TRY(gpuspk_gather_results(job));
+    if (job->options.process == 0)
+        TRY(gpuspk_judge_templates(job, &r->totals, ranges, r->mixed));
+    TRY(gpuspk_job_sum(job, ranges, 3 * count));
+    return gpuspk_job_sum(job, r->mixed, count);
 }
 
 static gpuspk_status take_step(const refining *r, const gpuspk_matcher *matcher) {
@@ -89,7 +71,7 @@ static gpuspk_status take_step(const refining *r, const gpuspk_matcher *matcher)
     }
     TRY(HOST_SCRATCH(job->ctx, job->templates.count, squares));
     for (int64_t k = 0; k < job->templates.count; k++)
-        squares[k] = r->settled[k] || r->spoilt[k] ? 0 : r->found.squares[k];
+        squares[k] = r->settled[k] || r->mixed[k] > 0 ? 0 : r->found.squares[k];
     return gpuspk_move_templates(matcher, gradients, squares, &job->templates);
 }
 
@@ -116,7 +98,8 @@ static void undo_harm(const refining *r) {
         r->settled[k] = is->squares[k] * was->counts[k] < 0.99 * was->squares[k] * is->counts[k] ||
                         is->counts[k] < 0.98 * was->counts[k] ||
                         (is->counts[k] > 1.02 * was->counts[k] &&
-                         job->ranges[3 * k] > job->matching.threshold) ||
+                         job->ranges[3 * k] >
+                             (job->noises ? job->noises[k].threshold : job->matching.threshold)) ||
                         likeness(&job->templates, &r->first, k) < least_likeness;
         memcpy(r->settled[k] ? now : before, r->settled[k] ? before : now, 4 * (size_t)size);
     }
@@ -125,7 +108,7 @@ static void undo_harm(const refining *r) {
 static gpuspk_status start_refining(match_job *job, refining *r) {
     const gpuspk_waveforms *w = &job->templates;
     const int64_t values = w->count * w->length * w->channels;
-    *r = (refining){job, *w, *w, .tally = NULL};
+    *r = (refining){job, *w, *w, .settled = NULL};
     TRY(HOST_SCRATCH(job->ctx, 2 * values, r->first.values));
     memcpy(r->first.values, w->values, 4 * (size_t)values);
     r->before.values = memcpy(r->first.values + values, w->values, 4 * (size_t)values);
@@ -134,7 +117,7 @@ static gpuspk_status start_refining(match_job *job, refining *r) {
     r->found = (findings){sums, sums + w->count};
     r->earlier = (findings){sums + 2 * w->count, sums + 3 * w->count};
     TRY(HOST_SCRATCH(job->ctx, w->count, r->settled));
-    return HOST_SCRATCH(job->ctx, w->count, r->spoilt);
+    return HOST_SCRATCH(job->ctx, w->count, r->mixed);
 }
 
 /* Only the spikes in a unit's own range move its template. */

@@ -1,56 +1,26 @@
 #include "frontend/spikes/job/selection.h"
-#include "frontend/spikes/amplitudes.h"
+#include "frontend/spikes/levels.h"
 #include "frontend/spikes/strangers.h"
 #include "runtime/parallel.h"
-
-/* How a template's spikes alternate between its range and the next mode on one side. */
-typedef struct {
-    bool found;
-    double start, end;          /* of that mode */
-    int64_t inside, excursions; /* the spikes in the range, and the runs in that mode */
-    int64_t last, samples_away; /* the last spike's time, and the length of those runs */
-    bool outside;               /* the last spike */
-} alternation;
 
 typedef struct {
     match_job *job;
     fault_list *faults;
-    int64_t next, peak;   /* the first fault that may hold the next spike, and a template's peak */
-    const double *ranges; /* may be NULL */
+    int64_t next, peak; /* the first fault that may hold the next spike, and a template's peak */
+    double *ranges;
     double *tally, (*counts)[2];
     bool *spoilt;                   /* for each template; NULL if there are no misfits */
     struct shape_sampler *samplers; /* for each template */
     gpuspk_shape_rule *rules;       /* the same; NULL until they are learnt */
-    alternation (*alternations)[2]; /* for each template, below and above its range */
+    double *floors;                 /* the same: the least amplitude that is told from noise */
+    double variance;                /* of the samples, as far as it is no more than usual */
+    struct follower *followers; /* for each template; NULL if none has many spikes out of range */
     search_totals *totals;
     float *rows; /* room for a spike's, if there is a residual */
     spooled *block;
 } selection;
 
 enum { BLOCK = 1 << 16 };
-
-/* Batch by batch, so that the sizes of the pushes and of the team change nothing. */
-gpuspk_status gpuspk_note_misfits(const match_job *job, const gpuspk_searched *all,
-                                  fault_list *list) {
-    const int64_t batch = min64(job->options.batch, all->samples);
-    int64_t(*stretches)[2];
-    TRY(HOST_SCRATCH(job->ctx, 2 * batch / all->length + 1, stretches));
-    for (int64_t at = 0, begin = 0, end = 0; at < all->samples; at += batch, begin = end) {
-        while (end < all->count && all->times[end] < all->first + at + batch)
-            end++;
-        const gpuspk_searched one = {all->first + at,
-                                     min64(batch, all->samples - at),
-                                     all->channels,
-                                     all->length,
-                                     all->residual + at * all->channels,
-                                     end - begin,
-                                     all->times + begin,
-                                     all->amplitudes + begin};
-        for (int64_t i = 0, count = gpuspk_find_misfits(&one, stretches); i < count; i++)
-            TRY(gpuspk_note_fault(list, (fault){stretches[i][0], stretches[i][1], MISFIT}));
-    }
-    return GPUSPK_OK;
-}
 
 /* The one that holds the spike's peak, or NULL. Times must not fall until `next` is reset. */
 static fault *misfit_at(selection *s, int64_t time) {
@@ -71,21 +41,39 @@ static double misfit_samples(const fault_list *list) {
     return (double)samples;
 }
 
-gpuspk_status gpuspk_count_in_misfits(match_job *job, const found_spikes *found, int64_t peak,
-                                      double (*counts)[2], double *samples) {
-    selection s = {job, &job->misfits, .peak = peak};
-    job->misfits.count = 0;
-    TRY(gpuspk_note_misfits(job, &found->stretch, &job->misfits));
-    for (int64_t i = 0; i < found->stretch.count; i++)
-        counts[found->numbers[i]][misfit_at(&s, found->stretch.times[i]) != NULL]++;
-    *samples += misfit_samples(&job->misfits);
-    return GPUSPK_OK;
+/* Takes a share of some spikes. Steps of the golden ratio spread it evenly, and follow no rhythm of
+ * the spikes. */
+typedef struct {
+    double lowest, highest, share, phase;
+} sampler;
+
+static bool takes(sampler *own, spooled spike) {
+    const double golden = 0.6180339887498949, size = fabsf(spike.amplitude);
+    if (size < own->lowest || size > own->highest)
+        return false;
+    own->phase += own->phase < 1 - golden ? golden : golden - 1;
+    return own->phase < own->share;
+}
+
+/* Noise that rises for a while passes any fixed threshold. So below the usual threshold, a spike
+ * must pass its unit's own by as much more as the residual under it is louder than usual. */
+static bool stands_out(const selection *s, spooled spike, double least) {
+    const gpuspk_waveforms *w = &s->job->templates;
+    const double square = (double)spike.amplitude * spike.amplitude;
+    if (fabsf(spike.amplitude) >= s->job->matching.threshold)
+        return square >= least * least;
+    const int64_t values =
+        min64(w->length, GPUSPK_CORE_SAMPLES) * min64(w->channels, GPUSPK_CORE_CHANNELS);
+    const double variance =
+        1.1 + square * spike.shape.misfit / (double)(GPUSPK_MISFIT_STEPS * values);
+    return square >= least * least * fmax(variance / s->variance, 1);
 }
 
 static bool in_range(const selection *s, spooled spike) {
     const int64_t k = spike.number;
-    return fabsf(spike.amplitude) >= s->ranges[3 * k] &&
-           fabsf(spike.amplitude) <= s->ranges[3 * k + 2];
+    const double size = fabsf(spike.amplitude);
+    return size >= s->ranges[3 * k] && size <= s->ranges[3 * k + 2] &&
+           stands_out(s, spike, s->floors[k]);
 }
 
 /* Adds a spike to the residual again. */
@@ -140,7 +128,9 @@ static bool has_own_shape(const selection *s, spooled spike) {
 }
 
 static void tally_any(selection *s, spooled spike) {
-    if (has_own_shape(s, spike))
+    const gpuspk_score_noise *noises = s->job->noises;
+    if (has_own_shape(s, spike) &&
+        (!noises || stands_out(s, spike, noises[spike.number].threshold)))
         gpuspk_tally_amplitude(s->tally, spike.number, spike.amplitude);
 }
 
@@ -153,10 +143,17 @@ static void count_by_place(selection *s, spooled spike) {
     s->counts[spike.number][misfit_at(s, spike.time) != NULL] += in_range(s, spike);
 }
 
+/* In a crowd of loud spikes, another such is the artefact's, and so is a small one. */
+static bool is_doubtful(const selection *s, spooled spike) {
+    return !has_few_channels(s->job) && (spike.shape.misfit > GPUSPK_LOUD ||
+                                         fabsf(spike.amplitude) < s->job->matching.threshold);
+}
+
 static bool is_selected(selection *s, spooled spike) {
     if (!in_range(s, spike))
         return false;
-    fault *misfit = s->spoilt && s->spoilt[spike.number] ? misfit_at(s, spike.time) : NULL;
+    const bool suspect = s->spoilt && (s->spoilt[spike.number] || is_doubtful(s, spike));
+    fault *misfit = suspect ? misfit_at(s, spike.time) : NULL;
     if (misfit)
         misfit->channel = HARMFUL_MISFIT;
     return !misfit && has_own_shape(s, spike);
@@ -192,36 +189,64 @@ static gpuspk_status sift(selection *s) {
     return GPUSPK_OK;
 }
 
+/* Sets a template's floor, and takes the noise under it out of the tally. Returns the amplitude up
+ * to which noise or distant neurons gave it spikes. */
+static double clean_tally(const selection *s, int64_t k) {
+    const gpuspk_score_noise *noise = s->job->noises + k;
+    const double threshold = s->job->matching.threshold, size = expected_size(s->job, k);
+    s->floors[k] = gpuspk_noise_floor(s->tally, k, size, noise, threshold);
+    const double foot =
+        s->floors[k] < threshold ? gpuspk_foot_of_mode(s->tally, k, size, noise, threshold) : 0;
+    gpuspk_forget_below(s->tally, k, s->floors[k]);
+    return fmax(foot, s->floors[k]);
+}
+
 static gpuspk_status learn_ranges(selection *s, spike_visitor tally, double **ranges) {
-    gpuspk_context *ctx = s->job->ctx;
-    const int64_t count = s->job->templates.count;
-    TRY(HOST_SCRATCH(ctx, 3 * count, *ranges));
-    TRY(HOST_SCRATCH(ctx, count * GPUSPK_AMPLITUDE_BINS, s->tally));
+    const match_job *job = s->job;
+    const int64_t count = job->templates.count, bins = count * GPUSPK_AMPLITUDE_BINS;
+    double *feet;
+    TRY(HOST_SCRATCH(job->ctx, 3 * count, *ranges));
+    TRY(HOST_SCRATCH(job->ctx, count, feet));
+    TRY(HOST_SCRATCH(job->ctx, bins, s->tally));
     TRY(visit(s, tally));
-    gpuspk_amplitude_ranges(count, s->tally, s->job->expected, *ranges);
+    double *clean = s->tally; /* the whole tally still shows spikes at other levels */
+    if (job->noises)
+        TRY(HOST_SCRATCH(job->ctx, bins, clean));
+    for (int64_t k = 0; k < count && job->noises; k++) {
+        feet[k] = job->noises[k].deviation > 0 ? clean_tally(s, k) : 0;
+        memcpy(clean + k * GPUSPK_AMPLITUDE_BINS, s->tally + k * GPUSPK_AMPLITUDE_BINS,
+               GPUSPK_AMPLITUDE_BINS * sizeof *clean);
+        gpuspk_forget_below(clean, k, feet[k]);
+    }
+    gpuspk_amplitude_ranges(count, clean, job->expected, *ranges);
+    for (int64_t k = 0; k < count; k++)
+        for (int64_t i = 0; i < 3; i++)
+            (*ranges)[3 * k + i] = fmax((*ranges)[3 * k + i], feet[k]);
     s->ranges = *ranges;
     return GPUSPK_OK;
+}
+
+static sampler sampler_of(const selection *s, int64_t k, double lowest, double highest, int most) {
+    return (sampler){lowest, highest,
+                     fmin(most / (gpuspk_tallied_between(s->tally, k, lowest, highest) + 1), 1), 0};
 }
 
 /* Takes those of a template's spikes that lie in its range, or near the amplitude that is expected,
  * in case the range is another neuron's. */
 struct shape_sampler {
-    double lowest, highest, share, phase;
+    sampler picks;
     double burst_end; /* until which a spike continues the burst of the one before */
     gpuspk_shape_sample sample;
 };
 
-/* Steps of the golden ratio spread a sample evenly, and follow no rhythm of the spikes. */
 static void sample_shape(selection *s, spooled spike) {
-    const double golden = 0.6180339887498949, burst_seconds = 0.012;
+    const double burst_seconds = 0.012;
     struct shape_sampler *own = s->samplers + spike.number;
-    const double size = fabsf(spike.amplitude);
+    if (!stands_out(s, spike, s->floors[spike.number]))
+        return;
     const bool in_burst = (double)spike.time < own->burst_end;
     own->burst_end = (double)spike.time + burst_seconds * s->job->recording.rate;
-    if (size < own->lowest || size > own->highest)
-        return;
-    own->phase += own->phase < 1 - golden ? golden : golden - 1;
-    if (own->phase < own->share && own->sample.count < GPUSPK_MOST_SHAPES) {
+    if (takes(&own->picks, spike) && own->sample.count < GPUSPK_MOST_SHAPES) {
         own->sample.in_burst[own->sample.count] = in_burst;
         own->sample.shapes[own->sample.count++] = spike.shape;
     }
@@ -244,13 +269,10 @@ static gpuspk_status learn_shapes(selection *s) {
     TRY(HOST_SCRATCH(job->ctx, count, s->samplers));
     TRY(HOST_SCRATCH(job->ctx, count, s->rules));
     for (int64_t k = 0; k < count; k++) {
-        struct shape_sampler *own = s->samplers + k;
-        const double size = job->calibration.gain * job->expected[3 * k + 1];
-        own->lowest = fmin(before[3 * k], size > 0 ? 0.8 * size : INFINITY);
-        own->highest = fmax(before[3 * k + 2], 1.25 * size);
-        own->share = fmin(GPUSPK_MOST_SHAPES /
-                              (gpuspk_tallied_between(s->tally, k, own->lowest, own->highest) + 1),
-                          1);
+        const double size = expected_size(job, k);
+        s->samplers[k].picks =
+            sampler_of(s, k, fmin(before[3 * k], size > 0 ? 0.8 * size : INFINITY),
+                       fmax(before[3 * k + 2], 1.25 * size), GPUSPK_MOST_SHAPES);
     }
     TRY(visit(s, sample_shape));
     gpuspk_parallel_queue(workers_for(job->ctx->threads, count, 8), count, 4, learn_some_shapes, s);
@@ -284,71 +306,116 @@ static gpuspk_status allow_for_misfits(selection *s, double share) {
     return GPUSPK_OK;
 }
 
-static void count_alternations(selection *s, spooled spike) {
-    const double size = fabsf(spike.amplitude);
-    for (int above = 0; above < 2; above++) {
-        alternation *a = s->alternations[spike.number] + above;
-        const bool outside = (size - a->start) * (size - a->end) <= 0;
-        if (!a->found || !(outside || in_range(s, spike)))
-            continue;
-        a->inside += !outside;
-        a->excursions += outside && !a->outside;
-        a->samples_away += outside ? spike.time - a->last : 0;
-        a->last = spike.time;
-        a->outside = outside;
+struct follower {
+    sampler picks;
+    gpuspk_course course;
+};
+
+static void sample_course(selection *s, spooled spike) {
+    struct follower *own = s->followers + spike.number;
+    gpuspk_course *c = &own->course;
+    if (own->picks.share > 0 && c->count < GPUSPK_COURSE_SPIKES && has_own_shape(s, spike) &&
+        stands_out(s, spike, s->floors[spike.number]) && takes(&own->picks, spike)) {
+        c->times[c->count] = spike.time;
+        c->amplitudes[c->count++] = fabsf(spike.amplitude);
     }
 }
 
-/* A mode whose spikes come only while the unit's own are absent is the unit itself, after the probe
- * has shifted or the gain has changed. Another neuron's runs would end about as often as the unit
- * fires during them. */
-static gpuspk_status follow_step(selection *s, bool *widened) {
-    const int64_t count = s->job->templates.count;
-    double *wider;
-    bool any = *widened = false;
-    TRY(HOST_SCRATCH(s->job->ctx, count, s->alternations));
-    for (int64_t k = 0; k < count; k++)
-        for (int64_t above = 0; above < 2; above++) {
-            alternation *a = s->alternations[k] + above;
-            any |= a->found = gpuspk_find_next_mode(s->tally, k, s->ranges + 3 * k, above ? 1 : -1,
-                                                    &a->start, &a->end);
-        }
-    if (!any)
+static void follow_some(const void *user, int64_t begin, int64_t end, int worker) {
+    const selection *s = user;
+    (void)worker;
+    for (int64_t k = begin; k < end; k++)
+        if (s->followers[k].course.count > 0)
+            gpuspk_follow_levels(&s->followers[k].course, s->job->recording.samples,
+                                 s->ranges + 3 * k);
+}
+
+/* Only a unit with enough spikes outside its range can have been at another level. */
+static gpuspk_status follow_levels(selection *s) {
+    const match_job *job = s->job;
+    const int64_t count = job->templates.count;
+    for (int64_t k = 0; k < count; k++) {
+        const double *range = s->ranges + 3 * k, lowest = range[1] / furthest_level,
+                     highest = range[1] * furthest_level;
+        const sampler picks = sampler_of(s, k, lowest, highest, GPUSPK_COURSE_SPIKES - 8);
+        const double outside = gpuspk_tallied_between(s->tally, k, lowest, range[0]) +
+                               gpuspk_tallied_between(s->tally, k, range[2], highest);
+        if (outside * picks.share < 0.5 * GPUSPK_SHORTEST_RUN)
+            continue;
+        if (!s->followers)
+            TRY(HOST_SCRATCH(job->ctx, count, s->followers));
+        s->followers[k].picks = picks;
+    }
+    if (!s->followers)
         return GPUSPK_OK;
-    TRY(visit(s, count_alternations));
-    TRY(HOST_SCRATCH(s->job->ctx, 3 * count, wider));
-    memcpy(wider, s->ranges, 3 * (size_t)count * sizeof *wider);
+    TRY(visit(s, sample_course));
+    gpuspk_parallel_queue(workers_for(job->ctx->threads, count, 32), count, 8, follow_some, s);
+    return GPUSPK_OK;
+}
+
+/* Learns all the rules from the spool, in temporaries. */
+static gpuspk_status learn(match_job *job, const search_totals *totals, selection *s) {
+    if (judges_shapes(job) && !has_few_channels(job))
+        TRY(gpuspk_widen_artefacts(job));
+    const double samples = misfit_samples(&job->faults);
+    double *learnt;
+    *s = (selection){job, &job->faults, .variance = 1.1 * fmax(totals->noise * totals->noise, 1)};
+    TRY(HOST_SCRATCH(job->ctx, min64(job->spool->count, BLOCK), s->block));
+    TRY(HOST_SCRATCH(job->ctx, job->templates.count, s->floors));
+    TRY(learn_ranges(s, tally_any, &learnt));
+    if (job->ranges)
+        memcpy(learnt, job->ranges, 3 * (size_t)job->templates.count * sizeof *learnt);
+    if (judges_shapes(job))
+        TRY(learn_shapes(s));
+    if (samples > 0)
+        TRY(allow_for_misfits(s, samples / (double)job->recording.samples));
+    TRY(follow_levels(s));
+    for (int64_t k = 0; k < job->templates.count; k++)
+        s->ranges[3 * k] = fmin(fmax(s->ranges[3 * k], s->floors[k]), s->ranges[3 * k + 1]);
+    return GPUSPK_OK;
+}
+
+/* The least amplitude that is reported lies above the unit's size. */
+static bool is_faint(const selection *s, int64_t k) {
+    const double size = expected_size(s->job, k);
+    return s->job->noises && s->job->noises[k].deviation > 0 && size > 0 &&
+           fmax(s->floors[k], s->ranges[3 * k]) > size;
+}
+
+static void count_by_shape(selection *s, spooled spike) {
+    s->counts[spike.number][!has_own_shape(s, spike)] += in_range(s, spike);
+}
+
+gpuspk_status gpuspk_judge_templates(match_job *job, const search_totals *totals, double *ranges,
+                                     double *mixed) {
+    const double most_foreign = 0.05;
+    const int64_t count = job->templates.count;
+    selection s;
+    TRY(learn(job, totals, &s));
+    TRY(HOST_SCRATCH(job->ctx, count, s.counts));
+    TRY(visit(&s, count_by_shape));
+    memcpy(ranges, s.ranges, 3 * (size_t)count * sizeof *ranges);
     for (int64_t k = 0; k < count; k++)
-        for (int64_t above = 0; above < 2; above++) {
-            const alternation *a = s->alternations[k] + above;
-            const double share = (double)a->samples_away / (double)s->job->recording.samples;
-            if (a->excursions > 0 && (double)a->excursions < 0.2 * share * (double)a->inside) {
-                wider[3 * k + 2 * above] = a->end;
-                *widened = true;
-            }
-        }
-    s->ranges = wider;
+        mixed[k] = is_faint(&s, k) || (s.spoilt && s.spoilt[k]) ||
+                   s.counts[k][1] > most_foreign * s.counts[k][0];
     return GPUSPK_OK;
 }
 
 gpuspk_status gpuspk_select_spikes(match_job *job, search_totals *totals) {
     gpuspk_context *ctx = job->ctx;
+    int32_t *faint;
+    TRY(HOST_SCRATCH(ctx, job->templates.count, faint));
     const gpuspk_object *mark = ctx->temporaries;
-    const double samples = misfit_samples(&job->faults);
-    selection s = {job, &job->faults, .totals = totals};
-    double *learnt;
-    TRY(HOST_SCRATCH(ctx, min64(job->spool->count, BLOCK), s.block));
-    TRY(learn_ranges(&s, tally_any, &learnt));
-    s.ranges = job->ranges ? job->ranges : learnt;
-    if (judges_shapes(job))
-        TRY(learn_shapes(&s));
-    if (samples > 0)
-        TRY(allow_for_misfits(&s, samples / (double)job->recording.samples));
-    for (bool widened = true; widened;) /* each range can reach only so far */
-        TRY(follow_step(&s, &widened));
+    selection s;
+    TRY(learn(job, totals, &s));
     if (job->options.write_residual)
         TRY(HOST_SCRATCH(ctx, job->templates.length * job->templates.channels, s.rows));
+    s.totals = totals;
     TRY(sift(&s));
+    job->report.faint_templates = faint;
+    for (int32_t k = 0; k < job->templates.count; k++)
+        if (is_faint(&s, k))
+            faint[job->report.faint_count++] = k;
     gpuspk_drop_temporaries(ctx, mark);
     return GPUSPK_OK;
 }

@@ -3,25 +3,13 @@
 #ifndef GPUSPK_FRONTEND_SPIKES_JOB_SELECTION_H
 #define GPUSPK_FRONTEND_SPIKES_JOB_SELECTION_H
 
-#include "frontend/spikes/job/search.h"
+#include "frontend/spikes/job/collect.h"
 
-static inline bool judges_shapes(const match_job *job) {
-    return job->options.preprocess != GPUSPK_PREPROCESS_NONE &&
-           job->options.amplitudes == GPUSPK_AMPLITUDES_OWN;
-}
-
-static inline bool looks_for_misfits(const match_job *job) {
-    return judges_shapes(job) && job->templates.channels <= GPUSPK_FEW_CHANNELS;
-}
-
-/* Notes the misfits of a stretch, which must have its residual. */
-gpuspk_status gpuspk_note_misfits(const match_job *job, const gpuspk_searched *all,
-                                  fault_list *list);
-
-/* Adds each template's spikes outside the stretch's misfits and inside them to `counts`, and the
- * misfits' samples to *samples. A spike is where it peaks, `peak` samples after its time. */
-gpuspk_status gpuspk_count_in_misfits(match_job *job, const found_spikes *found, int64_t peak,
-                                      double (*counts)[2], double *samples);
+/* Judges the spool's spikes and changes nothing. Sets `ranges`, [templates][3], and puts 1 in
+ * `mixed` for each template whose range also holds spikes of noise, an artefact or another neuron.
+ */
+gpuspk_status gpuspk_judge_templates(match_job *job, const search_totals *totals, double *ranges,
+                                     double *mixed);
 
 /* Leaves only the selected spikes in the spool. The others go back into the residual and its
  * energy, and a misfit that costs a spike becomes an artefact. */
