@@ -195,6 +195,32 @@ START_TEST(neurons_that_fire_together_keep_their_spikes) {
 }
 END_TEST
 
+/* Each fires at about 110 Hz, so nearly half of the spikes overlap one of the other's. */
+START_TEST(overlaps_of_fast_neurons_make_no_template) {
+    tissue day = quiet_tissue(8, 2, 12 * (int64_t)RATE);
+    for (int32_t unit = 0; unit < 2; unit++)
+        for (int64_t time = 300; time < day.samples - 300; time += 70 + random_below(&rng, 130))
+            plant(&day, unit, time, 400);
+    gpuspk_sort_report r;
+    gpuspk_units *units = sort_tissue(&day, NULL, &r);
+    expect_truth(&day, &r, 0.97);
+    gpuspk_units_destroy(units);
+}
+END_TEST
+
+/* They have one shape, as cells of two places may, but not one size. */
+START_TEST(a_neuron_that_starts_as_another_stops_is_not_that_one) {
+    tissue day = quiet_tissue(4, 1, TISSUE_SAMPLES);
+    for (int64_t time = 300; time < day.samples - 300; time += 200 + random_below(&rng, 400))
+        plant(&day, 0, time, 2 * time < day.samples ? 400 : 200);
+    gpuspk_sort_report r;
+    gpuspk_units *units = sort_tissue(&day, NULL, &r);
+    ck_assert(r.unit_count == 2 && r.spikes == day.spikes.count);
+    ck_assert(r.units[0].presence < 0.6 && r.units[1].presence < 0.6);
+    gpuspk_units_destroy(units);
+}
+END_TEST
+
 START_TEST(the_shrinking_spikes_of_bursts_are_one_unit) {
     tissue day = quiet_tissue(4, 1, 4 * (int64_t)RATE);
     for (int64_t time = 300; time < day.samples - 600; time += 900 + random_below(&rng, 300))
@@ -269,6 +295,26 @@ START_TEST(artefacts_are_no_good_units) {
 }
 END_TEST
 
+/* The mean is taken off each sample, or each neuron is on one channel although the sites are near.
+ */
+START_TEST(neurons_are_not_taken_for_artefacts) {
+    const tissue day = _i ? quiet_tissue(20, 4, TISSUE_SAMPLES) : record_tissue(20, 4, 11);
+    for (int64_t t = 0; t < day.samples; t++) {
+        double *row = day.counts + 20 * t, mean = 0;
+        for (int c = 0; c < 20; c++)
+            mean += row[c] / 20;
+        for (int c = 0; c < 20; c++)
+            row[c] -= !_i ? mean : c % 5 == 2 && (t + 90 * (int64_t)c) % 701 < 2 ? 300 : 0;
+    }
+    gpuspk_sort_report r;
+    gpuspk_units *units = sort_tissue(&day, NULL, &r);
+    ck_assert_int_eq(r.unit_count, 4);
+    for (int unit = 0; unit < 4; unit++)
+        ck_assert(r.units[unit].good);
+    gpuspk_units_destroy(units);
+}
+END_TEST
+
 START_TEST(a_recording_without_units_says_why) {
     tissue day = record_tissue(8, 2, 5);
     day.samples = _i == 0 ? RATE / 4 : day.samples;
@@ -316,6 +362,9 @@ void add_sorter_tests(TCase *tests) {
     tcase_add_test(tests, bad_channels_are_left_out);
     tcase_add_test(tests, a_unit_without_a_refractory_period_is_not_good);
     tcase_add_loop_test(tests, neurons_that_fire_together_keep_their_spikes, 0, 2);
+    tcase_add_test(tests, overlaps_of_fast_neurons_make_no_template);
+    tcase_add_test(tests, a_neuron_that_starts_as_another_stops_is_not_that_one);
+    tcase_add_loop_test(tests, neurons_are_not_taken_for_artefacts, 0, 2);
     tcase_add_test(tests, the_shrinking_spikes_of_bursts_are_one_unit);
     tcase_add_test(tests, the_median_copies_no_spike_under_field_potentials);
     tcase_add_test(tests, a_channel_that_is_noisy_for_a_while_makes_no_unit);

@@ -1,5 +1,6 @@
 /* From the features of spikes to templates: pool.c collects them in groups, split.c splits each
- * group, merge.c joins the clusters of one neuron, and model.c fits a template to each. */
+ * group, merge.c joins the clusters of one neuron, model.c fits a template to each, and
+ * collisions.c drops those that are two neurons at once. */
 #ifndef GPUSPK_FRONTEND_SPIKES_SORT_CLUSTERS_H
 #define GPUSPK_FRONTEND_SPIKES_SORT_CLUSTERS_H
 
@@ -46,7 +47,8 @@ typedef struct {
 
 typedef struct {
     int32_t home;
-    int64_t count; /* 0 once it is merged into another */
+    int64_t count;  /* 0 once it is merged into another */
+    int64_t spikes; /* how many of the sweep's these stand for */
     snippet *first;
     feature_rows mean;
 } cluster;
@@ -66,6 +68,7 @@ typedef enum { UNTOLD, EVEN, LOCAL, NOT_NEURAL } footprint;
 /* A template: the sum over r of the waveform temporal[r] times spatial[knot][r]. */
 typedef struct {
     int32_t home;
+    float spikes;                           /* about how many it was learnt from */
     float temporal[DRAWN_RANK][COMPONENTS]; /* orthonormal */
     float spatial[MOST_KNOTS][DRAWN_RANK][NEIGHBOURS], usual[DRAWN_RANK][NEIGHBOURS];
     float noise;         /* the deviation of its score */
@@ -121,6 +124,7 @@ int64_t gpuspk_peak_of(const basis *b, const float *components);
 gpuspk_status gpuspk_split_groups(clustering *c, pool *spikes);
 gpuspk_status gpuspk_merge_clusters(clustering *c);
 gpuspk_status gpuspk_fit_models(const clustering *c, model_list *list);
+gpuspk_status gpuspk_drop_collisions(const survey *s, int64_t samples_swept, model_list *list);
 
 /* The strength from which a spike of this size is likelier than noise. */
 static inline double threshold_for(double size, double noise) {

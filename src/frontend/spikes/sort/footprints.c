@@ -120,23 +120,19 @@ static ring ring_of(const probe *p, const double *sums, int64_t centre, float fr
     return r;
 }
 
-static footprint kind_of(const survey *s, const double *sums, int32_t home, float *energies) {
+/* What one footprint shows. Some signs count only beside those of the other templates. */
+typedef struct {
+    footprint kind;
+    bool isolated; /* the adjacent sites see nothing of it */
+    bool compact;  /* its second largest channel is near its largest */
+    bool torn;     /* that one is elsewhere, although most channels see nothing */
+} signs;
+
+static footprint kind_around(const survey *s, const double *sums, int64_t top, float *energies) {
     const probe *p = &s->probe;
-    int64_t top = home;
-    for (int64_t c = 0; c < p->channels; c++)
-        energies[c] = (float)(sums[c] * sums[p->channels + c]);
-    for (int j = 0; j < p->around[home].near; j++)
-        if (energies[p->around[home].channels[j]] > energies[top])
-            top = p->around[home].channels[j];
     const float most = energies[top];
-    if (!(most > 0))
-        return UNTOLD;
     if (!s->recording.sites && p->channels >= MANY_CHANNELS)
         return gpuspk_select(energies, p->channels, 0.25) > 0.1F * most ? NOT_NEURAL : LOCAL;
-    /* A fault of one electrode leaves its neighbours untouched. */
-    const ring beside = ring_of(p, sums, top, 0, adjacent);
-    if (s->recording.sites && beside.count >= 2 && beside.energy < 5e-4 * most)
-        return NOT_NEURAL;
     const ring beyond = ring_of(p, sums, top, far, INFINITY);
     if (beyond.count < FEWEST_FAR) {
         const float least = gpuspk_select(energies, p->channels, 0);
@@ -144,11 +140,52 @@ static footprint kind_of(const survey *s, const double *sums, int32_t home, floa
             return NOT_NEURAL;
         return p->channels > 1 && least > 0.25F * most ? EVEN : UNTOLD;
     }
-    /* The median takes a part of a wide spike from all channels alike. */
-    const double common =
-        s->preparing.reference == GPUSPK_REFERENCE_MEDIAN ? beyond.means[0] * beyond.means[1] : 0;
-    return beyond.energy - common > 0.25 * ring_of(p, sums, top, -1, near).energy ? NOT_NEURAL
-                                                                                  : LOCAL;
+    /* A common reference, which the file may already have, puts a spike's negative everywhere. */
+    const double common = beyond.means[0] * sums[top] < 0 ? beyond.means[0] * beyond.means[1] : 0;
+    return beyond.energy - common > 0.25 * ring_of(p, sums, top, -1, near).energy &&
+                   gpuspk_select(energies, p->channels, 0.5) > 0.02F * most
+               ? NOT_NEURAL
+               : LOCAL;
+}
+
+static signs signs_of(const survey *s, const double *sums, int32_t home, float *energies) {
+    const probe *p = &s->probe;
+    int64_t top = home, second = -1;
+    for (int64_t c = 0; c < p->channels; c++)
+        energies[c] = (float)(sums[c] * sums[p->channels + c]);
+    for (int j = 0; j < p->around[home].near; j++)
+        if (energies[p->around[home].channels[j]] > energies[top])
+            top = p->around[home].channels[j];
+    const float most = energies[top];
+    if (!(most > 0))
+        return (signs){.kind = UNTOLD};
+    for (int64_t c = 0; c < p->channels; c++)
+        if (c != top && energies[c] > (second < 0 ? 0.1F * most : energies[second]))
+            second = c;
+    const ring beside = ring_of(p, sums, top, 0, adjacent);
+    const bool is_dense = s->recording.sites && beside.count > 0,
+               compact = second >= 0 && distance_between(p, top, second) <= distant;
+    const footprint kind = kind_around(s, sums, top, energies);
+    return (signs){kind, is_dense && beside.count >= 2 && beside.energy < 5e-4 * most, compact,
+                   is_dense && second >= 0 && !compact &&
+                       gpuspk_select(energies, p->channels, 0.5) < 0.02F * most};
+}
+
+/* A fault of one electrode leaves its neighbours untouched. But so do all neurons if the sites are
+ * further apart than the probe's file says. */
+static void weigh_signs(const survey *s, const signs *found, model_list templates) {
+    int64_t compact = 0, torn = 0;
+    for (int64_t k = 0; k < templates.count; k++) {
+        compact += found[k].compact && found[k].kind != NOT_NEURAL;
+        torn += found[k].torn;
+    }
+    for (int64_t k = 0; k < templates.count; k++)
+        templates.models[k].footprint =
+            found[k].isolated && 2 * compact > templates.count ? NOT_NEURAL : found[k].kind;
+    if (torn >= 3 && 2 * torn > compact && s->options.warning && s->options.process == 0)
+        s->options.warning(s->options.warning_user,
+                           "many spikes appear on sites that are far apart and not on those "
+                           "between, so check the probe's order of channels");
 }
 
 gpuspk_status gpuspk_judge_footprints(const survey *s, const footprints *f) {
@@ -160,6 +197,7 @@ gpuspk_status gpuspk_judge_footprints(const survey *s, const footprints *f) {
     gpuspk_tensor *sums;
     gpuspk_view white, plain;
     const double *values;
+    signs *found;
     float *room;
     TRY(gpuspk_add_over_team(s, f->counts, templates.count));
     TRY(gpuspk_add_over_team(s, f->sums, shape[0] * n));
@@ -169,10 +207,10 @@ gpuspk_status gpuspk_judge_footprints(const survey *s, const footprints *f) {
     TRY(gpuspk_view_matmul(ctx, 1, &white, &unwhitening, 0, &plain));
     TRY(gpuspk_view_on_host(ctx, &plain, GPUSPK_F64, &values));
     TRY(HOST_SCRATCH(ctx, n, room));
+    TRY(HOST_SCRATCH(ctx, templates.count, found));
     for (int64_t k = 0; k < templates.count; k++)
-        templates.models[k].footprint =
-            f->counts[k] < FEWEST_SPIKES
-                ? UNTOLD
-                : kind_of(s, values + 2 * k * n, templates.models[k].home, room);
+        if (f->counts[k] >= FEWEST_SPIKES)
+            found[k] = signs_of(s, values + 2 * k * n, templates.models[k].home, room);
+    weigh_signs(s, found, templates);
     return GPUSPK_OK;
 }

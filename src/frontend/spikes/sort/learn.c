@@ -84,7 +84,7 @@ static gpuspk_status collect(void *user, const batch *whole) {
     return GPUSPK_OK;
 }
 
-static gpuspk_status cluster_pool(sort_job *job, pool *spikes) {
+static gpuspk_status cluster_pool(sort_job *job, int64_t batches, pool *spikes) {
     const basis *b = &job->s.basis;
     clustering c = {&job->s, job->knots, .count = 0};
     model_list fitted = {0};
@@ -95,6 +95,8 @@ static gpuspk_status cluster_pool(sort_job *job, pool *spikes) {
         TRY(gpuspk_split_groups(&c, spikes));
         TRY(gpuspk_merge_clusters(&c));
         TRY(gpuspk_fit_models(&c, &fitted));
+        TRY(gpuspk_drop_collisions(c.s, min64(batches * c.s->batch, c.s->recording.samples),
+                                   &fitted));
     }
     TRY(gpuspk_broadcast(c.s, 0, &fitted.count, sizeof fitted.count));
     TRY(gpuspk_host_resize(fitted.count + 1, sizeof(model), &job->templates.models));
@@ -140,7 +142,7 @@ static gpuspk_status learn_round(sort_job *job, const char *stage, int64_t wante
         TRY(gpuspk_share_motion(s));
     }
     if (aim != LOCATE || s->motion.bins == 0)
-        TRY(cluster_pool(job, c.spikes));
+        TRY(cluster_pool(job, located.bins, c.spikes));
     gpuspk_drop_temporaries(s->ctx, mark);
     return GPUSPK_OK;
 }

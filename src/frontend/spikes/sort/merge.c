@@ -149,6 +149,7 @@ static void join_range(const void *job, int64_t begin, int64_t end, int worker) 
             last = last->next;
         last->next = b->first;
         a->count += b->count;
+        a->spikes += b->spikes;
         *b = (cluster){0};
         gpuspk_average_cluster(a);
     }

@@ -132,6 +132,7 @@ static void fit_range(const void *job, int64_t begin, int64_t end, int worker) {
         fit_knots(j->c, k, &f);
         measure_scatter(j->c, k, &f);
         j->models[i].home = k->home;
+        j->models[i].spikes = (float)k->spikes;
         prune(j->c, &f, factorise(j->c, k, &f, j->models + i), j->models + i);
     }
 }

@@ -206,6 +206,7 @@ gpuspk_status gpuspk_split_groups(clustering *c, pool *spikes) {
             own[spike->label].first = spike;
             own[spike->label].home = g->home;
             own[spike->label].count++;
+            own[spike->label].spikes += g->stride;
         }
     gpuspk_parallel_queue(workers, c->count, 1, centre_range, c);
     return GPUSPK_OK;

@@ -102,6 +102,24 @@ static bool ends_bursts(const survey *s, const trains *t, int64_t a, int64_t b, 
            violated < 0.03 * after + 1 && mean_amplitude(t, a) > mean_amplitude(t, b);
 }
 
+/* A neuron that drifts from one template to another keeps its size as it does, and for a while its
+ * spikes go to either. One that stops as another starts does neither. */
+static bool hands_over(const trains *t, int64_t a, int64_t b, bool same) {
+    double changes = 0, growth = 0;
+    for (int64_t i = t->starts[a], j = t->starts[b], last = -1;
+         i < t->starts[a + 1] || j < t->starts[b + 1];) {
+        const bool in_a =
+            j == t->starts[b + 1] || (i < t->starts[a + 1] && t->times[i] < t->times[j]);
+        const int64_t at = in_a ? i++ : j++;
+        if (last >= 0 && in_a != (last >= t->starts[a] && last < t->starts[a + 1])) {
+            growth += (in_a ? 1.0F : -1.0F) * logf(t->amplitudes[at] / t->amplitudes[last]);
+            changes++;
+        }
+        last = at;
+    }
+    return (same || changes >= 4) && fabs(growth) < 0.25 * changes;
+}
+
 bool gpuspk_are_one_train(const survey *s, const trains *t, int64_t a, int64_t b, double height,
                           float cosine) {
     const bool alike = cosine > alike_from;
@@ -116,7 +134,8 @@ bool gpuspk_are_one_train(const survey *s, const trains *t, int64_t a, int64_t b
         return true;
     const double reach = 1e3 * (double)s->recording.samples / s->recording.rate / (2 * STRETCHES),
                  by_chance = (double)spikes_in(t, a) * (double)spikes_in(t, b) / STRETCHES;
-    return alike && count_pairs(s, t, a, b, -reach, reach) < 0.3 * by_chance;
+    return alike && count_pairs(s, t, a, b, -reach, reach) < 0.3 * by_chance &&
+           hands_over(t, a, b, cosine > same_from);
 }
 
 static double presence_of(const survey *s, const trains *t, int64_t label) {

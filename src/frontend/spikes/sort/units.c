@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
-/* The cosine from which two templates may be one neuron. */
-static const float related = 0.7F;
+/* The cosines from which two templates may be one neuron, and from which they are much alike. */
+static const float related = 0.7F, alike = 0.9F;
 
 typedef struct {
     sort_job *job;
@@ -41,34 +41,57 @@ static int strongest_neighbour(const cluster *shape) {
     return best;
 }
 
-/* Gives each template with enough spikes the label of the first with more that is the same neuron,
- * or else its own number. */
-static gpuspk_status join_templates(summary *y) {
+static bool leads(const trains *t, int32_t a, int32_t b) {
+    return spikes_in(t, a) != spikes_in(t, b) ? spikes_in(t, a) > spikes_in(t, b) : a < b;
+}
+
+static int32_t root_of(const int32_t *labels, int32_t k) {
+    while (labels[k] != k)
+        k = labels[k];
+    return k;
+}
+
+static void join(const summary *y, const trains *t, int32_t a, int32_t b) {
+    a = root_of(y->labels, a);
+    b = root_of(y->labels, b);
+    y->labels[a] = y->labels[b] = leads(t, a, b) ? a : b;
+}
+
+/* Joins a template with the most similar of those with more spikes that are the same neuron. As it
+ * may lie between two others on that neuron's way, it also joins all that are much alike. */
+static void join_template(const summary *y, const trains *t, int32_t k) {
     const survey *s = &y->job->s;
+    float best = related;
+    int32_t nearest = k;
+    for (int32_t other = 0; other < y->job->templates.count; other++) {
+        int32_t lag;
+        if (!leads(t, other, k) ||
+            distance_between(&s->probe, y->shapes[k].home, y->shapes[other].home) > 100)
+            continue;
+        const float cosine = gpuspk_align_clusters(s, y->shapes + other, y->shapes + k, &lag);
+        if (cosine <= fminf(best, alike) ||
+            !gpuspk_are_one_train(s, t, k, other, y->heights[k], cosine))
+            continue;
+        if (cosine > alike)
+            join(y, t, k, other);
+        nearest = cosine > best ? other : nearest;
+        best = fmaxf(best, cosine);
+    }
+    join(y, t, k, nearest);
+}
+
+/* Gives each template with enough spikes the number of its neuron's template with the most. */
+static gpuspk_status join_templates(summary *y) {
     const int64_t count = y->job->templates.count;
     trains t;
     for (int32_t k = 0; k < count; k++)
         y->labels[k] = k;
     TRY(gpuspk_gather_trains(y->job, y->labels, count, &t));
-    for (int32_t k = 0; k < count; k++) {
-        float best = related;
-        y->labels[k] = spikes_in(&t, k) < FEWEST_IN_A_CLUSTER ? -1 : k;
-        for (int32_t other = 0; other < count && y->labels[k] >= 0; other++) {
-            const int64_t more = spikes_in(&t, other) - spikes_in(&t, k);
-            int32_t lag;
-            if (more < 0 || (more == 0 && other >= k) ||
-                distance_between(&s->probe, y->shapes[k].home, y->shapes[other].home) > 100)
-                continue;
-            const float cosine = gpuspk_align_clusters(s, y->shapes + other, y->shapes + k, &lag);
-            if (cosine > best && gpuspk_are_one_train(s, &t, k, other, y->heights[k], cosine)) {
-                best = cosine;
-                y->labels[k] = other;
-            }
-        }
-    }
     for (int32_t k = 0; k < count; k++)
-        while (y->labels[k] >= 0 && y->labels[y->labels[k]] != y->labels[k])
-            y->labels[k] = y->labels[y->labels[k]];
+        if (spikes_in(&t, k) >= FEWEST_IN_A_CLUSTER)
+            join_template(y, &t, k);
+    for (int32_t k = 0; k < count; k++)
+        y->labels[k] = spikes_in(&t, k) < FEWEST_IN_A_CLUSTER ? -1 : root_of(y->labels, k);
     return GPUSPK_OK;
 }
 
