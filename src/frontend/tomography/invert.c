@@ -235,36 +235,43 @@ static gpuspk_status drop_corrections(gpuspk_job *job, gpuspk_lambda_rule *rule)
     return gpuspk_settle_lambda(job, rule);
 }
 
-/* Inverts `rival`, which starts as the caller's job, along bent rays if they matter. Delays may
- * have taken up some of the bending, so beside them less of it is enough, if it does without them.
- * With still less, the rival only decides whether faint corrections stay. */
+static gpuspk_status rival_fits_better(gpuspk_job *job, gpuspk_job *rival,
+                                       const gpuspk_inversion_report *other, double unbent,
+                                       bool *better) {
+    /* Fits that both end at the stated errors cannot be told apart by their misfit. */
+    *better = other->lambda_from == GPUSPK_LAMBDA_CHI_SQUARE;
+    if (!*better)
+        TRY(predicts_better(rival, job, better));
+    *better &= !sets_too_many_aside(other) &&
+               unbent * gpuspk_gain_by_chance(job) >= STRAIGHT_LEAD * gpuspk_gain_by_chance(rival);
+    return GPUSPK_OK;
+}
+
+/* Inverts `rival`, which starts as the caller's job, along bent rays if they matter. Corrections
+ * may have taken up some of the bending, so beside them less of it is enough. If the rival is
+ * better without any, the job loses its own, and the two are compared again. */
 static gpuspk_status try_bending(gpuspk_job *job, gpuspk_job *rival, const gpuspk_rays *rays,
                                  const gpuspk_tensor *times, gpuspk_inversion_report *report) {
     gpuspk_inversion_report other = GPUSPK_INVERSION_REPORT_INIT;
-    bool on_surface, faint;
+    bool on_surface, faint, better;
     double unbent;
     TRY(gpuspk_rate_bending(job, &report->bending));
     TRY(has_faint_corrections(job, &faint));
-    const bool matters = report->bending > (gpuspk_has_corrections(job) ? 0.5 : 1);
-    if (!matters && !faint)
+    if (!faint && !(report->bending > (gpuspk_has_corrections(job) ? 0.5 : 1)))
         return GPUSPK_OK;
-    other.bending = report->bending;
     rival->stage_end = job->stage_end;
     TRY(prepare(rival, rays, times, &on_surface));
     TRY(gpuspk_invert_bent(rival, NULL, false, &other, &unbent));
     job->stage_end = rival->stage_end;
-    /* Fits that both end at the stated errors cannot be told apart by their misfit. */
-    bool better = other.lambda_from == GPUSPK_LAMBDA_CHI_SQUARE;
-    if (!better)
-        TRY(predicts_better(rival, job, &better));
-    better &= report->bending > 1 || !gpuspk_has_corrections(rival);
-    const bool misleads =
-        unbent * gpuspk_gain_by_chance(job) < STRAIGHT_LEAD * gpuspk_gain_by_chance(rival);
-    if (!better || misleads || sets_too_many_aside(&other))
-        return GPUSPK_OK;
-    if (!matters)
-        return drop_corrections(job, &report->lambda_from);
-    *report = other;
+    TRY(rival_fits_better(job, rival, &other, unbent, &better));
+    if (better && gpuspk_has_corrections(job) && !gpuspk_has_corrections(rival)) {
+        TRY(drop_corrections(job, &report->lambda_from));
+        TRY(gpuspk_rate_bending(job, &report->bending));
+        TRY(rival_fits_better(job, rival, &other, unbent, &better));
+    }
+    other.bending = report->bending;
+    if (better && report->bending > 1)
+        *report = other;
     return GPUSPK_OK;
 }
 
