@@ -34,6 +34,7 @@ typedef struct {
     double corner;   /* the step between cells below which total variation is quadratic; 0: none */
     double stride;   /* the share of the Gauss-Newton step that was last taken */
     double leniency; /* for gpuspk_clip_residuals() at the next lambda; 0: the trust stays */
+    bool is_linear;  /* the last step gained what the linear model had promised */
     int64_t steps;
 } gpuspk_bending;
 

@@ -80,13 +80,14 @@ static gpuspk_status take_step(gpuspk_bending *b, double *gained, double *left) 
     TRY(gpuspk_solve_roughly(job, job->lambda));
     const double promised = before - objective_of(job);
     gpuspk_model_copy(job, &job->model, &ends[1]);
-    if (promised > 1e-4 * before)
+    if (promised > LEAST_GAIN / 5 * before)
         TRY(search_line(b, ends, before, promised, &after));
     if (!(after < before))
         gpuspk_model_copy(job, &ends[0], &job->model);
     b->steps++;
     *gained = before > 0 ? 1 - after / before : 0;
     *left = before > 0 ? 1 - (before - promised) / after : 0;
+    b->is_linear = fabs(*left) < LEAST_GAIN / 2;
     gpuspk_drop_temporaries(job->ctx, mark);
     return GPUSPK_OK;
 }
@@ -120,6 +121,11 @@ gpuspk_status gpuspk_move_to(gpuspk_bending *b, const gpuspk_model *model) {
     TRY(gpuspk_linearise(b, &traced));
     gpuspk_drop_temporaries(job->ctx, mark);
     return GPUSPK_OK;
+}
+
+/* Where the times are nearly linear in the cells, a step ends at the same fit from any start. */
+static gpuspk_status restart_from(gpuspk_bending *b, const gpuspk_model *model) {
+    return b->is_linear ? GPUSPK_OK : gpuspk_move_to(b, model);
 }
 
 static gpuspk_status settle_at(gpuspk_bending *b, double lambda) {
@@ -206,7 +212,7 @@ gpuspk_status gpuspk_cool(gpuspk_bending *b, gpuspk_lambda_rule *rule) {
     const bool within = fits_errors(job) && better;
     for (better = !within && best.lambda == first;
          better && best.freedom > 1e-3 && best.lambda < gpuspk_largest_lambda(job);) {
-        TRY(gpuspk_move_to(b, &best.model));
+        TRY(restart_from(b, &best.model));
         TRY(try_rung(b, 2 * best.lambda, &best, &better));
     }
     job->freedom = best.freedom;
@@ -217,7 +223,7 @@ gpuspk_status gpuspk_cool(gpuspk_bending *b, gpuspk_lambda_rule *rule) {
         const double lambda =
             best.lambda * exp2(least_beside(&best, job->on_surface ? 0 : SHARPER));
         if (fabs(log2(lambda / job->lambda)) > 0.6)
-            TRY(gpuspk_move_to(b, &best.model));
+            TRY(restart_from(b, &best.model));
         job->freedom *= sqrt(best.lambda / lambda);
         TRY(settle_at(b, lambda));
     }
