@@ -1,16 +1,17 @@
 #!/usr/bin/env python3
-"""Scores `gpuspk sort`, and SpikeInterface's own sorters if they are named, on known spikes.
+"""Scores `gpuspk sort`, and the peers that are named, on known spikes.
 
 SpikeInterface generates each recording twice: static, and with a zigzag of 40 micrometres. A unit
 is found if its best cluster has hits / (hits + misses + false spikes) of at least 0.8. A cluster
 is false or a duplicate if it is no unit's best, or agrees with none to 0.5.
 
 Recordings and the peers' figures stay in the folder, so a second run repeats only gpuspk. It needs
-`pip install spikeinterface`, and for the peers also numba, pandas and scikit-learn.
+`pip install spikeinterface`, and for the peers also numba, pandas and scikit-learn, or kilosort.
 """
 
 import argparse
 import json
+import multiprocessing
 import os
 import subprocess
 from pathlib import Path
@@ -29,6 +30,29 @@ LAYOUTS: dict[str, dict[str, Any]] = {
 }
 
 Indices = NDArray[np.int64]
+
+
+def render(recording: Any, path: Path, jobs: int) -> None:
+    """Each process writes every jobs-th second. They are forked, to share the large templates."""
+    from threadpoolctl import threadpool_limits  # noqa: PLC0415
+
+    samples, second = recording.get_num_samples(), int(RATE)
+    counts = np.memmap(path, "<i2", "w+", shape=(samples, recording.get_num_channels()))
+
+    def write(job: int) -> None:
+        threadpool_limits(1)
+        for first in range(job * second, samples, jobs * second):
+            traces = recording.get_traces(start_frame=first, end_frame=min(first + second, samples))
+            counts[first : first + second] = np.round(COUNTS_PER_MICROVOLT * traces)
+
+    fork = multiprocessing.get_context("fork")
+    processes = [fork.Process(target=write, args=(job,)) for job in range(jobs)]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+        if process.exitcode:
+            raise RuntimeError(f"{path} was not written")
 
 
 def generate(folder: Path, options: argparse.Namespace, seed: int) -> None:
@@ -52,11 +76,7 @@ def generate(folder: Path, options: argparse.Namespace, seed: int) -> None:
     )
     folder.mkdir(parents=True, exist_ok=True)
     for kind, recording in ("static", static), ("drifting", drifting):
-        with (folder / f"{kind}.dat").open("wb") as file:
-            for first in range(0, recording.get_num_samples(), int(RATE)):
-                last = min(first + int(RATE), recording.get_num_samples())
-                traces = recording.get_traces(start_frame=first, end_frame=last)
-                file.write(np.round(COUNTS_PER_MICROVOLT * traces).astype("<i2").tobytes())
+        render(recording, folder / f"{kind}.dat", options.jobs)
     np.save(folder / "probe.npy", static.get_channel_locations())
     spikes = truth.to_spike_vector()
     np.save(folder / "truth.npy", [spikes["sample_index"], spikes["unit_index"]])
@@ -97,6 +117,14 @@ def seconds_since(start: tuple[float, float]) -> dict[str, float]:
     return {"seconds": wall, "cpu_seconds": processor}
 
 
+def score_phy(folder: Path, out: Path) -> dict[str, float]:
+    labels = [line.split() for line in (out / "cluster_group.tsv").read_text().splitlines()[1:]]
+    good = np.array([int(unit) for unit, label in labels if label == "good"], np.int64)
+    times, clusters = np.load(out / "spike_times.npy"), np.load(out / "spike_clusters.npy")
+    order = np.argsort(times, kind="stable")
+    return score(folder, times[order], clusters[order], good)
+
+
 def run_ours(folder: Path, kind: str, options: argparse.Namespace) -> dict[str, float]:
     out = folder / f"{kind}_sorted"
     command = [options.program, "sort", folder / f"{kind}.dat", "--probe", folder / "probe.npy"]
@@ -104,14 +132,28 @@ def run_ours(folder: Path, kind: str, options: argparse.Namespace) -> dict[str, 
     start = clocks()
     subprocess.run([str(word) for word in command], check=True)
     seconds = seconds_since(start)
-    labels = [line.split() for line in (out / "cluster_group.tsv").read_text().splitlines()[1:]]
-    good = np.array([int(unit) for unit, label in labels if label == "good"], np.int64)
-    times, clusters = np.load(out / "spike_times.npy"), np.load(out / "spike_clusters.npy")
-    return score(folder, times, clusters, good) | seconds
+    return score_phy(folder, out) | seconds
+
+
+def run_kilosort(folder: Path, kind: str) -> dict[str, float]:
+    """With its defaults. The time leaves out starting Python and importing PyTorch."""
+    import kilosort  # noqa: PLC0415
+
+    x, y = np.load(folder / "probe.npy").astype(np.float32).T
+    probe = {"chanMap": np.arange(len(x)), "xc": x, "yc": y, "kcoords": 0 * x, "n_chan": len(x)}
+    out = folder / f"{kind}_kilosort4"
+    start = clocks()
+    kilosort.run_kilosort(
+        {"n_chan_bin": len(x), "fs": RATE}, probe, filename=folder / f"{kind}.dat", results_dir=out
+    )
+    seconds = seconds_since(start)
+    return score_phy(folder, out) | seconds
 
 
 def run_peer(folder: Path, kind: str, name: str, jobs: int) -> dict[str, float]:
-    """The peers label nothing, so all their clusters count as good."""
+    """SpikeInterface's sorters label nothing, so all their clusters count as good."""
+    if name == "kilosort4":
+        return run_kilosort(folder, kind)
     import spikeinterface.full as si  # noqa: PLC0415
 
     positions = np.load(folder / "probe.npy")
@@ -146,8 +188,8 @@ def main() -> None:
     parser.add_argument("--gradient", type=float, help="the drift at one end over the other's")
     parser.add_argument("--seeds", type=int, nargs="+", default=[101])
     parser.add_argument("--kinds", nargs="*", default=["static", "drifting"])
-    parser.add_argument("--peers", nargs="*", default=[], help="tridesclous2, spykingcircus2")
-    parser.add_argument("--jobs", type=int, default=2, help="the peers' processes")
+    parser.add_argument("--peers", nargs="*", default=[], help="kilosort4, or SpikeInterface's")
+    parser.add_argument("--jobs", type=int, default=2, help="processes that generate, and peers'")
     o = parser.parse_args()
     for seed in o.seeds:
         parts = o.layout, o.channels, o.units, o.seconds, o.variation, o.gradient, seed
