@@ -37,7 +37,8 @@ def render(recording: Any, path: Path, jobs: int) -> None:
     from threadpoolctl import threadpool_limits  # noqa: PLC0415
 
     samples, second = recording.get_num_samples(), int(RATE)
-    counts = np.memmap(path, "<i2", "w+", shape=(samples, recording.get_num_channels()))
+    unfinished = path.with_suffix(".part")
+    counts = np.memmap(unfinished, "<i2", "w+", shape=(samples, recording.get_num_channels()))
 
     def write(job: int) -> None:
         threadpool_limits(1)
@@ -53,6 +54,7 @@ def render(recording: Any, path: Path, jobs: int) -> None:
         process.join()
         if process.exitcode:
             raise RuntimeError(f"{path} was not written")
+    unfinished.rename(path)
 
 
 def generate(folder: Path, options: argparse.Namespace, seed: int) -> None:
@@ -75,11 +77,11 @@ def generate(folder: Path, options: argparse.Namespace, seed: int) -> None:
         seed=seed,
     )
     folder.mkdir(parents=True, exist_ok=True)
-    for kind, recording in ("static", static), ("drifting", drifting):
-        render(recording, folder / f"{kind}.dat", options.jobs)
     np.save(folder / "probe.npy", static.get_channel_locations())
     spikes = truth.to_spike_vector()
     np.save(folder / "truth.npy", [spikes["sample_index"], spikes["unit_index"]])
+    for kind in options.kinds:
+        render({"static": static, "drifting": drifting}[kind], folder / f"{kind}.dat", options.jobs)
 
 
 def agreements(truth: Indices, times: Indices, clusters: Indices) -> NDArray[np.float64]:
@@ -187,14 +189,14 @@ def main() -> None:
     parser.add_argument("--variation", type=float, default=0, help="of a unit's amplitudes")
     parser.add_argument("--gradient", type=float, help="the drift at one end over the other's")
     parser.add_argument("--seeds", type=int, nargs="+", default=[101])
-    parser.add_argument("--kinds", nargs="*", default=["static", "drifting"])
+    parser.add_argument("--kinds", nargs="+", default=["static", "drifting"])
     parser.add_argument("--peers", nargs="*", default=[], help="kilosort4, or SpikeInterface's")
     parser.add_argument("--jobs", type=int, default=2, help="processes that generate, and peers'")
     o = parser.parse_args()
     for seed in o.seeds:
         parts = o.layout, o.channels, o.units, o.seconds, o.variation, o.gradient, seed
         folder = o.folder / "_".join(str(part) for part in parts)
-        if not (folder / "truth.npy").exists():
+        if not all((folder / f"{kind}.dat").exists() for kind in o.kinds):
             generate(folder, o, seed)
         for kind in o.kinds:
             print(folder.name, kind, "gpuspk", run_ours(folder, kind, o), flush=True)
