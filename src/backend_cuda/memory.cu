@@ -45,6 +45,16 @@ static void release(gpuspk_context *ctx, void *data) {
     }
 }
 
+static gpuspk_status allocate_pinned(int64_t bytes, void **data) {
+    return gpuspk_cuda_status(outside_capture([&] { return cudaMallocHost(data, (size_t)bytes); }),
+                              "an allocation of pinned memory");
+}
+
+static void free_pinned(void *data) {
+    if (data)
+        (void)cudaFreeHost(data);
+}
+
 static gpuspk_status open_staging(gpuspk_staging *staging) {
     for (cudaEvent_t &event : staging->drained)
         if (!event)
@@ -81,8 +91,7 @@ typedef struct {
 } snapshot;
 
 static void dispose_snapshot(void *object) {
-    if (((snapshot *)object)->pinned)
-        (void)cudaFreeHost(((snapshot *)object)->pinned);
+    free_pinned(((snapshot *)object)->pinned);
     free(object);
 }
 
@@ -90,8 +99,7 @@ static void dispose_snapshot(void *object) {
 static gpuspk_status capture_upload(gpuspk_context *ctx, void *to, const void *from, size_t bytes) {
     snapshot *kept;
     TRY(gpuspk_object_new(ctx, sizeof *kept, dispose_snapshot, &kept));
-    TRY(gpuspk_cuda_status(outside_capture([&] { return cudaMallocHost(&kept->pinned, bytes); }),
-                           "an allocation of pinned memory"));
+    TRY(allocate_pinned((int64_t)bytes, &kept->pinned));
     const void *pinned = memcpy(kept->pinned, from, bytes);
     gpuspk_hold_for_graph(kept);
     CUDA_TRY(cudaMemcpyAsync(to, pinned, bytes, cudaMemcpyHostToDevice, stream_of(ctx)));
@@ -131,5 +139,5 @@ static gpuspk_status synchronize(gpuspk_context *ctx) {
     return GPUSPK_OK;
 }
 
-const gpuspk_memory_table gpuspk_cuda_memory = {allocate, release, copy, check_pointer,
-                                                synchronize};
+const gpuspk_memory_table gpuspk_cuda_memory = {
+    allocate, release, copy, check_pointer, synchronize, allocate_pinned, free_pinned};

@@ -70,7 +70,8 @@ static gpuspk_status order_after(gpuspk_context *ctx, void *stream) {
     return GPUSPK_OK;
 }
 
-static const gpuspk_memory_table memory = {allocate, release, copy, check_pointer, synchronize};
+static const gpuspk_memory_table memory = {allocate,    release, copy, check_pointer,
+                                           synchronize, NULL,    NULL};
 
 static const gpuspk_backend_table backend = {
     .id = GPUSPK_BACKEND_OMP,

@@ -49,6 +49,10 @@ typedef struct {
     /* Refuses a caller's pointer that is not in the space that it was said to be in. */
     gpuspk_status (*check_pointer)(gpuspk_context *ctx, gpuspk_space space, const void *data);
     gpuspk_status (*synchronize)(gpuspk_context *ctx);
+    /* Pinned host memory, which copy() takes as GPUSPK_DEVICE and then reads on the stream, without
+     * staging. Both are NULL if the backend's memory is the host's. */
+    gpuspk_status (*allocate_pinned)(int64_t bytes, void **data);
+    void (*free_pinned)(void *data);
 } gpuspk_memory_table;
 
 /* Which thread is using a context. It lets other threads destroy handles; see frontend/call.c. */

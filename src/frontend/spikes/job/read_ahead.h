@@ -1,4 +1,4 @@
-/* Hands out a range of samples in chunks. If the recording allows it, threads meanwhile read and
+/* Hands out ranges of samples in chunks. If the recording allows it, threads meanwhile read and
  * upload the next chunks. */
 #ifndef GPUSPK_FRONTEND_SPIKES_JOB_READ_AHEAD_H
 #define GPUSPK_FRONTEND_SPIKES_JOB_READ_AHEAD_H
@@ -7,11 +7,16 @@
 
 typedef struct gpuspk_read_ahead gpuspk_read_ahead;
 
-/* The reader is a temporary, and dropping it ends its threads. */
-gpuspk_status gpuspk_start_reading(gpuspk_context *ctx, const gpuspk_recording *r, int64_t begin,
-                                   int64_t end, gpuspk_read_ahead **out);
+typedef struct {
+    int64_t begin, end;
+} sample_range;
 
-/* A temporary whose samples last until the next call, or NULL after the last chunk. */
+/* The reader is a temporary, and dropping it ends its threads. No range may be empty. */
+gpuspk_status gpuspk_start_reading(gpuspk_context *ctx, const gpuspk_recording *r,
+                                   const sample_range *ranges, int64_t count,
+                                   gpuspk_read_ahead **out);
+
+/* A temporary whose samples last until the next call, or NULL at the end of each range. */
 gpuspk_status gpuspk_next_chunk(gpuspk_read_ahead *reader, gpuspk_tensor **chunk);
 
 #endif

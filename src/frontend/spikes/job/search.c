@@ -224,7 +224,7 @@ static gpuspk_status search_share(searching *s) {
     const int64_t batch = preparing->batch, margin = about.latency - batch,
                   end = min64(round_up(s->last, batch) + margin, r->samples);
     s->origin = s->prepared = max64(s->first / batch * batch - round_up(margin, batch), 0);
-    TRY(gpuspk_start_reading(job->ctx, r, s->origin, end, &reader));
+    TRY(gpuspk_start_reading(job->ctx, r, &(sample_range){s->origin, end}, 1, &reader));
     const gpuspk_object *mark = job->ctx->temporaries;
     const double earlier = job->searches;
     do {

@@ -9,6 +9,10 @@
 enum { MARGIN_IN_SPIKES = 6 };
 
 typedef struct {
+    int64_t begin, end;
+} batch_range;
+
+typedef struct {
     gpuspk_object object;
     const survey *s;
     batch_fn visit;
@@ -17,7 +21,7 @@ typedef struct {
     gpuspk_window window;
     correction correction;
     int64_t first, prepared; /* the run's first batch, and the next that the preprocessor gives */
-    int64_t next, end;       /* the range of the run's batches that are visited */
+    batch_range visited;     /* of the run's batches */
     int64_t turns[2], turn;  /* the range of this process's turns, and the present one */
     held_samples *held;      /* NULL unless they are this sweep's */
     int64_t taken;           /* samples, over all runs */
@@ -39,7 +43,7 @@ static gpuspk_status hand_over(void *user, const gpuspk_window *window, int64_t 
                      w->first * s->batch + window->first,
                      begin - window->first,
                      end - window->first};
-    if (b.number < w->next || b.number >= w->end)
+    if (b.number < w->visited.begin || b.number >= w->visited.end)
         return GPUSPK_OK;
     TRY(w->visit(w->user, &b));
     return tell_progress(s, ++w->turn - w->turns[0], w->turns[1] - w->turns[0]);
@@ -110,16 +114,11 @@ static gpuspk_status prepare(sweeping *w, const gpuspk_tensor *chunk) {
     return take_prepared(w, &ready->view);
 }
 
-static gpuspk_status sweep_run(sweeping *w, int64_t first, int64_t count) {
+static gpuspk_status sweep_run(sweeping *w, gpuspk_read_ahead *reader, sample_range read) {
     const survey *s = w->s;
-    const gpuspk_recording *r = &s->recording;
-    const int64_t begin = first * s->batch, end = min64((first + count) * s->batch, r->samples),
-                  last = w->taken + end - begin;
-    gpuspk_read_ahead *reader = NULL;
+    const int64_t last = w->taken + read.end - read.begin;
     gpuspk_tensor *chunk;
-    w->first = w->prepared = first;
-    if (!w->held || !w->held->filled)
-        TRY(gpuspk_start_reading(s->ctx, r, begin, end, &reader));
+    w->first = w->prepared = read.begin / s->batch;
     const gpuspk_object *mark = s->ctx->temporaries;
     do {
         TRY(next_chunk(w, reader, last - w->taken, &chunk));
@@ -154,13 +153,23 @@ gpuspk_status gpuspk_hold_samples(survey *s, int64_t wanted) {
     return gpuspk_tensor_new(ctx, r->dtype, 2, shape, &s->held->samples);
 }
 
-/* Where a process takes over within a run, a batch on each side lets the filter and the search
- * settle. */
-static gpuspk_status sweep_share(sweeping *w, int64_t first, int64_t count, int64_t first_turn) {
-    w->next = first + max64(w->turns[0] - first_turn, 0);
-    w->end = first + min64(w->turns[1] - first_turn, count);
-    const int64_t begin = max64(w->next - 1, first), end = min64(w->end + 1, first + count);
-    return w->next < w->end ? sweep_run(w, begin, end - begin) : GPUSPK_OK;
+/* Lists this process's shares of the runs. Where it takes over within a run, a batch on each side
+ * lets the filter and the search settle. */
+static int64_t list_shares(const sweeping *w, int64_t runs, int64_t each, batch_range *visited,
+                           sample_range *read) {
+    const survey *s = w->s;
+    int64_t count = 0;
+    for (int64_t run = 0; run < runs; run++) {
+        const int64_t first = (s->batches - each) * run / max64(runs - 1, 1),
+                      next = first + max64(w->turns[0] - run * each, 0),
+                      end = first + min64(w->turns[1] - run * each, each);
+        visited[count] = (batch_range){next, end};
+        read[count] =
+            (sample_range){max64(next - 1, first) * s->batch,
+                           min64(min64(end + 1, first + each) * s->batch, s->recording.samples)};
+        count += next < end;
+    }
+    return count;
 }
 
 gpuspk_status gpuspk_sweep(const survey *s, int64_t wanted, batch_fn visit, void *user) {
@@ -189,9 +198,17 @@ gpuspk_status gpuspk_sweep(const survey *s, int64_t wanted, batch_fn visit, void
         gpuspk_make_temporary(w->stages[stage]);
     }
     TRY(tell_progress(s, 0, 1));
+    batch_range visited[RUNS];
+    sample_range read[RUNS];
+    gpuspk_read_ahead *reader = NULL;
+    const int64_t shares = list_shares(w, runs, each, visited, read);
+    if (!w->held || !w->held->filled)
+        TRY(gpuspk_start_reading(ctx, &s->recording, read, shares, &reader));
     const gpuspk_object *started = ctx->temporaries;
-    for (int64_t run = 0; run < runs; run++, gpuspk_drop_temporaries(ctx, started))
-        TRY(sweep_share(w, (s->batches - each) * run / max64(runs - 1, 1), each, run * each));
+    for (int64_t i = 0; i < shares; i++, gpuspk_drop_temporaries(ctx, started)) {
+        w->visited = visited[i];
+        TRY(sweep_run(w, reader, read[i]));
+    }
     if (w->held)
         w->held->filled = true;
     gpuspk_drop_temporaries(ctx, mark);
