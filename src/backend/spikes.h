@@ -27,6 +27,10 @@ typedef struct {
 
 typedef struct {
     int passes_per_sync; /* passes to enqueue before the host reads the search's state */
+    /* A backend that defers subtractions has a ledger of this size for each cell and template, and
+     * fills the bank's ceilings from its correlations. Another has 0 and NULL. */
+    int ledger_bytes;
+    gpuspk_status (*find_ceilings)(gpuspk_context *ctx, const gpuspk_search *search);
     /* Computes the scores of the search's bundles, and their peaks unless `peaks` is NULL. */
     gpuspk_status (*score)(gpuspk_context *ctx, const gpuspk_search *search);
     /* Accepts the winners, closes the pass, and updates the scores and peaks. It does nothing once

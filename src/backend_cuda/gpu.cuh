@@ -168,6 +168,10 @@ static inline unsigned blocks_for(int64_t items, int64_t per_block) {
     return (unsigned)min64(max64(ceil_div(items, per_block), 1), 1 << 30);
 }
 
+static __device__ inline void prefetch_line(const void *address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 static __device__ inline int64_t thread_number(void) {
     return (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
 }

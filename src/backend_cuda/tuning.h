@@ -36,10 +36,11 @@ enum { LARGE_SIDE = 64, MEDIUM_SIDE = 32, SMALL_SIDE = 16 };
 enum { LARGE_SIDE_TRANSPOSED_BYTES = 8, LARGE_SIDE_INPUT_BYTES = 12 };
 } // namespace tuning::walk
 
-/* The elements that a warp reduces along memory, and a thread across it. Timed with `assign` on
- * the sums of all elements and of columns. */
+/* The elements that a warp reduces along memory, the partial results that it merges, and the
+ * elements that a thread reduces across memory. Timed with `assign` on the sums of all elements and
+ * of columns. */
 namespace tuning::reduce {
-enum { THREADS = 256, ALONG_PIECE = 4096, ACROSS_PIECE = 128 };
+enum { THREADS = 256, ALONG_PIECE = 4096, PARTIAL_PIECE = 256, ACROSS_PIECE = 128 };
 }
 
 /* The elements of an f32 matrix that are widened at a time for a residual. Not measured. */
@@ -238,11 +239,13 @@ enum { THREADS = 256, SOURCE_THREADS = 512, RAY_THREADS = 128, LARGEST_BLOCK_PLA
 enum { SWEEP_THREADS = 128, SWEEP_SPAN = 8, MEMORY_PARTS = 6, MOST_SOURCES = 4096 };
 } // namespace tuning::bending
 
-/* Timed with `spikes` on 384 channels and 1000 templates. The host enqueues PASSES_PER_SYNC passes
- * before it asks whether the search has ended. */
+/* Timed with `spikes` on 384 channels and 1000 templates. A pass wants grids of so many blocks.
+ * The host enqueues PASSES_PER_SYNC more passes than it expects before it asks whether the search
+ * has ended. */
 namespace tuning::pursuit {
-enum { SCORE_BLOCKS = 3, SELECT_WARPS = 8, UPDATE_BLOCKS = 5, PASSES_PER_SYNC = 8 };
-}
+enum { SCORE_BLOCKS = 4, PASS_WARPS = 4, UPDATE_BLOCKS = 10 };
+enum { SELECT_GRID = 3000, UPDATE_GRID = 7000, PASSES_PER_SYNC = 3 };
+} // namespace tuning::pursuit
 
 /* The median reference and the high-pass filter. Not measured apart from the whole of `match`. */
 namespace tuning::preprocess {

@@ -142,6 +142,21 @@ START_TEST(spikes_residual_and_gradients_equal_the_reference) {
 }
 END_TEST
 
+/* The noise itself is taken apart, so winners lie close together, some templates win twice within a
+ * few samples, and scores cross the threshold after several small subtractions. */
+START_TEST(a_crowded_search_equals_the_reference) {
+    seed(_i);
+    gpuspk_matcher_options options = GPUSPK_MATCHER_OPTIONS_INIT;
+    options.polarity = _i ? GPUSPK_POLARITY_SIGNED : GPUSPK_POLARITY_POSITIVE;
+    options.rank = 1;
+    options.threshold = 2;
+    const waveforms w = probe_waveforms(_i ? 290 : 100, 33, _i ? 6 : 40, 3, 2);
+    const findings found = expect_reference(matcher_of(&w, &options), &options,
+                                            recording_of(&w, 170, 2e-3, _i ? -1 : 1));
+    ck_assert_int_gt(found.report.passes, 20);
+}
+END_TEST
+
 /* Every number here is exact in f32, and so are the ties. Template 2 is on another channel. */
 START_TEST(ties_go_to_the_earlier_sample_and_then_the_lower_template) {
     const double w[] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1}, u[] = {0, 1, 0, 1, 1, 0};
@@ -345,6 +360,7 @@ END_TEST
 void add_matcher_tests(TCase *tests) {
     tcase_add_loop_test(tests, spikes_residual_and_gradients_equal_the_reference, 0,
                         sizeof cases / sizeof *cases);
+    tcase_add_loop_test(tests, a_crowded_search_equals_the_reference, 0, 2);
     tcase_add_loop_test(tests, ties_go_to_the_earlier_sample_and_then_the_lower_template, 0, 4);
     tcase_add_test(tests, limits_are_reported_and_the_list_of_spikes_has_none);
     tcase_add_loop_test(tests, waveforms_are_cut_to_their_best_factors, 0, 2);

@@ -26,10 +26,6 @@ static inline bool has_smooth_layer(const chain &c) {
     return smooth;
 }
 
-static __device__ inline void prefetch_line(const void *address) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
 /* Prefetches a layer's weights into L2. The blocks go through the layers at about the same pace, so
  * each fetches only its part. */
 static __device__ inline void prefetch_layer(const gpuspk_packed_layer &layer, int busy_blocks) {

@@ -35,7 +35,7 @@ static __device__ inline void prefetch_operands(const gpuspk_sparse_job &job, in
 #pragma unroll
     for (const void *operand : operands)
         if (operand)
-            asm volatile("prefetch.global.L2 [%0];" ::"l"((const real *)operand + row));
+            prefetch_line((const real *)operand + row);
 }
 
 extern "C" {

@@ -1,116 +1,203 @@
 /* Correlating the data with low-rank templates. A block takes a bundle of templates and a tile of
- * time. Each thread first applies all the bundle's spatial factors to 8 samples, into shared
- * memory, and then slides the temporal factors over 8 positions. The rate of multiply-adds bounds
- * both halves. */
-#include "backend_cuda/spikes/spikes.cuh"
+ * time. Each thread first applies all the bundle's spatial factors to 4 samples at a time, into
+ * shared memory, and then slides the temporal factors over 8 positions. The rate of multiply-adds
+ * bounds both halves. */
+#include "backend_cuda/spikes/pursuit.cuh"
+
+#include <cuda_pipeline.h>
+
+using namespace tuning::pursuit;
 
 enum { THREADS = 128, RUN = 8, MOST_TAPS = 128, FILTERS = GPUSPK_FILTERS };
 
-struct run {
-    float at[RUN];
-};
-
-static __device__ inline run joined(float4 a, float4 b) {
-    return {{a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w}};
-}
-
-static __device__ inline run load_run(const float *from) {
-    return joined(__ldg((const float4 *)from), __ldg((const float4 *)from + 1));
-}
-
-static __device__ inline void store_run(const run &r, float4 *low, float4 *high) {
-    *low = make_float4(r.at[0], r.at[1], r.at[2], r.at[3]);
-    *high = make_float4(r.at[4], r.at[5], r.at[6], r.at[7]);
-}
+/* The channels whose weights are staged together, and how far their samples are loaded ahead. */
+enum { CHANNELS = 56, AHEAD = 4 };
 
 /* The halves of the runs lie apart, so that neighbouring threads use different banks. */
-typedef float4 mixed_runs[2][THREADS];
+typedef float4 mixed_runs[2][THREADS + 4];
 
-static __device__ inline void mix_channel(const run &x, const float *mixes, run sums[FILTERS]) {
-#pragma unroll
-    for (int f = 0; f < FILTERS; f += 4) {
-        const float4 w = __ldg((const float4 *)(mixes + f));
-#pragma unroll
-        for (int i = 0; i < RUN; i++) {
-            sums[f].at[i] += w.x * x.at[i];
-            sums[f + 1].at[i] += w.y * x.at[i];
-            sums[f + 2].at[i] += w.z * x.at[i];
-            sums[f + 3].at[i] += w.w * x.at[i];
-        }
-    }
+/* Shared memory. The bundle's taps follow it. */
+struct staging {
+    mixed_runs mixed[FILTERS];
+    float4 weights[CHANNELS][FILTERS / 4];
+    unsigned offsets[CHANNELS + AHEAD]; /* 4 times the channel, so bytes once times the pitch */
+};
+
+static __device__ inline void add_scaled(float4 &sum, float weight, float4 x) {
+    sum = {sum.x + weight * x.x, sum.y + weight * x.y, sum.z + weight * x.z, sum.w + weight * x.w};
 }
 
-/* Each pair of channels is loaded while the one before it is mixed. */
+static __device__ inline void stage_channels(const gpuspk_bank &bank, int64_t first, int count,
+                                             int piece, staging &stage) {
+    const int i = (int)threadIdx.x;
+    __syncthreads();
+    if (i < count + AHEAD)
+        stage.offsets[i] = 4 * bank.bundle_channels[first + min(i, count - 1)];
+    if (i < count)
+#pragma unroll
+        for (int f = 0; f < FILTERS / 4; f++)
+            stage.weights[i][f] = __ldg(
+                (const float4 *)(bank.mixes + (first + i) * bank.pieces * FILTERS + piece) + f);
+    __syncthreads();
+}
+
+/* The count is even. */
+static __device__ inline void mix_channels(const staging &stage, int count, const char *data,
+                                           unsigned pitch, float4 sums[FILTERS]) {
+    float4 x[AHEAD];
+#pragma unroll
+    for (int j = 0; j < AHEAD; j++)
+        x[j] = __ldg((const float4 *)(data + (uint64_t)stage.offsets[j] * pitch));
+#pragma unroll 1
+    for (int i = 0; i < count; i += AHEAD)
+#pragma unroll
+        for (int j = 0; j < AHEAD; j++) {
+            if (j > 0 && j % 2 == 0 && i + j >= count)
+                break;
+#pragma unroll
+            for (int f = 0; f < FILTERS; f += 4) {
+                const float4 w = stage.weights[i + j][f / 4];
+                add_scaled(sums[f], w.x, x[j]);
+                add_scaled(sums[f + 1], w.y, x[j]);
+                add_scaled(sums[f + 2], w.z, x[j]);
+                add_scaled(sums[f + 3], w.w, x[j]);
+            }
+            x[j] = __ldg((const float4 *)(data + (uint64_t)stage.offsets[i + j + AHEAD] * pitch));
+        }
+}
+
+/* Only the first `needed` samples are mixed. */
 static __device__ inline void mix(const gpuspk_search &s, int bundle, int piece, const float *data,
-                                  mixed_runs *mixed) {
-    const int64_t first = s.bank.bundle_starts[bundle], width = (int64_t)s.bank.pieces * FILTERS;
-    const int pairs = (int)(s.bank.bundle_starts[bundle + 1] - first) / 2;
-    const int2 *channels = (const int2 *)(s.bank.bundle_channels + first);
-    const float *mixes = s.bank.mixes + first * width + piece;
-    run sums[FILTERS] = {};
-    if (pairs > 0) {
-        int2 next = __ldg(channels);
-        run a = load_run(data + next.x * s.data_pitch), b = load_run(data + next.y * s.data_pitch);
-        next = __ldg(channels + min(1, pairs - 1));
-        for (int i = 0; i < pairs; i++, mixes += 2 * width) {
-            const run c = load_run(data + next.x * s.data_pitch),
-                      d = load_run(data + next.y * s.data_pitch);
-            next = __ldg(channels + min(i + 2, pairs - 1));
-            mix_channel(a, mixes, sums);
-            mix_channel(b, mixes + width, sums);
-            a = c;
-            b = d;
+                                  int needed, staging &stage) {
+    const int64_t begin = s.bank.bundle_starts[bundle], end = s.bank.bundle_starts[bundle + 1];
+#pragma unroll 1
+    for (int round = 0; round * 4 * THREADS < needed; round++) {
+        const int quad = round * THREADS + (int)threadIdx.x;
+        const char *own = (const char *)((const float4 *)data + quad);
+        asm("" : "+l"(own)); /* so that each load's address takes one multiply-add */
+        float4 sums[FILTERS] = {};
+        for (int64_t first = begin; first < end; first += CHANNELS) {
+            const int count = (int)min64(end - first, CHANNELS);
+            if (round == 0 || end - begin > CHANNELS)
+                stage_channels(s.bank, first, count, piece, stage);
+            mix_channels(stage, count, own, (unsigned)s.data_pitch, sums);
         }
-    }
 #pragma unroll
-    for (int f = 0; f < FILTERS; f++)
-        store_run(sums[f], &mixed[f][0][threadIdx.x], &mixed[f][1][threadIdx.x]);
-}
-
-static __device__ inline void slide(const mixed_runs &mixed, const float *taps, int count,
-                                    run &sums) {
-    run near = joined(mixed[0][threadIdx.x], mixed[1][threadIdx.x]);
-#pragma unroll 4
-    for (int step = 0; step < count / RUN; step++) {
-        const run far = joined(mixed[0][threadIdx.x + step + 1], mixed[1][threadIdx.x + step + 1]),
-                  w = load_run(taps + (int64_t)step * RUN);
-#pragma unroll
-        for (int j = 0; j < RUN; j++)
-#pragma unroll
-            for (int i = 0; i < RUN; i++)
-                sums.at[i] +=
-                    w.at[j] * (i + j < RUN ? near.at[(i + j) % RUN] : far.at[(i + j) % RUN]);
-        near = far;
+        for (int f = 0; f < FILTERS; f++)
+            stage.mixed[f][quad % 2][quad / 2] = sums[f];
     }
 }
 
-static __global__ void __launch_bounds__(THREADS, tuning::pursuit::SCORE_BLOCKS)
-    score_tiles(const __grid_constant__ gpuspk_search s, int tile) {
-    __shared__ mixed_runs mixed[FILTERS];
+static __device__ inline void unpack(float4 quad, float *to) {
+    to[0] = quad.x, to[1] = quad.y, to[2] = quad.z, to[3] = quad.w;
+}
+
+/* Applies TAPS taps. The window holds the run of samples under the first, and moves on. */
+template <int TAPS>
+static __device__ inline void slide_by(const mixed_runs &mixed, int tap, const float4 *taps,
+                                       float window[RUN], float sums[RUN]) {
+    float x[RUN + TAPS], w[TAPS];
+#pragma unroll
+    for (int i = 0; i < RUN; i++)
+        x[i] = window[i];
+#pragma unroll
+    for (int i = 0; i < TAPS; i += 4) {
+        unpack(mixed[i / 4 % 2][threadIdx.x + (unsigned)tap / RUN + i / RUN + 1], x + RUN + i);
+        unpack(taps[(unsigned)tap / 4 + i / 4], w + i);
+    }
+#pragma unroll
+    for (int j = 0; j < TAPS; j++)
+#pragma unroll
+        for (int i = 0; i < RUN; i++)
+            sums[i] += w[j] * x[i + j];
+#pragma unroll
+    for (int i = 0; i < RUN; i++)
+        window[i] = x[TAPS + i];
+}
+
+static __device__ inline void slide(const mixed_runs &mixed, const float4 *taps, int count,
+                                    float sums[RUN]) {
+    float window[RUN];
+    unpack(mixed[0][threadIdx.x], window);
+    unpack(mixed[1][threadIdx.x], window + 4);
+    int tap = 0;
+    if (count >= MOST_TAPS / 2) {
+        slide_by<MOST_TAPS / 2>(mixed, 0, taps, window, sums);
+        tap = MOST_TAPS / 2;
+    }
+#pragma unroll 2
+    for (; tap < count; tap += RUN)
+        slide_by<RUN>(mixed, tap, taps, window, sums);
+}
+
+/* Neighbouring threads share a maximum. */
+static __device__ inline void note_maximum(const gpuspk_search &s, const float sums[RUN],
+                                           float *maximum) {
+    constexpr unsigned sharers = (1 << MAXIMUM_BITS) / RUN;
+    const unsigned lanes = ((1U << sharers) - 1) << (threadIdx.x % WARP / sharers * sharers);
+    float top = -INFINITY;
+#pragma unroll
+    for (int i = 0; i < RUN; i++)
+        top = fmaxf(top, strength_of(&s, sums[i]));
+#pragma unroll
+    for (int distance = 1; distance < (int)sharers; distance *= 2)
+        top = fmaxf(top, __shfl_xor_sync(lanes, top, distance));
+    if (threadIdx.x % sharers == 0)
+        *maximum = top;
+}
+
+/* Starts to copy `quads` of each of `rows` temporal factors. */
+static __device__ inline void stage_taps(const gpuspk_bank &bank, const float *from, int rows,
+                                         int quads, float4 *to) {
+    const int lane = (int)threadIdx.x % WARP;
+    for (int row = (int)threadIdx.x / WARP; row < rows && lane < quads; row += THREADS / WARP)
+        __pipeline_memcpy_async(&to[row * quads + lane],
+                                (const float4 *)(from + (int64_t)row * bank.taps) + lane,
+                                sizeof *to);
+    __pipeline_commit();
+}
+
+static __global__ void __launch_bounds__(THREADS, SCORE_BLOCKS)
+    score_tiles(const __grid_constant__ gpuspk_search s, float *maxima, int tile) {
+    extern __shared__ staging stages[];
+    float4 *taps = (float4 *)(stages + 1);
     const gpuspk_bank &bank = s.bank;
     const unsigned bundles = (unsigned)(s.end_bundle - s.first_bundle);
     const int bundle = s.first_bundle + (int)(blockIdx.x % bundles), first = bundle * bank.members,
-              members = min(bank.members, bank.count - first), within_tile = (int)threadIdx.x * RUN,
-              position = (int)(blockIdx.x / bundles) * tile + within_tile;
+              members = min(bank.members, bank.count - first),
+              begin = (int)(blockIdx.x / bundles) * tile, position = begin + (int)threadIdx.x * RUN,
+              end = min(begin + tile, (int)round_up(s.positions, 1 << MAXIMUM_BITS));
     for (int piece = 0; piece < bank.rank; piece += FILTERS)
         for (int tap = 0; tap < bank.taps; tap += MOST_TAPS) {
+            const int count = min(bank.taps - tap, MOST_TAPS),
+                      ranks = min(bank.rank - piece, FILTERS);
             __syncthreads();
-            mix(s, bundle, piece, s.data + position + tap, mixed);
+            stage_taps(bank, bank.temporal + ((int64_t)first * bank.rank + piece) * bank.taps + tap,
+                       members * ranks, count / 4, taps);
+            mix(s, bundle, piece, s.data + begin + tap, end - begin + count, *stages);
+            __pipeline_wait_prior(0);
             __syncthreads();
-            for (int m = 0; m < members && within_tile < tile && position < s.positions; m++) {
+            for (int m = 0; m < members && position < end; m++) {
                 float4 *scores = (float4 *)(s.scores + (first + m) * s.pitch + position);
-                const float *taps =
-                    bank.temporal + ((int64_t)(first + m) * bank.rank + piece) * bank.taps + tap;
-                run sums = piece || tap ? joined(scores[0], scores[1]) : run{};
-                for (int r = 0; r < min(bank.rank - piece, FILTERS); r++, taps += bank.taps)
-                    slide(mixed[m * bank.rank + r], taps, min(bank.taps - tap, MOST_TAPS), sums);
-                store_run(sums, scores, scores + 1);
+                float sums[RUN] = {};
+                if (piece || tap)
+                    unpack(scores[0], sums), unpack(scores[1], sums + 4);
+#pragma unroll 1
+                for (int row = m * ranks; row < (m + 1) * ranks; row++)
+                    slide(stages->mixed[row], &taps[row * count / 4], count, sums);
+                scores[0] = {sums[0], sums[1], sums[2], sums[3]};
+                scores[1] = {sums[4], sums[5], sums[6], sums[7]};
+                if (maxima)
+                    note_maximum(s, sums,
+                                 &maxima[(position >> MAXIMUM_BITS) * s.peak_pitch + first + m]);
             }
         }
 }
 
 gpuspk_status gpuspk_cuda_score(gpuspk_context *ctx, const gpuspk_search *s) {
-    const int tile = THREADS * RUN - (int)min64(s->bank.taps, MOST_TAPS);
+    const int64_t taps = min64(s->bank.taps, MOST_TAPS);
+    const int tile = THREADS * RUN - (int)round_up(taps, 1 << MAXIMUM_BITS);
     const int64_t blocks = ceil_div(s->positions, tile) * (s->end_bundle - s->first_bundle);
-    return launch(ctx, score_tiles, (unsigned)blocks, THREADS, 0, *s, tile);
+    return launch(ctx, score_tiles, (unsigned)blocks, THREADS,
+                  (int64_t)sizeof(staging) + 4 * taps * FILTERS, *s, ledger_of(s).maxima, tile);
 }

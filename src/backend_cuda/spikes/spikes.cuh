@@ -5,7 +5,6 @@
 #include "backend_cuda/gpu.cuh"
 
 extern "C" {
-gpuspk_status gpuspk_cuda_score(gpuspk_context *ctx, const gpuspk_search *search);
 gpuspk_status gpuspk_cuda_reference(gpuspk_context *ctx, const gpuspk_reference_job *job);
 gpuspk_status gpuspk_cuda_filter(gpuspk_context *ctx, const gpuspk_filter_job *job);
 }

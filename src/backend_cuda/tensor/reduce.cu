@@ -17,14 +17,14 @@ static __device__ inline gpuspk_partial as_partial(gpuspk_partial x, int64_t) {
 
 /* Writes [piece][result] to `partials`, or the job's results if that is NULL. */
 template <int OP, typename Source>
-static __global__ void reduce_pieces(gpuspk_reduce_job job, int team, int64_t pieces,
+static __global__ void reduce_pieces(gpuspk_reduce_job job, int team, int length, int64_t pieces,
                                      gpuspk_partial *partials) {
     enum { AT_ONCE = sizeof(Source) > sizeof(double) ? 4 : 16 };
     const int64_t results = job.shape[0] * job.shape[1] * job.shape[2],
                   task = thread_number() / team;
     if (task >= results * pieces)
         return;
-    const int64_t result = task % results, length = team == 1 ? ACROSS_PIECE : ALONG_PIECE;
+    const int64_t result = task % results;
     const int64_t begin = task / results * length, end = min64(begin + length, job.shape[3]);
     const Source *source = (const Source *)job.data + offset_of_result(&job, result);
     gpuspk_partial sum = partial_of_nothing(OP);
@@ -60,14 +60,15 @@ static gpuspk_status reduce(gpuspk_context *ctx, gpuspk_reduce_job job) {
     const int64_t results = job.shape[0] * job.shape[1] * job.shape[2];
     auto kernel = job.dtype == GPUSPK_F32 ? reduce_pieces<OP, float> : reduce_pieces<OP, double>;
     ctx->path = reduces_along(&job) ? "along" : "across";
-    for (;; kernel = reduce_pieces<OP, gpuspk_partial>) {
-        const int team = reduces_along(&job) ? WARP : 1;
-        const int64_t pieces = ceil_div(job.shape[3], team == 1 ? ACROSS_PIECE : ALONG_PIECE);
+    for (int along = ALONG_PIECE;;
+         along = PARTIAL_PIECE, kernel = reduce_pieces<OP, gpuspk_partial>) {
+        const int team = reduces_along(&job) ? WARP : 1, length = team == 1 ? ACROSS_PIECE : along;
+        const int64_t pieces = ceil_div(job.shape[3], length);
         gpuspk_partial *partials = NULL;
         if (pieces > 1)
             TRY(SCRATCH(ctx, pieces * results, partials));
         TRY(launch(ctx, kernel, blocks_for(pieces * results * team, THREADS), THREADS, 0, job, team,
-                   pieces, partials));
+                   length, pieces, partials));
         if (pieces == 1)
             return GPUSPK_OK;
         job = {OP, job.dtype, partials, {1, 1, results, pieces}, {0, 0, 1, results}, job.results};

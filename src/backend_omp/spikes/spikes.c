@@ -100,4 +100,4 @@ static gpuspk_status filter(gpuspk_context *ctx, const gpuspk_filter_job *job) {
     return GPUSPK_OK;
 }
 
-const gpuspk_spikes_table gpuspk_omp_spikes = {1, score, pass, reference, filter};
+const gpuspk_spikes_table gpuspk_omp_spikes = {1, 0, NULL, score, pass, reference, filter};

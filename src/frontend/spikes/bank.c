@@ -13,7 +13,6 @@ typedef struct {
     const gpuspk_factors *f;
     gpuspk_bank *bank;
     int32_t *numbers, *reach; /* on the host */
-    int64_t pairs;
 } layout;
 
 gpuspk_status gpuspk_matcher_hold(gpuspk_matcher *matcher, int64_t count, int64_t size,
@@ -199,8 +198,8 @@ static gpuspk_status store_overlaps(layout *l) {
         l->reach[i] = (int32_t)(i / 2 + i % 2);
     for (int64_t i = 0; i < words; i++) {
         int32_t *reach = l->reach + i / groups / GROUP * 2;
-        first_pair[i] = l->pairs;
-        l->pairs += bits_set(overlaps[i]);
+        first_pair[i] = l->bank->pairs;
+        l->bank->pairs += bits_set(overlaps[i]);
         if (overlaps[i]) {
             reach[0] = (int32_t)min64(reach[0], i % groups);
             reach[1] = (int32_t)max64(reach[1], i % groups + 1);
@@ -218,7 +217,7 @@ static gpuspk_status find_correlations(const layout *l) {
     const int64_t span = 2 * (int64_t)bank->length - 1,
                   pitch = pitch_for_samples(min64(bank->count, GROUP) * span + bank->taps +
                                             GPUSPK_SPIKE_SLACK);
-    TRY(gpuspk_matcher_hold(l->matcher, l->pairs, span * (int64_t)sizeof(float), NULL,
+    TRY(gpuspk_matcher_hold(l->matcher, bank->pairs, span * (int64_t)sizeof(float), NULL,
                             &bank->correlations));
     l->matcher->drawn.correlations = bank->correlations;
     gpuspk_view strip;
@@ -270,5 +269,6 @@ gpuspk_status gpuspk_make_bank(gpuspk_matcher *matcher, const gpuspk_factors *f,
     matcher->drawn = matcher->bank;
     if (drawn->rank > f->rank)
         TRY(store_factors(&l, drawn, &matcher->drawn));
-    return find_correlations(&l);
+    TRY(find_correlations(&l));
+    return gpuspk_find_ceilings(matcher);
 }

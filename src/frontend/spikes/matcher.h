@@ -28,6 +28,7 @@ struct gpuspk_matcher {
     const gpuspk_core *cores;
     gpuspk_buffer *shapes;
     int64_t capacity; /* for the spikes of a batch */
+    int64_t passes;   /* that the last batch needed */
 };
 
 /* As gpuspk_matcher_create(), from finite waveforms on the host. The matcher is a temporary. */
@@ -63,6 +64,9 @@ gpuspk_status gpuspk_matcher_hold(gpuspk_matcher *matcher, int64_t count, int64_
 
 gpuspk_status gpuspk_make_bank(gpuspk_matcher *matcher, const gpuspk_factors *factors,
                                const gpuspk_factors *drawn);
+
+/* Completes the bank, on a backend that defers subtractions. */
+gpuspk_status gpuspk_find_ceilings(gpuspk_matcher *matcher);
 
 /* Makes a matcher describe its spikes' shapes. The factors are those that it draws. `common` is
  * NULL, or on the host the direction in which a median reference moves the whitened channels. */

@@ -44,6 +44,8 @@ typedef struct {
     const int64_t *first_pair; /* [place][group]: the bits set in earlier words of `overlaps` */
     const int32_t *reach; /* [group][2]: the first group that it overlaps, and one past the last */
     float *correlations;  /* [overlapping pair][2 length - 1], with lag 0 in the middle */
+    int64_t pairs;
+    float *ceilings; /* [segment][overlapping pair], if the backend defers subtractions */
     const gpuspk_amplitude_range *ranges; /* per place; NULL for the plain pursuit */
 } gpuspk_bank;
 
@@ -73,6 +75,7 @@ typedef struct {
     int64_t peak_pitch;
     uint32_t *won;        /* [cell][group]: the winners of the last pass */
     int32_t *dirty_until; /* per time block: the last pass that must examine it; zeros at first */
+    void *ledger;         /* for a backend that defers subtractions */
     int cell_bits, number_bits;
     float threshold; /* the lowest of any template */
     bool either_sign, all_rivals;
@@ -94,6 +97,18 @@ GPUSPK_INLINE int bits_set(uint32_t word) {
 
 GPUSPK_INLINE int32_t cells_of(const gpuspk_search *s) {
     return (int32_t)ceil_div(s->positions, (int64_t)1 << s->cell_bits);
+}
+
+/* A ceiling is the most that subtracting a spike of amplitude 1 adds to the strength of another
+ * template's scores in a cell. The lags at which a cell can begin are taken in segments, which are
+ * half as long as a cell. */
+GPUSPK_INLINE int segment_bits(int cell_bits) {
+    return cell_bits > 0 ? cell_bits - 1 : 0;
+}
+
+GPUSPK_INLINE int64_t segments_of(const gpuspk_search *s) {
+    return ((2 * (int64_t)s->bank.length - 3 + (1 << s->cell_bits)) >> segment_bits(s->cell_bits)) +
+           1;
 }
 
 GPUSPK_INLINE float strength_of(const gpuspk_search *s, float score) {
@@ -164,11 +179,13 @@ GPUSPK_INLINE bool is_beaten(const gpuspk_search *s, uint64_t key, int32_t place
     if (peak >= first && peak <= last)
         return other > to_beat;
     const float *scores = s->scores + rival * s->pitch;
-    bool beaten = false;
+    gpuspk_win best = {0, 0};
     for (int32_t at = peak < first ? first : peak & ~in_cell;
-         at <= (peak < first ? (int32_t)min64(peak | in_cell, last) : last); at++)
-        beaten |= peak_key(s, rival, strength_of(s, scores[at]), at) > to_beat;
-    return beaten;
+         at <= (peak < first ? (int32_t)min64(peak | in_cell, last) : last); at++) {
+        const gpuspk_win here = {strength_of(s, scores[at]), at};
+        best = here.amplitude > best.amplitude ? here : best;
+    }
+    return peak_key(s, rival, best.amplitude, best.position) > to_beat;
 }
 
 GPUSPK_INLINE int64_t count_atomically(int64_t *counter) {
