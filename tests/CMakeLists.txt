@@ -19,7 +19,7 @@ set_target_properties(gpuspk_tests PROPERTIES
     OUTPUT_NAME gpuspk-tests RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_custom_command(TARGET gpuspk_tests POST_BUILD COMMAND ${CMAKE_COMMAND} -E copy_directory
     ${CMAKE_CURRENT_SOURCE_DIR}/fixtures ${PROJECT_BINARY_DIR}/fixtures)
-add_dependencies(gpuspk_tests gpuspk_cli example_phy)
+add_dependencies(gpuspk_tests gpuspk_cli example_live example_phy)
 # test_faults.c makes these fail, which works only with the internal archives.
 foreach(function object_new host_scratch host_resize host_zeros)
     target_link_options(gpuspk_tests PRIVATE LINKER:--wrap=gpuspk_${function})

@@ -1,6 +1,7 @@
 /* Template matching at 30 kHz, with 5 spikes a second from each unit. The floor counts only the
  * multiply-adds of the first scoring, at the rate of SGEMM in the same run. */
 #include "bench.h"
+#include "spikes/live.h"
 #include "support/generate/networks.h"
 
 #include <errno.h>
@@ -217,8 +218,8 @@ void bench_spikes(cli *c) {
         {"file", "DIR", "time gpuspk match on a file made in this folder instead", .text = &folder},
         {"seconds", "N", "that file's length (default 600, which is 14 GB)", .count = &seconds},
         {0}};
-    cli_parse(c, &(cli_syntax){"[384x1000|384x1000-rank6|128x256]...", 0, 3,
-                               "Times the search for spikes.", "gpuspk-bench spikes 128x256",
+    cli_parse(c, &(cli_syntax){"[384x1000|384x1000-rank6|128x256|live-384x250|live-384x1000]...", 0,
+                               5, "Times the search for spikes.", "gpuspk-bench spikes 128x256",
                                options, false});
     cli_start(c);
     if (folder)
@@ -226,4 +227,8 @@ void bench_spikes(cli *c) {
     for (int i = 0; i < GPUSPK_COUNT(cases); i++)
         if (case_selected(c, cases[i].name, !folder))
             time_search(c, &cases[i]);
+    if (case_selected(c, "live-384x250", !folder))
+        time_live_matching(c, "live-384x250", 250);
+    if (case_selected(c, "live-384x1000", !folder))
+        time_live_matching(c, "live-384x1000", 1000);
 }

@@ -17,6 +17,7 @@
 #include "sparse/algebra.h"
 #include "sparse/triangle.h"
 #include "spikes.h"
+#include "spikes/live.h"
 #include "spikes/matcher.h"
 #include "spikes/preprocessor.h"
 #include "spikes/recording.h"

@@ -10,6 +10,7 @@
     reconstruct   images from travel times, and Geometry for the rays as an operator
     sort          the units in a raw recording
     match         a spike sorter's units in a recording
+    Live          the same in samples as they arrive
 
 Arrays are used where they lie, and a result is of the same kind and on the same device.
 """
@@ -22,6 +23,7 @@ from ._core import VERSION as __version__
 from ._dense import matmul
 from ._errors import ConvergenceError, ResultWarning, SingularError
 from ._evaluate import evaluate
+from ._live import Live
 from ._network import Layer, Network
 from ._solver import Solver, SolveReport, solve
 from ._sorting import Units, sort
@@ -37,6 +39,7 @@ __all__ = [
     "Image",
     "Info",
     "Layer",
+    "Live",
     "Network",
     "ResultWarning",
     "SingularError",

@@ -9,7 +9,7 @@ import numpy as np
 
 from . import _core
 from ._call import Call, Path, encoded, is_path, refuse_gradients
-from ._context import HOST
+from ._context import HOST, Context
 from ._errors import warn
 from ._libraries import (
     Array,
@@ -227,22 +227,13 @@ def match(
     >>> gpuspk.match(recording, templates, rate=30000, preprocess="none").times
     array([5010])
     """
-    is_file, all_files = is_path(recording), is_path(recording) and is_path(templates)
-    is_spikeinterface = _is_from_spikeinterface(recording, "BaseRecording")
-    _refuse_unless(is_file, "a file", channels=channels, sample_type=sample_type, stream=stream)
-    _refuse_unless(is_spikeinterface, "a SpikeInterface recording", segment=segment)
-    matrix = None if whitening is None or isinstance(whitening, str) else to_host(whitening)
-    all_files = all_files and matrix is None
-    _refuse_unless(all_files, "a recording, templates and whitening in files", output=output)
-    samples = None if is_file or is_spikeinterface else as_array(recording)
-    refuse_gradients(samples)
-    chosen = {
+    chosen: dict[str, Any] = {
         "rate": rate,
         "threshold": threshold,
         "preprocess": preprocess,
         "highpass": highpass,
         "reference": reference,
-        "whitening": whitening if matrix is None else "sorter",
+        "whitening": whitening,
         "invert": invert,
         "amplitudes": amplitudes,
         "polarity": polarity,
@@ -257,10 +248,40 @@ def match(
         "unchecked": unchecked,
         "channels": channels,
         "sample_type": sample_type,
-        "stream": encoded(stream),
-        "output": encoded(output),
+        "stream": stream,
+        "output": output,
         "force": force,
     }
+    return run_match(
+        recording, templates, channel_map=channel_map, segment=segment, progress=progress, **chosen
+    )[0]
+
+
+def run_match(
+    recording: Any,
+    templates: Any,
+    *,
+    whitening: Array | str | None = None,
+    channel_map: Array | None = None,
+    segment: int | None = None,
+    stream: str | None = None,
+    output: Path | None = None,
+    progress: Progress = None,
+    **chosen: Any,
+) -> tuple[Spikes, _core.Matches, Context]:
+    """Do the work of `match`, and give the job's handle and its context too."""
+    channels, sample_type, rate = (chosen.get(name) for name in ("channels", "sample_type", "rate"))
+    is_file, all_files = is_path(recording), is_path(recording) and is_path(templates)
+    is_spikeinterface = _is_from_spikeinterface(recording, "BaseRecording")
+    _refuse_unless(is_file, "a file", channels=channels, sample_type=sample_type, stream=stream)
+    _refuse_unless(is_spikeinterface, "a SpikeInterface recording", segment=segment)
+    matrix = None if whitening is None or isinstance(whitening, str) else to_host(whitening)
+    all_files = all_files and matrix is None
+    _refuse_unless(all_files, "a recording, templates and whitening in files", output=output)
+    samples = None if is_file or is_spikeinterface else as_array(recording)
+    refuse_gradients(samples)
+    chosen["whitening"] = whitening if matrix is None else "sorter"
+    chosen |= {"stream": encoded(stream), "output": encoded(output)}
     options = _template_options(templates) | {k: v for k, v in chosen.items() if v is not None}
     if is_file:
         options["recording_path"] = encoded(recording)
@@ -275,7 +296,8 @@ def match(
         for name in ("times", "units", "amplitudes", "template_indices"):
             fields[name] = call.result_from_numpy(fields[name])
     if batches := fields.pop("cut_short"):
-        warn(f"passes={passes} has left spikes unfound in {batches} batches")
+        warn(f"passes={chosen.get('passes')} has left spikes unfound in {batches} batches")
     if _is_from_spikeinterface(templates, "Templates"):
         fields["unit_ids"] = np.asarray(templates.unit_ids)
-    return Spikes(**fields)
+    matches = fields.pop("matches")
+    return Spikes(**fields), matches, call.context

@@ -137,6 +137,7 @@ struct Tensor : Handle<gpuspk_tensor, gpuspk_tensor_destroy> {
 };
 
 using Sparse = Handle<gpuspk_sparse, gpuspk_sparse_destroy>;
+using Matches = Handle<gpuspk_matches, gpuspk_matches_destroy>;
 
 gpuspk_tensor_report describe(const gpuspk_tensor *tensor);
 
@@ -196,5 +197,6 @@ void bind_solver(nb::module_ &module);
 void bind_network(nb::module_ &module);
 void bind_tomography(nb::module_ &module);
 void bind_spikes(nb::module_ &module);
+void bind_live(nb::module_ &module);
 
 #endif

@@ -140,4 +140,5 @@ NB_MODULE(_core, module) {        // NOLINT(performance-unnecessary-value-param)
     bind_network(module);
     bind_tomography(module);
     bind_spikes(module);
+    bind_live(module);
 }

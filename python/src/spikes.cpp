@@ -3,8 +3,6 @@
 
 #include <cstring>
 
-using Matches = Handle<gpuspk_matches, gpuspk_matches_destroy>;
-
 template <typename T, typename... Shape>
 using HostArray = nb::ndarray<const T, nb::c_contig, nb::device::cpu, Shape...>;
 
@@ -70,7 +68,7 @@ static void read_spikes(const Matches &matches, int64_t count, nb::dict &fields)
     });
 }
 
-static nb::dict fields_of(const Matches &matches) {
+static nb::dict fields_of(Matches &&matches) {
     gpuspk_match_report about = GPUSPK_MATCH_REPORT_INIT;
     matches.context.run([&] { return gpuspk_matches_info(matches.ptr, &about); });
     const gpuspk_waveforms &used = about.templates;
@@ -92,6 +90,7 @@ static nb::dict fields_of(const Matches &matches) {
     fields["faint_templates"] = copy_of(GPUSPK_I32, {about.faint_count}, about.faint_templates);
     fields["set_aside"] = about.set_aside;
     fields["cut_short"] = about.cut_short;
+    fields["matches"] = nb::cast(std::move(matches));
     return fields;
 }
 
@@ -109,7 +108,7 @@ static nb::dict match_files(Context &context, const nb::dict &options) {
     context.run(
         [&] { return gpuspk_match_files(context.ptr, &paths, &layout, &chosen, &matches.ptr); },
         &watch);
-    return fields_of(matches);
+    return fields_of(std::move(matches));
 }
 
 /* The x and y of `count` channels, or NULL. The options keep the array alive. */
@@ -209,7 +208,7 @@ static nb::dict match(Context &context, const nb::dict &options) {
             return status;
         },
         &watch);
-    return fields_of(matches);
+    return fields_of(std::move(matches));
 }
 
 template <typename T>

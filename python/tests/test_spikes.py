@@ -47,6 +47,33 @@ def test_other_layouts_and_types(samples, templates):
     check(gpuspk.match(samples, templates, rate=RATE, whitening=np.eye(16) / 20))
 
 
+def test_live_spikes_come_within_the_latency(kind, samples, templates):
+    live = gpuspk.Live(kind.make(samples[:30000]), templates, rate=RATE)
+    assert live.latency == 105 and len(live.baseline) == (TIMES < 30000).sum()
+    found = []
+    for at in range(0, 6000, 15):
+        found += [(*spike, at + 15) for spike in live.push(kind.make(samples[at : at + 15]))]
+    times, units, _, _, reported = np.transpose(found)
+    assert_array_equal(times, TIMES[TIMES < 5900])
+    assert_array_equal(units, UNITS[TIMES < 5900])
+    assert (reported - times).max() <= live.latency and live.samples == 6000
+
+
+def test_live_packets_of_any_size_type_and_layout(samples, templates):
+    live = gpuspk.Live(samples, templates, rate=RATE, batch=50, wait=100, highpass=300)
+    whole = np.concatenate([live.push(samples), live.flush()])
+    assert_array_equal(whole["time"], TIMES)
+    with pytest.raises(ValueError, match=r"shape \(30, 15\), not \(samples, 16\)"):
+        live.push(samples[:30, 1:])
+    with pytest.raises(ValueError, match="NaN"):
+        live.push(np.full((30, 16), np.nan))
+    parts = samples[:0], np.asfortranarray(samples[:777]), samples[777:].astype(">f8")
+    assert_array_equal(np.concatenate([*map(live.push, parts), live.flush()]), whole)
+    assert (live.latency, live.set_aside, live.cut_short) == (150, 0, 0)
+    with pytest.raises(TypeError, match="hihgpass"):
+        gpuspk.Live(samples, templates, rate=RATE, hihgpass=300)
+
+
 def test_files_in_and_a_folder_out(samples, templates, tmp_path):
     samples.tofile(tmp_path / "raw.bin")
     np.save(tmp_path / "templates.npy", templates)

@@ -45,6 +45,7 @@ struct gpuspk_backend_table {
     const gpuspk_solver_table *solver;
     const gpuspk_tomography_table *tomography;
     const gpuspk_spikes_table *spikes;
+    const gpuspk_live_table *live; /* belongs to the spikes family */
 };
 
 /* Each fills in the context's backend, state and description, or says why it cannot. Only

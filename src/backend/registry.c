@@ -79,7 +79,8 @@ gpuspk_status gpuspk_check_family(const gpuspk_backend_table *backend, gpuspk_fa
     const unsigned absent =
         (backend->dense ? 0 : BIT(DENSE)) | (backend->sparse ? 0 : BIT(SPARSE)) |
         (backend->solver ? 0 : BIT(SOLVER)) | (backend->network ? 0 : BIT(NETWORK)) |
-        (backend->tomography ? 0 : BIT(TOMOGRAPHY)) | (backend->spikes ? 0 : BIT(SPIKES));
+        (backend->tomography ? 0 : BIT(TOMOGRAPHY)) |
+        (backend->spikes && backend->live ? 0 : BIT(SPIKES));
     const unsigned missing = absent & families[family].needs;
     if (!missing)
         return GPUSPK_OK;

@@ -23,6 +23,9 @@ typedef struct {
     const float *in;
     float *out;
     int64_t rows, begin, channels, stride;
+    /* [3][channels]: the filter goes on from this state, and leaves its last one there. NULL: it
+     * starts as if the first row had always been there. */
+    float *state;
 } gpuspk_filter_job;
 
 typedef struct {
@@ -39,5 +42,15 @@ typedef struct {
     gpuspk_status (*reference)(gpuspk_context *ctx, const gpuspk_reference_job *job);
     gpuspk_status (*filter)(gpuspk_context *ctx, const gpuspk_filter_job *job);
 } gpuspk_spikes_table;
+
+typedef struct gpuspk_live_search gpuspk_live_search; /* in kernels/spikes/live.h */
+
+/* The two halves of a batch of live matching. A backend that has the spikes family needs both. */
+typedef struct {
+    /* Moves the window on, adds the batch to the scores, and sets the trial scores and peaks. */
+    gpuspk_status (*extend)(gpuspk_context *ctx, const gpuspk_live_search *live);
+    /* Runs the pursuit on the trial scores, and lists the spikes that are now final. */
+    gpuspk_status (*pursue)(gpuspk_context *ctx, const gpuspk_live_search *live);
+} gpuspk_live_table;
 
 #endif

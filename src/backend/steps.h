@@ -26,6 +26,7 @@
 #include "kernels/sparse/product.h"
 #include "kernels/spikes/features.h"
 #include "kernels/spikes/guard.h"
+#include "kernels/spikes/means.h"
 #include "kernels/spikes/results.h"
 #include "kernels/spikes/shapes.h"
 #include "kernels/tensor/entries.h"
@@ -134,6 +135,8 @@
     X(project_spikes)                                                                              \
     X(locate_spikes)                                                                               \
     X(weigh_sites)                                                                                 \
+    X(subtract_running_means)                                                                      \
+    X(follow_noisy)                                                                                \
     X(find_noisy)                                                                                  \
     X(widen_noisy)                                                                                 \
     X(replace_noisy)                                                                               \

@@ -199,7 +199,8 @@ gpuspk_status gpuspk_cuda_open(gpuspk_context *ctx) {
                                                  &gpuspk_cuda_sparse,
                                                  &gpuspk_cuda_solver,
                                                  &gpuspk_cuda_tomography,
-                                                 &gpuspk_cuda_spikes};
+                                                 &gpuspk_cuda_spikes,
+                                                 &gpuspk_cuda_live};
     gpuspk_gpu *gpu = NULL;
     TRY(make_state(&gpu));
     ctx->state = gpu;

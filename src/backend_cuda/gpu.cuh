@@ -70,6 +70,7 @@ extern const gpuspk_solver_table gpuspk_cuda_solver;
 extern const gpuspk_tomography_table gpuspk_cuda_tomography;
 extern const gpuspk_bending_table gpuspk_cuda_bending;
 extern const gpuspk_spikes_table gpuspk_cuda_spikes;
+extern const gpuspk_live_table gpuspk_cuda_live;
 
 gpuspk_status gpuspk_cuda_evaluate(gpuspk_context *ctx, gpuspk_expr_plan *plan,
                                    const gpuspk_expr_job *job);

@@ -247,6 +247,11 @@ enum { SCORE_BLOCKS = 4, PASS_WARPS = 4, UPDATE_BLOCKS = 10 };
 enum { SELECT_GRID = 3000, UPDATE_GRID = 7000, PASSES_PER_SYNC = 3 };
 } // namespace tuning::pursuit
 
+/* Live matching, which the latency of launches and loads bounds. Not tuned. */
+namespace tuning::live {
+enum { EXTEND_WARPS = 4 };
+}
+
 /* The median reference and the high-pass filter. Not measured apart from the whole of `match`. */
 namespace tuning::preprocess {
 enum { THREADS = 128, AT_ONCE = 8 };

@@ -89,6 +89,7 @@ static const gpuspk_backend_table backend = {
     .solver = &gpuspk_omp_solver,
     .tomography = &gpuspk_omp_tomography,
     .spikes = &gpuspk_omp_spikes,
+    .live = &gpuspk_omp_live,
 };
 
 /* The best instruction set that the CPU has and GPUSPK_MAX_ISA allows. */

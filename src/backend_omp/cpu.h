@@ -30,6 +30,7 @@ extern const gpuspk_solver_table gpuspk_omp_solver;
 extern const gpuspk_tomography_table gpuspk_omp_tomography;
 extern const gpuspk_bending_table gpuspk_omp_bending;
 extern const gpuspk_spikes_table gpuspk_omp_spikes;
+extern const gpuspk_live_table gpuspk_omp_live;
 
 gpuspk_status gpuspk_omp_evaluate(gpuspk_context *ctx, gpuspk_expr_plan *plan,
                                   const gpuspk_expr_job *job);

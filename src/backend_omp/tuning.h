@@ -22,6 +22,7 @@ enum {
     RAY_VALUE_GRAIN = 1 << 13,   /* rays' values to scale */
     VOLUME_GRAIN = 1 << 16,      /* cells of a volume to copy or sum */
     BUNDLE_GRAIN = 16,           /* tiles of template scores */
+    LIVE_GRAIN = 256,            /* templates whose live scores are extended */
     PEAK_GRAIN = 16,             /* cells of scores in which to pick peaks */
     SAMPLE_GRAIN = 1 << 8,       /* samples of all channels to reference */
 };

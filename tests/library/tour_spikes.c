@@ -63,6 +63,25 @@ static gpuspk_status read_matches(tour *t, gpuspk_matches *matches,
     return gpuspk_preprocessor_faults(P(t->preprocessor), NEW(3));
 }
 
+static gpuspk_status push_packet(tour *t, gpuspk_live *live, const float *samples) {
+    gpuspk_live_report about = GPUSPK_LIVE_REPORT_INIT;
+    const gpuspk_live_spike *spikes = NULL;
+    int64_t count = 0;
+    TRY(gpuspk_live_info(P(live), P(&about)));
+    TRY(gpuspk_live_push(P(live), GPUSPK_F32, P(samples), N(100), P(&spikes), P(&count)));
+    absorb(t, spikes, count * (int64_t)sizeof *spikes);
+    return gpuspk_live_flush(P(live), P(&spikes), P(&count));
+}
+
+static gpuspk_status go_live(tour *t, gpuspk_matches *matches, const float *samples) {
+    const gpuspk_live_options options = {sizeof options, N(64), N(2)};
+    gpuspk_live *live = NULL;
+    TRY(gpuspk_live_create(P(matches), &options, P(&live)));
+    const gpuspk_status status = push_packet(t, live, samples);
+    gpuspk_live_destroy(live);
+    return status;
+}
+
 /* One template on two channels, whose twenty spikes were split by amplitude, and are refined. */
 gpuspk_status tour_matching_jobs(tour *t) {
     enum { SORTED = 20 };
@@ -95,6 +114,7 @@ gpuspk_status tour_matching_jobs(tour *t) {
     options.unchecked = 1;
     TRY(gpuspk_match(P(t->ctx), P(&recording), P(&sorting), &options, P(&matches)));
     status = read_matches(t, matches, &recording);
+    status = status == GPUSPK_OK ? go_live(t, matches, *data) : status;
     gpuspk_matches_destroy(matches);
     return status;
 }

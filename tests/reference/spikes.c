@@ -156,6 +156,31 @@ static void high_pass(double *x, int64_t count, int64_t stride, double corner_sh
     }
 }
 
+static void subtract_medians(int64_t samples, int64_t channels, double *data) {
+    double *row = calloc((size_t)channels, sizeof *row);
+    for (int64_t t = 0; t < samples; t++) {
+        qsort(memcpy(row, data + t * channels, (size_t)channels * sizeof *row), (size_t)channels,
+              sizeof *row, ascending);
+        for (int64_t c = 0; c < channels; c++)
+            data[t * channels + c] -= (row[(channels - 1) / 2] + row[channels / 2]) / 2;
+    }
+    free(row);
+}
+
+void reference_preprocess_causally(int64_t samples, int64_t channels, int64_t memory,
+                                   double corner_share, double *data) {
+    for (int64_t c = 0; c < channels; c++) {
+        double sum = 0;
+        for (int64_t t = 0; t < samples; t++) {
+            sum += data[t * channels + c] - (t < memory ? 0 : sum / (double)memory);
+            data[t * channels + c] -= sum / (double)(t < memory ? t + 1 : memory);
+        }
+    }
+    subtract_medians(samples, channels, data);
+    for (int64_t c = 0; c < channels; c++)
+        high_pass(data + c, samples, channels, corner_share);
+}
+
 void reference_preprocess(int64_t samples, int64_t channels, bool median, double corner_share,
                           double *data) {
     double *row = calloc((size_t)channels, sizeof *row);
@@ -163,12 +188,8 @@ void reference_preprocess(int64_t samples, int64_t channels, bool median, double
         row[i % channels] += data[i] / (double)samples;
     for (int64_t i = 0; i < samples * channels; i++)
         data[i] -= row[i % channels];
-    for (int64_t t = 0; t < samples && median; t++) {
-        qsort(memcpy(row, data + t * channels, (size_t)channels * sizeof *row), (size_t)channels,
-              sizeof *row, ascending);
-        for (int64_t c = 0; c < channels; c++)
-            data[t * channels + c] -= (row[(channels - 1) / 2] + row[channels / 2]) / 2;
-    }
+    if (median)
+        subtract_medians(samples, channels, data);
     for (int64_t c = 0; c < channels && corner_share > 0; c++) {
         high_pass(data + c, samples, channels, corner_share);
         high_pass(data + (samples - 1) * channels + c, samples, -channels, corner_share);

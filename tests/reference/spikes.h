@@ -33,4 +33,8 @@ void reference_gradients(const reference_factors *f, const reference_result *fou
 void reference_preprocess(int64_t samples, int64_t channels, bool median, double corner_share,
                           double *data);
 
+/* Subtracts running means over `memory` samples and then the medians, and filters forward. */
+void reference_preprocess_causally(int64_t samples, int64_t channels, int64_t memory,
+                                   double corner_share, double *data);
+
 #endif

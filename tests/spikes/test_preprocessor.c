@@ -65,27 +65,54 @@ START_TEST(the_steps_agree_with_the_reference) {
 }
 END_TEST
 
-/* The error is 0.3% of the energy. Starting from the latest sample would make it 8%.
- */
-START_TEST(a_short_lookahead_keeps_the_waveform) {
-    enum { SAMPLES = 3000, CHANNELS = 3 };
+START_TEST(a_causal_one_agrees_with_the_reference_and_pushes_change_no_bit) {
+    enum { SAMPLES = 3001, CHANNELS = 70, RATE = 2000 };
     seed(0);
-    double *raw = raw_samples(SAMPLES, CHANNELS), error = 0, energy = 0;
-    gpuspk_preprocessor_options options = GPUSPK_PREPROCESSOR_OPTIONS_INIT;
+    double *raw = raw_samples(SAMPLES, CHANNELS);
+    const gpuspk_tensor *data = matrix_of(GPUSPK_I16, SAMPLES, CHANNELS, raw);
+    const gpuspk_preprocessor_options options = {sizeof options, .sample_rate = RATE, 20,
+                                                 .batch = _i ? 1100 : 13, .causal = 1};
     gpuspk_preprocessor_report about = GPUSPK_PREPROCESSOR_REPORT_INIT;
     gpuspk_preprocessor *p;
-    options.reference = GPUSPK_REFERENCE_NONE;
-    options.batch = options.lookahead = 15;
     OK(gpuspk_preprocessor_create(ctx, CHANNELS, &options, &p));
     OK(gpuspk_preprocessor_info(p, &about));
-    ck_assert_int_eq(about.latency, 30);
-    const double *ours = prepared(p, matrix_of(GPUSPK_I16, SAMPLES, CHANNELS, raw), 40);
-    reference_preprocess(SAMPLES, CHANNELS, false, 0.01, raw);
-    for (int i = 0; i < SAMPLES * CHANNELS; i++) {
-        error += pow(ours[i] - raw[i], 2);
-        energy += raw[i] * raw[i];
+    ck_assert_int_eq(about.latency, options.batch);
+    const double *once = prepared(p, data, 100000), *again = prepared(p, data, 40);
+    reference_preprocess_causally(SAMPLES, CHANNELS, RATE, 0.01, raw);
+    for (int i = 0; i < SAMPLES * CHANNELS; i++)
+        EXPECT(once[i] == again[i] && fabs(once[i] - raw[i]) < 1e-3,
+               "value %d is %g and %g, not %g", i, once[i], again[i], raw[i]);
+    gpuspk_preprocessor_destroy(p);
+}
+END_TEST
+
+/* Channel 1 is noisy from sample 1000 to 3000, and a batch has an artefact near its end. */
+START_TEST(causal_guards_act_only_after_a_fault) {
+    enum { SAMPLES = 6000, CHANNELS = 4, ARTEFACT = 5005 };
+    seed(0);
+    double *raw = test_memory((int64_t)SAMPLES * CHANNELS, sizeof *raw);
+    for (int i = 0, t = 0; i < SAMPLES * CHANNELS; t = ++i / CHANNELS)
+        raw[i] = t == ARTEFACT ? 50
+                               : random_between(&rng, 0.5, 1) *
+                                     (i % CHANNELS == 1 && t >= 1000 && t < 3000 ? 9 : 1);
+    gpuspk_preprocessor_options options = GPUSPK_PREPROCESSOR_OPTIONS_INIT;
+    gpuspk_preprocessor *p;
+    options.reference = GPUSPK_REFERENCE_NONE;
+    options.high_pass = 0;
+    options.batch = 30;
+    options.noise = tensor_of(GPUSPK_F32, 1, (int64_t[]){CHANNELS}, (double[]){1, 1, 1, 1});
+    options.artefact_level = 10;
+    options.causal = 1;
+    OK(gpuspk_preprocessor_create(ctx, CHANNELS, &options, &p));
+    const gpuspk_tensor *data = matrix_of(GPUSPK_F32, SAMPLES, CHANNELS, raw);
+    prepared(p, sliced(data, 0, 1000, 3000, 1), 100); /* these must leave no trace */
+    prepared(p, sliced(data, 0, ARTEFACT - 29, ARTEFACT + 1, 1), 100);
+    const double *ours = prepared(p, data, 100);
+    for (int i = 0, t = 0; i < SAMPLES * CHANNELS; t = ++i / CHANNELS) {
+        const bool zero =
+            (t >= ARTEFACT && t <= ARTEFACT + 60) || (i % CHANNELS == 1 && t >= 1530 && t < 3810);
+        EXPECT(ours[i] == (zero ? 0 : (float)raw[i]), "sample %d has %g", t, ours[i]);
     }
-    ck_assert_double_lt(error / energy, 0.01);
     gpuspk_preprocessor_destroy(p);
 }
 END_TEST
@@ -173,7 +200,9 @@ END_TEST
 
 void add_preprocessor_tests(TCase *tests) {
     tcase_add_loop_test(tests, the_steps_agree_with_the_reference, 0, 5);
-    tcase_add_test(tests, a_short_lookahead_keeps_the_waveform);
+    tcase_add_loop_test(tests, a_causal_one_agrees_with_the_reference_and_pushes_change_no_bit, 0,
+                        2);
+    tcase_add_test(tests, causal_guards_act_only_after_a_fault);
     tcase_add_test(tests, the_median_is_right_for_any_number_of_channels);
     tcase_add_test(tests, batches_leave_no_seams_and_pushes_change_no_bit);
     tcase_add_test(tests, an_estimate_whitens_and_bears_a_dead_channel);

@@ -38,10 +38,10 @@ typedef struct gpuspk_preprocessor_options {
      * it for about half a millisecond. It becomes zeros, with up to a millisecond on each side.
      * 0: none is. */
     double artefact_level;
-    /* For live use: the backward pass starts only so many samples after a batch, as if silence
-     * followed. About a millisecond keeps the shape of a spike. 0: as many as it needs to settle.
-     */
-    int64_t lookahead;
+    /* Nonzero: no sample depends on a later one, and the latency is the batch. The means are those
+     * of about the last second, and the filter runs only forward, so waveforms get other shapes. A
+     * channel is judged before each batch, and an artefact is blanked for 2 ms after it. */
+    int64_t causal;
 } gpuspk_preprocessor_options;
 
 #define GPUSPK_PREPROCESSOR_OPTIONS_INIT                                                           \

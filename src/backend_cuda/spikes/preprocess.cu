@@ -48,30 +48,40 @@ gpuspk_status gpuspk_cuda_reference(gpuspk_context *ctx, const gpuspk_reference_
 }
 
 /* The filter is recursive, so each chunk first runs over the samples before it until the filter has
- * settled. A chunk is as long as that takes. */
+ * settled. A chunk is as long as that takes, unless the job carries a state. */
 static __global__ void __launch_bounds__(THREADS)
-    filter_chunks(gpuspk_filter_job j, int64_t items) {
+    filter_chunks(gpuspk_filter_job j, int64_t chunk, int64_t items) {
     for (int64_t item = thread_number(); item < items; item += thread_count()) {
-        const int64_t begin = j.begin + item / j.channels * j.filter.settling,
-                      end = min64(begin + j.filter.settling, j.rows),
+        const int64_t begin = j.begin + item / j.channels * chunk,
+                      end = min64(begin + chunk, j.rows),
                       first = max64(begin - j.filter.settling, 0);
         const float *in = j.in + item % j.channels;
-        float level = in[first * j.stride], band = 0, low = 0, x[AT_ONCE];
+        float level = j.state ? j.state[item] : in[first * j.stride],
+              band = j.state ? j.state[j.channels + item] : 0,
+              low = j.state ? j.state[2 * j.channels + item] : 0, x[AT_ONCE];
         for (int64_t row = first; row < end; row += AT_ONCE) {
 #pragma unroll
             for (int i = 0; i < AT_ONCE; i++)
                 x[i] = in[min64(row + i, end - 1) * j.stride];
 #pragma unroll
             for (int i = 0; i < AT_ONCE; i++) {
+                if (row + i >= end)
+                    break;
                 const float y = high_pass_step(&j.filter, x[i], &level, &band, &low);
-                if (row + i >= begin && row + i < end)
+                if (row + i >= begin)
                     j.out[(row + i - j.begin) * j.stride + item % j.channels] = y;
             }
+        }
+        if (j.state) {
+            j.state[item] = level;
+            j.state[j.channels + item] = band;
+            j.state[2 * j.channels + item] = low;
         }
     }
 }
 
 gpuspk_status gpuspk_cuda_filter(gpuspk_context *ctx, const gpuspk_filter_job *job) {
-    const int64_t items = ceil_div(job->rows - job->begin, job->filter.settling) * job->channels;
-    return launch(ctx, filter_chunks, blocks_for(items, THREADS), THREADS, 0, *job, items);
+    const int64_t chunk = job->state ? job->rows : job->filter.settling,
+                  items = ceil_div(job->rows - job->begin, chunk) * job->channels;
+    return launch(ctx, filter_chunks, blocks_for(items, THREADS), THREADS, 0, *job, chunk, items);
 }

@@ -177,6 +177,9 @@ typedef struct {
     void (*reference)(const gpuspk_reference_job *job, int64_t begin, int64_t end);
     /* Filters a range of rows, in the strip of channels from `channel` on. */
     void (*filter)(const gpuspk_filter_job *job, int64_t channel, int64_t begin, int64_t end);
+    /* The two halves of a live batch. The first takes one template. */
+    void (*extend)(const gpuspk_live_search *live, int32_t place);
+    void (*pursue)(const gpuspk_live_search *live);
 } gpuspk_cpu_kernels;
 
 static inline const gpuspk_real_kernels *real_kernels(const gpuspk_cpu_kernels *kernels,

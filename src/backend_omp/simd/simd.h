@@ -209,5 +209,7 @@ void ISA_NAME(select)(const gpuspk_search *search, int32_t pass, int32_t cell);
 void ISA_NAME(update)(const gpuspk_search *search, int32_t group, int32_t first_cell);
 void ISA_NAME(reference)(const gpuspk_reference_job *job, int64_t begin, int64_t end);
 void ISA_NAME(filter)(const gpuspk_filter_job *job, int64_t channel, int64_t begin, int64_t end);
+void ISA_NAME(extend)(const gpuspk_live_search *live, int32_t place);
+void ISA_NAME(pursue)(const gpuspk_live_search *live);
 
 #endif

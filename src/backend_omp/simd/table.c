@@ -45,5 +45,7 @@ const gpuspk_cpu_kernels ISA_NAME(kernels) = {
     .update = ISA_NAME(update),
     .reference = ISA_NAME(reference),
     .filter = ISA_NAME(filter),
+    .extend = ISA_NAME(extend),
+    .pursue = ISA_NAME(pursue),
 };
 #endif

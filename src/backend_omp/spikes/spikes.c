@@ -77,13 +77,16 @@ static gpuspk_status reference(gpuspk_context *ctx, const gpuspk_reference_job *
     return GPUSPK_OK;
 }
 
+static int64_t chunk_of(const gpuspk_filter_job *f) {
+    return f->state ? f->rows : SETTLINGS_IN_A_CHUNK * f->filter.settling;
+}
+
 /* The filter is recursive, so each chunk starts early enough for its state to settle. */
 static void filter_chunks(const void *job, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const preparing *j = job;
     const gpuspk_filter_job *f = j->filter;
-    const int64_t strips = ceil_div(f->channels, GPUSPK_FILTER_STRIP),
-                  chunk = SETTLINGS_IN_A_CHUNK * f->filter.settling;
+    const int64_t strips = ceil_div(f->channels, GPUSPK_FILTER_STRIP), chunk = chunk_of(f);
     for (int64_t i = begin; i < end; i++) {
         const int64_t first = f->begin + i / strips * chunk;
         j->kernels->filter(f, i % strips * GPUSPK_FILTER_STRIP, first,
@@ -92,11 +95,10 @@ static void filter_chunks(const void *job, int64_t begin, int64_t end, int worke
 }
 
 static gpuspk_status filter(gpuspk_context *ctx, const gpuspk_filter_job *job) {
-    const int64_t items =
-        ceil_div(job->channels, GPUSPK_FILTER_STRIP) *
-        ceil_div(job->rows - job->begin, SETTLINGS_IN_A_CHUNK * job->filter.settling);
-    gpuspk_parallel_ranges(workers_for(ctx->threads, items, 1), items, filter_chunks,
-                           &(preparing){kernels_of(ctx), NULL, job});
+    const int64_t items = ceil_div(job->channels, GPUSPK_FILTER_STRIP) *
+                          ceil_div(job->rows - job->begin, chunk_of(job));
+    gpuspk_parallel_ranges(workers_for(ctx->threads, job->rows < SAMPLE_GRAIN ? 1 : items, 1),
+                           items, filter_chunks, &(preparing){kernels_of(ctx), NULL, job});
     return GPUSPK_OK;
 }
 

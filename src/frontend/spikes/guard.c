@@ -32,6 +32,10 @@ gpuspk_status gpuspk_guard_init(gpuspk_context *ctx, const gpuspk_preprocessor_o
                         .batch = options->batch,
                         .margin = (int64_t)fmin(fmax(options->sample_rate / 1000, 1), 1000),
                         .level = (float)fmin(options->artefact_level, 1e38)};
+    if (options->causal) {
+        TRY(gpuspk_buffer_keep(ctx, channels, sizeof(float), &g->shares));
+        TRY(gpuspk_buffer_keep(ctx, 2 * g->margin + g->batch, 1, &g->over_level));
+    }
     return options->noise ? watch_channels(ctx, options->noise, options->whitening, g) : GPUSPK_OK;
 }
 
@@ -39,6 +43,8 @@ void gpuspk_guard_release(gpuspk_guard *g) {
     gpuspk_drop(g->noise);
     gpuspk_drop(g->precision);
     gpuspk_drop(g->marks);
+    gpuspk_drop(g->shares);
+    gpuspk_drop(g->over_level);
 }
 
 /* Where the channels' marks start for the batch from sample `begin` on. */
@@ -73,9 +79,25 @@ gpuspk_status gpuspk_guard_channels(gpuspk_context *ctx, const gpuspk_guard *g,
         g->precision->data, .noisy = (uint8_t *)g->marks->data + channel_marks(g, begin)};
     TRY(SCRATCH(ctx, blocks * g->channels, step.loud));
     TRY(SCRATCH(ctx, blocks, step.counts));
-    TRY(steps->find_noisy(ctx, blocks * g->channels, &step));
+    if (g->shares) {
+        const gpuspk_view shares =
+            gpuspk_vector_view(step.shares = g->shares->data, GPUSPK_F32, g->channels);
+        TRY(begin == 0 ? gpuspk_view_fill(ctx, &shares, 0) : GPUSPK_OK);
+        TRY(steps->follow_noisy(ctx, g->channels, &step));
+    } else {
+        TRY(steps->find_noisy(ctx, blocks * g->channels, &step));
+    }
     TRY(steps->widen_noisy(ctx, blocks, &step));
     return steps->replace_noisy(ctx, step.rows, &step);
+}
+
+/* Puts the marks of the rows before a batch in their place. Every earlier batch was a whole one. */
+static gpuspk_status carry_marks(gpuspk_context *ctx, const gpuspk_guard *g, int64_t begin) {
+    uint8_t *marks = g->over_level->data;
+    const gpuspk_view latest = gpuspk_vector_view(marks + g->batch, GPUSPK_U8, 2 * g->margin),
+                      earlier = gpuspk_vector_view(marks, GPUSPK_U8, 2 * g->margin);
+    return begin == 0 ? gpuspk_view_fill(ctx, &earlier, 0)
+                      : gpuspk_view_assign(ctx, GPUSPK_SET, &latest, &earlier);
 }
 
 gpuspk_status gpuspk_guard_samples(gpuspk_context *ctx, const gpuspk_guard *g,
@@ -86,7 +108,13 @@ gpuspk_status gpuspk_guard_samples(gpuspk_context *ctx, const gpuspk_guard *g,
         whitened->data, whitened->shape[0],
         g->channels,    g->margin,
         g->level,       .blanked = (uint8_t *)g->marks->data + (begin - g->first)};
-    TRY(SCRATCH(ctx, step.rows, step.over_level));
+    if (g->over_level) {
+        TRY(carry_marks(ctx, g, begin));
+        step.delay = g->margin;
+        step.over_level = (uint8_t *)g->over_level->data + 2 * g->margin;
+    } else {
+        TRY(SCRATCH(ctx, step.rows, step.over_level));
+    }
     TRY(ctx->backend->primitives->find_artefacts(ctx, step.rows, &step));
     return ctx->backend->primitives->blank_artefacts(ctx, step.rows, &step);
 }

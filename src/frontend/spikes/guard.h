@@ -13,6 +13,9 @@ typedef struct {
      * each channel in each block of each batch. */
     gpuspk_buffer *marks;
     int64_t first, samples;
+    /* What causal guards carry from batch to batch, or else NULL: each channel's share of large
+     * samples, and the marks of the last 2 margin rows with room for a batch's after them. */
+    gpuspk_buffer *shares, *over_level;
 } gpuspk_guard;
 
 /* The options' whitening must have been checked. */

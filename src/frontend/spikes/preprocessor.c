@@ -1,5 +1,5 @@
 /* The preprocessor handle, and its work on a batch. */
-#include "gpuspk/spikes/preprocessor.h"
+#include "frontend/spikes/preprocessor.h"
 #include "frontend/dense/dense.h"
 #include "frontend/spikes/guard.h"
 #include "frontend/spikes/host.h"
@@ -9,7 +9,7 @@
 
 #include <stdlib.h>
 
-PUBLIC_STRUCT(gpuspk_preprocessor_options, GPUSPK_PREPROCESSOR_OPTIONS_INIT, lookahead);
+PUBLIC_STRUCT(gpuspk_preprocessor_options, GPUSPK_PREPROCESSOR_OPTIONS_INIT, causal);
 PUBLIC_STRUCT(gpuspk_preprocessor_report, GPUSPK_PREPROCESSOR_REPORT_INIT, latency);
 
 struct gpuspk_preprocessor {
@@ -20,6 +20,10 @@ struct gpuspk_preprocessor {
     gpuspk_high_pass filter;          /* its tangent is 0 if there is none */
     gpuspk_buffer *picks, *whitening; /* i32, and f32 or NULL */
     gpuspk_guard guard;
+    /* What a causal one carries from batch to batch, or else NULL: the inputs' means in f64 over
+     * about `memory` samples, and the filter's state. */
+    gpuspk_buffer *means, *state;
+    int64_t memory;
 };
 
 static void dispose(void *object) {
@@ -27,6 +31,8 @@ static void dispose(void *object) {
     gpuspk_drop(p->window.buffer);
     gpuspk_drop(p->picks);
     gpuspk_drop(p->whitening);
+    gpuspk_drop(p->means);
+    gpuspk_drop(p->state);
     gpuspk_guard_release(&p->guard);
     free(p);
 }
@@ -113,22 +119,21 @@ static gpuspk_status create(gpuspk_context *ctx, int64_t inputs,
                     chosen.reference);
     if (chosen.reserved != 0)
         return FAIL(GPUSPK_ERROR_ARGUMENT, "reserved is %d, not 0", chosen.reserved);
-    if (chosen.lookahead < 0)
-        return FAIL(GPUSPK_ERROR_ARGUMENT, "lookahead is %" PRId64 ", below 0", chosen.lookahead);
     gpuspk_preprocessor *p;
     TRY(gpuspk_object_new(ctx, sizeof *p, dispose, &p));
     TRY(gpuspk_design_high_pass(chosen.sample_rate, chosen.high_pass, &p->filter));
     p->median = chosen.reference == GPUSPK_REFERENCE_MEDIAN;
-    p->window =
-        (gpuspk_window){.batch = chosen.batch,
-                        .before = p->filter.settling,
-                        .after = chosen.lookahead ? min64(chosen.lookahead, p->filter.settling)
-                                                  : p->filter.settling,
-                        .channels = inputs};
+    const int64_t margin = chosen.causal ? 0 : p->filter.settling;
+    p->window = (gpuspk_window){chosen.batch, margin, margin, .channels = inputs};
     TRY(gpuspk_window_check(&p->window));
     TRY(take_picks(p, chosen.channels));
     if (chosen.whitening)
         TRY(take_whitening(p, chosen.whitening));
+    if (chosen.causal) {
+        p->memory = (int64_t)fmin(fmax(chosen.sample_rate, 1000), 1e9);
+        TRY(gpuspk_buffer_keep(ctx, inputs, sizeof(double), &p->means));
+        TRY(gpuspk_buffer_keep(ctx, 3 * p->outputs, sizeof(float), &p->state));
+    }
     TRY(gpuspk_guard_init(ctx, &chosen, p->outputs, &p->guard));
     *preprocessor = gpuspk_keep(p);
     return GPUSPK_OK;
@@ -154,17 +159,34 @@ gpuspk_status gpuspk_preprocessor_info(const gpuspk_preprocessor *preprocessor,
     PUBLIC_CALL(NULL, describe(preprocessor, report));
 }
 
+/* The window has no margins, so its rows are not needed again. The first becomes zeros, for which
+ * the filter's steady state is zeros too. */
+static gpuspk_status follow_means(const gpuspk_preprocessor *p) {
+    gpuspk_context *ctx = p->object.ctx;
+    const gpuspk_window *w = &p->window;
+    if (w->first == 0) {
+        const gpuspk_view means = gpuspk_vector_view(p->means->data, GPUSPK_F64, w->channels),
+                          state = gpuspk_vector_view(p->state->data, GPUSPK_F32, 3 * p->outputs);
+        TRY(gpuspk_view_fill(ctx, &means, 0));
+        TRY(gpuspk_view_fill(ctx, &state, 0));
+    }
+    return RUN_STEP(ctx, subtract_running_means, w->channels, w->rows.data, w->held, w->channels,
+                    w->first, p->memory, p->means->data);
+}
+
 static gpuspk_status subtract_references(const gpuspk_preprocessor *p, float *out) {
     gpuspk_context *ctx = p->object.ctx;
     const gpuspk_window *w = &p->window;
     const gpuspk_view held = gpuspk_view_sliced(w->rows, 0, 0, w->held);
+    const bool centres = p->median || p->filter.tangent > 0;
     gpuspk_view means, sums;
     TRY(gpuspk_view_scratch(ctx, GPUSPK_F32, 1, &w->channels, &means));
-    if (p->median || p->filter.tangent > 0) {
+    if (centres && !p->means) {
         TRY(gpuspk_view_reduce(ctx, GPUSPK_REDUCE_SUM, &held, 0, &sums));
         TRY(gpuspk_view_assign_scalar(ctx, GPUSPK_DIVIDE, (double)w->held, &sums));
         TRY(gpuspk_convert(ctx, means.data, GPUSPK_F32, sums.data, GPUSPK_F64, w->channels));
     } else {
+        TRY(centres ? follow_means(p) : GPUSPK_OK);
         TRY(gpuspk_view_fill(ctx, &means, 0));
     }
     return ctx->backend->spikes->reference(
@@ -172,27 +194,22 @@ static gpuspk_status subtract_references(const gpuspk_preprocessor *p, float *ou
                                      w->channels, p->outputs, p->median});
 }
 
-/* Leaves the rows from `begin` to before `end` filtered, in their place. A pass starts as if its
- * first row had always been there. One that has no time to settle therefore starts from a row of
- * zeros, since the latest sample may be a spike's peak. */
-static gpuspk_status filter_both_ways(const gpuspk_preprocessor *p, float *rows, int64_t begin,
-                                      int64_t end) {
+/* Leaves the rows from `begin` to before `end` filtered, in their place. */
+static gpuspk_status filter_rows(const gpuspk_preprocessor *p, float *rows, int64_t begin,
+                                 int64_t end) {
     gpuspk_context *ctx = p->object.ctx;
+    const gpuspk_spikes_table *table = ctx->backend->spikes;
     const int64_t width = p->outputs, held = p->window.held;
+    if (p->state)
+        return table->filter(ctx, &(gpuspk_filter_job){p->filter, rows, rows, held, 0, width, width,
+                                                       p->state->data});
     float *forward;
-    const int64_t silent = p->window.after < p->filter.settling, last = held + silent;
-    TRY(SCRATCH(ctx, (p->window.rows.shape[0] + silent) * width, forward));
-    if (silent) {
-        const gpuspk_view row =
-            gpuspk_vector_view(forward + (held - begin) * width, GPUSPK_F32, width);
-        TRY(gpuspk_view_fill(ctx, &row, 0));
-    }
-    TRY(ctx->backend->spikes->filter(
-        ctx, &(gpuspk_filter_job){p->filter, rows, forward, held, begin, width, width}));
-    return ctx->backend->spikes->filter(
-        ctx,
-        &(gpuspk_filter_job){p->filter, forward + (last - begin - 1) * width,
-                             rows + (end - 1) * width, last - begin, last - end, width, -width});
+    TRY(SCRATCH(ctx, p->window.rows.shape[0] * width, forward));
+    TRY(table->filter(
+        ctx, &(gpuspk_filter_job){p->filter, rows, forward, held, begin, width, width, NULL}));
+    return table->filter(ctx, &(gpuspk_filter_job){p->filter, forward + (held - begin - 1) * width,
+                                                   rows + (end - 1) * width, held - begin,
+                                                   held - end, width, -width, NULL});
 }
 
 typedef struct {
@@ -211,7 +228,7 @@ static gpuspk_status prepare_batch(void *user, const gpuspk_window *window, int6
                             &rows));
     TRY(subtract_references(p, rows.data));
     if (p->filter.tangent > 0)
-        TRY(filter_both_ways(p, rows.data, begin - window->first, end - window->first));
+        TRY(filter_rows(p, rows.data, begin - window->first, end - window->first));
     const gpuspk_view from = gpuspk_view_sliced(rows, 0, begin - window->first, end - begin),
                       to = gpuspk_view_sliced(d->ready, 0, begin - d->first, end - begin);
     TRY(gpuspk_guard_channels(ctx, &p->guard, &from, begin));
@@ -224,17 +241,31 @@ static gpuspk_status prepare_batch(void *user, const gpuspk_window *window, int6
     return gpuspk_guard_samples(ctx, &p->guard, &to, begin);
 }
 
+gpuspk_status gpuspk_preprocessor_check(const gpuspk_preprocessor *p, const gpuspk_view *chunk,
+                                        const char *name) {
+    return gpuspk_window_check_chunk(p->object.ctx, &p->window, chunk, name);
+}
+
+gpuspk_status gpuspk_preprocessor_advance(gpuspk_preprocessor *p, const gpuspk_view *chunk,
+                                          gpuspk_tensor **ready) {
+    gpuspk_context *ctx = p->object.ctx;
+    const int64_t samples = gpuspk_window_yield(&p->window, chunk ? chunk->shape[0] : 0, !chunk);
+    TRY(gpuspk_tensor_new(ctx, GPUSPK_F32, 2, (int64_t[]){samples, p->outputs}, ready));
+    TRY(gpuspk_guard_begin(ctx, &p->guard, p->window.next, samples));
+    return gpuspk_window_feed(ctx, &p->window, chunk, !chunk, prepare_batch,
+                              &(delivery){p, (*ready)->view, p->window.next});
+}
+
+void gpuspk_preprocessor_restart(gpuspk_preprocessor *p) {
+    gpuspk_window_restart(&p->window);
+}
+
 static gpuspk_status advance(gpuspk_preprocessor *p, const gpuspk_view *chunk,
                              gpuspk_tensor **ready) {
-    gpuspk_context *ctx = p->object.ctx;
     gpuspk_tensor *fresh;
     if (chunk)
-        TRY(gpuspk_window_check_chunk(ctx, &p->window, chunk, "chunk"));
-    const int64_t samples = gpuspk_window_yield(&p->window, chunk ? chunk->shape[0] : 0, !chunk);
-    TRY(gpuspk_tensor_new(ctx, GPUSPK_F32, 2, (int64_t[]){samples, p->outputs}, &fresh));
-    TRY(gpuspk_guard_begin(ctx, &p->guard, p->window.next, samples));
-    TRY(gpuspk_window_feed(ctx, &p->window, chunk, !chunk, prepare_batch,
-                           &(delivery){p, fresh->view, p->window.next}));
+        TRY(gpuspk_preprocessor_check(p, chunk, "chunk"));
+    TRY(gpuspk_preprocessor_advance(p, chunk, &fresh));
     *ready = gpuspk_keep(fresh);
     return GPUSPK_OK;
 }

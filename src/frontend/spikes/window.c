@@ -50,7 +50,7 @@ void gpuspk_window_restart(gpuspk_window *w) {
 }
 
 gpuspk_status gpuspk_window_outcome(gpuspk_window *w, gpuspk_status status) {
-    if (status != GPUSPK_OK && status != GPUSPK_ERROR_ARGUMENT && status != GPUSPK_ERROR_SHAPE)
+    if (ends_stream(status))
         gpuspk_window_restart(w);
     return status;
 }

@@ -36,7 +36,12 @@ gpuspk_status gpuspk_window_feed(gpuspk_context *ctx, gpuspk_window *window,
 /* Ends the stream without handling anything. */
 void gpuspk_window_restart(gpuspk_window *window);
 
-/* Passes on the status of a push, and ends the stream on a failure that is not a refusal. */
+/* Whether the status of a push is a failure that is not a refusal. */
+static inline bool ends_stream(gpuspk_status status) {
+    return status != GPUSPK_OK && status != GPUSPK_ERROR_ARGUMENT && status != GPUSPK_ERROR_SHAPE;
+}
+
+/* Passes on the status of a push, and ends the stream on such a failure. */
 gpuspk_status gpuspk_window_outcome(gpuspk_window *window, gpuspk_status status);
 
 /* Rows that start on a cache line, and do not fall into the same cache sets. */

@@ -15,7 +15,8 @@ typedef struct {
     const float *precision; /* [channel][channel]: the inverse of the noise's covariance */
     uint8_t *loud, *noisy;  /* [block][channel]; the second starts as zeros */
     int32_t *counts;        /* per block: how many of its channels are noisy */
-} step_find_noisy, step_widen_noisy, step_replace_noisy;
+    float *shares; /* per channel, for follow_noisy() alone; zeros before the first batch */
+} step_find_noisy, step_follow_noisy, step_widen_noisy, step_replace_noisy;
 
 /* Per block and channel: the channel is loud if over 40% of the subsample exceeds 2.5 times its
  * noise. Counting ignores spikes, which are large but brief. A short last block is extended
@@ -31,6 +32,22 @@ GPUSPK_INLINE void find_noisy(const step_find_noisy *s, int64_t begin, int64_t e
             over += fabsf(s->data[row * s->channels + channel]) > limit;
         s->loud[i] = limit > 0 && over >= 8 && 5 * over > 2 * seen;
     }
+}
+
+/* Per channel: the same rule without looking ahead. The whole batch is judged by the share of large
+ * samples before it, in which a sample's weight fades over about a block. */
+GPUSPK_INLINE void follow_noisy(const step_follow_noisy *s, int64_t begin, int64_t end) {
+    float *__restrict shares = s->shares;
+    for (int64_t block = 0; block * GPUSPK_NOISE_BLOCK < s->rows; block++)
+        for (int64_t c = begin; c < end; c++)
+            s->loud[block * s->channels + c] = s->noise[c] > 0 && shares[c] > 0.4F;
+    for (int64_t row = 0; row < s->rows; row++)
+        for (int64_t c = begin; c < end; c++) {
+            /* A share that fell to 0 would pass through the subnormal numbers, which are slow. */
+            const float over =
+                fabsf(s->data[row * s->channels + c]) > 2.5F * s->noise[c] ? 1 : 1e-6F;
+            shares[c] += (over - shares[c]) / GPUSPK_NOISE_BLOCK;
+        }
 }
 
 /* Per block: a channel is noisy if it is loud here or in a neighbouring block, where the noise may
@@ -80,6 +97,9 @@ typedef struct {
     int64_t rows, channels, margin;
     float level;
     uint8_t *over_level, *blanked; /* per row */
+    /* 0, or the margin if blanking must not look ahead. The marks of twice as many earlier rows
+     * then lie before `over_level`. */
+    int64_t delay;
 } step_find_artefacts, step_blank_artefacts;
 
 enum { GPUSPK_OVER_LEVEL = 255 }; /* a row that is only near the level is marked 1 */
@@ -107,9 +127,10 @@ GPUSPK_INLINE void find_artefacts(const step_find_artefacts *s, int64_t begin, i
  * spike may come near the level too, but for fewer rows than a filter rings after an artefact. */
 GPUSPK_INLINE void blank_artefacts(const step_blank_artefacts *s, int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; row++) {
-        const int64_t last = min64(row + s->margin + 1, s->rows);
+        const int64_t last = min64(row - s->delay + s->margin + 1, s->rows);
         int32_t weight = 0;
-        for (int64_t other = max64(row - s->margin, 0); other < last; other++)
+        for (int64_t other = max64(row - s->delay - s->margin, -2 * s->delay); other < last;
+             other++)
             weight += s->over_level[other];
         const bool near = weight >= min64(4 + s->margin / 3, GPUSPK_OVER_LEVEL);
         s->blanked[row] = near;

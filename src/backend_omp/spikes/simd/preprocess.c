@@ -112,9 +112,10 @@ void ISA_NAME(filter)(const gpuspk_filter_job *job, int64_t channel, int64_t beg
     const gpuspk_filter_job j = *job;
     const int64_t first = max64(begin - j.filter.settling, 0),
                   width = min64(j.channels - channel, GPUSPK_FILTER_STRIP);
-    float level[GPUSPK_FILTER_STRIP], band[GPUSPK_FILTER_STRIP] = {0},
-                                      low[GPUSPK_FILTER_STRIP] = {0}, unused[GPUSPK_FILTER_STRIP];
-    memcpy(level, j.in + first * j.stride + channel, (size_t)width * sizeof(float));
+    float state[3][GPUSPK_FILTER_STRIP] = {{0}}, unused[GPUSPK_FILTER_STRIP];
+    memcpy(state[0], j.in + first * j.stride + channel, (size_t)width * sizeof(float));
+    for (int64_t i = 0; i < 3 && j.state; i++)
+        memcpy(state[i], j.state + i * j.channels + channel, (size_t)width * sizeof(float));
     for (int64_t row = first; row < end; row++) {
         const float *in = j.in + row * j.stride + channel;
         float *out = row < begin ? unused : j.out + (row - j.begin) * j.stride + channel;
@@ -124,8 +125,10 @@ void ISA_NAME(filter)(const gpuspk_filter_job *job, int64_t channel, int64_t beg
         }
 #pragma omp simd
         for (int64_t i = 0; i < width; i++)
-            out[i] = high_pass_step(&j.filter, in[i], &level[i], &band[i], &low[i]);
+            out[i] = high_pass_step(&j.filter, in[i], &state[0][i], &state[1][i], &state[2][i]);
     }
+    for (int64_t i = 0; i < 3 && j.state; i++)
+        memcpy(j.state + i * j.channels + channel, state[i], (size_t)width * sizeof(float));
 #ifdef __SSE2__
     _mm_setcsr(modes);
 #endif

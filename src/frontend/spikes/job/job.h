@@ -67,6 +67,7 @@ typedef struct gpuspk_matches {
     double *expected;             /* as gpuspk_amplitude_ranges() takes it */
     gpuspk_score_noise *noises;   /* NULL or zeros for templates that are far above their noise */
     const double *ranges;         /* those within which refinement was checked, or NULL */
+    struct gpuspk_unit_rule *rules; /* by which spikes were selected; NULL if all are reported */
     gpuspk_matcher *matcher;
     gpuspk_spool *spool;
     gpuspk_match_report report;

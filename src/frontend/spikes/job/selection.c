@@ -1,6 +1,6 @@
 #include "frontend/spikes/job/selection.h"
 #include "frontend/spikes/levels.h"
-#include "frontend/spikes/strangers.h"
+#include "frontend/spikes/unit_rule.h"
 #include "runtime/parallel.h"
 
 typedef struct {
@@ -13,7 +13,7 @@ typedef struct {
     struct shape_sampler *samplers; /* for each template */
     gpuspk_shape_rule *rules;       /* the same; NULL until they are learnt */
     double *floors;                 /* the same: the least amplitude that is told from noise */
-    double variance;                /* of the samples, as far as it is no more than usual */
+    gpuspk_usual_noise noise;
     struct follower *followers; /* for each template; NULL if none has many spikes out of range */
     search_totals *totals;
     float *rows; /* room for a spike's, if there is a residual */
@@ -55,18 +55,8 @@ static bool takes(sampler *own, spooled spike) {
     return own->phase < own->share;
 }
 
-/* Noise that rises for a while passes any fixed threshold. So below the usual threshold, a spike
- * must pass its unit's own by as much more as the residual under it is louder than usual. */
 static bool stands_out(const selection *s, spooled spike, double least) {
-    const gpuspk_waveforms *w = &s->job->templates;
-    const double square = (double)spike.amplitude * spike.amplitude;
-    if (fabsf(spike.amplitude) >= s->job->matching.threshold)
-        return square >= least * least;
-    const int64_t values =
-        min64(w->length, GPUSPK_CORE_SAMPLES) * min64(w->channels, GPUSPK_CORE_CHANNELS);
-    const double variance =
-        1.1 + square * spike.shape.misfit / (double)(GPUSPK_MISFIT_STEPS * values);
-    return square >= least * least * fmax(variance / s->variance, 1);
+    return exceeds_noise(&s->noise, spike.amplitude, &spike.shape, least);
 }
 
 static bool in_range(const selection *s, spooled spike) {
@@ -150,13 +140,11 @@ static bool is_doubtful(const selection *s, spooled spike) {
 }
 
 static bool is_selected(selection *s, spooled spike) {
-    if (!in_range(s, spike))
-        return false;
     const bool suspect = s->spoilt && (s->spoilt[spike.number] || is_doubtful(s, spike));
-    fault *misfit = suspect ? misfit_at(s, spike.time) : NULL;
+    fault *misfit = suspect && in_range(s, spike) ? misfit_at(s, spike.time) : NULL;
     if (misfit)
         misfit->channel = HARMFUL_MISFIT;
-    return !misfit && has_own_shape(s, spike);
+    return !misfit && obeys_rule(s->job->rules + spike.number, spike.amplitude, &spike.shape);
 }
 
 /* Leaves only the selected spikes in the spool. */
@@ -359,7 +347,11 @@ static gpuspk_status learn(match_job *job, const search_totals *totals, selectio
         TRY(gpuspk_widen_artefacts(job));
     const double samples = misfit_samples(&job->faults);
     double *learnt;
-    *s = (selection){job, &job->faults, .variance = 1.1 * fmax(totals->noise * totals->noise, 1)};
+    const gpuspk_usual_noise noise = {job->matching.threshold,
+                                      1.1 * fmax(totals->noise * totals->noise, 1),
+                                      min64(job->templates.length, GPUSPK_CORE_SAMPLES) *
+                                          min64(job->templates.channels, GPUSPK_CORE_CHANNELS)};
+    *s = (selection){job, &job->faults, .noise = noise};
     TRY(HOST_SCRATCH(job->ctx, min64(job->spool->count, BLOCK), s->block));
     TRY(HOST_SCRATCH(job->ctx, job->templates.count, s->floors));
     TRY(learn_ranges(s, tally_any, &learnt));
@@ -405,12 +397,16 @@ gpuspk_status gpuspk_select_spikes(match_job *job, search_totals *totals) {
     gpuspk_context *ctx = job->ctx;
     int32_t *faint;
     TRY(HOST_SCRATCH(ctx, job->templates.count, faint));
+    TRY(HOST_SCRATCH(ctx, job->templates.count, job->rules));
     const gpuspk_object *mark = ctx->temporaries;
     selection s;
     TRY(learn(job, totals, &s));
     if (job->options.write_residual)
         TRY(HOST_SCRATCH(ctx, job->templates.length * job->templates.channels, s.rows));
     s.totals = totals;
+    for (int64_t k = 0; k < job->templates.count; k++)
+        job->rules[k] = (gpuspk_unit_rule){s.ranges[3 * k], s.ranges[3 * k + 2], s.floors[k],
+                                           s.noise, s.rules ? s.rules[k] : (gpuspk_shape_rule){0}};
     TRY(sift(&s));
     job->report.faint_templates = faint;
     for (int32_t k = 0; k < job->templates.count; k++)

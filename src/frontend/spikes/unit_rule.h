@@ -1,0 +1,39 @@
+/* What a job has learnt of a template's spikes, by which any one of them can be judged alone. */
+#ifndef GPUSPK_FRONTEND_SPIKES_UNIT_RULE_H
+#define GPUSPK_FRONTEND_SPIKES_UNIT_RULE_H
+
+#include "frontend/spikes/strangers.h"
+
+typedef struct {
+    double threshold; /* the usual one */
+    double variance;  /* of the samples, as far as it is no more than usual */
+    int64_t values;   /* in a template's core */
+} gpuspk_usual_noise;
+
+/* Noise that rises for a while passes any fixed threshold. So below the usual threshold, a spike
+ * must pass its unit's own by as much more as the residual under it is louder than usual. */
+static inline bool exceeds_noise(const gpuspk_usual_noise *usual, float amplitude,
+                                 const gpuspk_shape *shape, double least) {
+    const double square = (double)amplitude * amplitude;
+    if (fabsf(amplitude) >= usual->threshold)
+        return square >= least * least;
+    const double variance =
+        1.1 + square * shape->misfit / (double)(GPUSPK_MISFIT_STEPS * usual->values);
+    return square >= least * least * fmax(variance / usual->variance, 1);
+}
+
+typedef struct gpuspk_unit_rule {
+    double lowest, highest; /* of the amplitude's magnitude */
+    double floor;           /* the least that is told from the usual noise */
+    gpuspk_usual_noise noise;
+    gpuspk_shape_rule shape;
+} gpuspk_unit_rule;
+
+static inline bool obeys_rule(const gpuspk_unit_rule *rule, float amplitude,
+                              const gpuspk_shape *shape) {
+    return fabsf(amplitude) >= rule->lowest && fabsf(amplitude) <= rule->highest &&
+           exceeds_noise(&rule->noise, amplitude, shape, rule->floor) &&
+           gpuspk_has_own_shape(&rule->shape, shape);
+}
+
+#endif
