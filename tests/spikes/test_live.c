@@ -165,6 +165,33 @@ START_TEST(spikes_at_the_ends_are_found_and_those_of_another_size_set_aside) {
 }
 END_TEST
 
+/* After the baseline, the unit fades; or it steps down and back; or a smaller neuron comes between
+ * its spikes; or it falls silent beside one that the baseline had too. */
+START_TEST(a_units_amplitude_is_followed_but_not_another_neurons) {
+    enum { FADES, STEPS, JOINED, SILENT };
+    enum { LENGTH = 41, CHANNELS = 8, APART = 100, SLOTS = 80, USUAL = 40 };
+    seed(0);
+    setup s = planted_setup(1, LENGTH, CHANNELS);
+    s.options.preprocess = GPUSPK_PREPROCESS_NONE;
+    for (int64_t i = 0; i < SAMPLES * CHANNELS; i++)
+        s.data[i] = (float)random_normal(&rng);
+    for (int64_t i = 0; i < SLOTS; i++)
+        add_template(&s, s.data, APART * i, _i == SILENT && i % 4 == 0 ? USUAL / 2 : USUAL);
+    spike_list offline;
+    gpuspk_live *live = live_from(matches_of(&s), NULL, &offline);
+    float *data = test_memory((int64_t)SAMPLES * CHANNELS, sizeof *data);
+    for (int64_t i = 0; i < SLOTS; i++) {
+        const double shares[] = {1 - 0.55 * (double)i / SLOTS, i >= 10 && i < 60 ? 0.5 : 1,
+                                 i % 5 ? 0.5 : 1, i < 10 ? 1 : 0.5};
+        add_template(&s, data, APART * i, (float)(USUAL * shares[_i]));
+    }
+    const int64_t expected[] = {SLOTS, SLOTS - 7, SLOTS / 5, 10};
+    for (int stream = 0; stream < 2; stream++)
+        ck_assert_int_eq(streamed(live, GPUSPK_F32, data, SAMPLES, 60).count, expected[_i]);
+    gpuspk_live_destroy(live);
+}
+END_TEST
+
 static double sunk(double time, double height) {
     (void)time, (void)height;
     return -26;
@@ -278,6 +305,7 @@ END_TEST
 void add_live_tests(TCase *tests) {
     tcase_add_loop_test(tests, it_finds_the_offline_spikes_however_the_stream_is_cut, 0, 4);
     tcase_add_test(tests, spikes_at_the_ends_are_found_and_those_of_another_size_set_aside);
+    tcase_add_loop_test(tests, a_units_amplitude_is_followed_but_not_another_neurons, 0, 4);
     tcase_add_test(tests, it_takes_over_the_baselines_drift_and_blanks_artefacts);
     tcase_add_test(tests, a_neuron_without_a_template_is_set_aside_by_its_shape);
     tcase_add_test(tests, the_example_prints_the_spikes_of_its_input);

@@ -22,17 +22,28 @@ static inline bool exceeds_noise(const gpuspk_usual_noise *usual, float amplitud
     return square >= least * least * fmax(variance / usual->variance, 1);
 }
 
+/* How far a unit's amplitude may be followed in later samples. Zeros if it had too few spikes. */
+typedef struct {
+    double lowest, usual, highest;
+    double interval; /* the mean one between its spikes, in samples */
+} gpuspk_leeway;
+
 typedef struct gpuspk_unit_rule {
     double lowest, highest; /* of the amplitude's magnitude */
     double floor;           /* the least that is told from the usual noise */
     gpuspk_usual_noise noise;
     gpuspk_shape_rule shape;
+    gpuspk_leeway leeway;
 } gpuspk_unit_rule;
 
-static inline bool obeys_rule(const gpuspk_unit_rule *rule, float amplitude,
-                              const gpuspk_shape *shape) {
-    return fabsf(amplitude) >= rule->lowest && fabsf(amplitude) <= rule->highest &&
-           exceeds_noise(&rule->noise, amplitude, shape, rule->floor) &&
+static inline bool is_in_range(const gpuspk_unit_rule *rule, double size) {
+    return size >= rule->lowest && size <= rule->highest;
+}
+
+/* All but the range. */
+static inline bool resembles_unit(const gpuspk_unit_rule *rule, float amplitude,
+                                  const gpuspk_shape *shape) {
+    return exceeds_noise(&rule->noise, amplitude, shape, rule->floor) &&
            gpuspk_has_own_shape(&rule->shape, shape);
 }
 

@@ -144,7 +144,9 @@ static bool is_selected(selection *s, spooled spike) {
     fault *misfit = suspect && in_range(s, spike) ? misfit_at(s, spike.time) : NULL;
     if (misfit)
         misfit->channel = HARMFUL_MISFIT;
-    return !misfit && obeys_rule(s->job->rules + spike.number, spike.amplitude, &spike.shape);
+    const gpuspk_unit_rule *rule = s->job->rules + spike.number;
+    return !misfit && is_in_range(rule, fabsf(spike.amplitude)) &&
+           resembles_unit(rule, spike.amplitude, &spike.shape);
 }
 
 /* Leaves only the selected spikes in the spool. */
@@ -393,6 +395,19 @@ gpuspk_status gpuspk_judge_templates(match_job *job, const search_totals *totals
     return GPUSPK_OK;
 }
 
+/* A range does not move towards amplitudes at which another neuron has fired. */
+static gpuspk_leeway leeway_of(const selection *s, int64_t k) {
+    const double *range = s->ranges + 3 * k, lowest = fmin(range[1] / furthest_level, range[0]),
+                 highest = fmax(range[1] * furthest_level, range[2]),
+                 own = gpuspk_tallied_between(s->tally, k, range[0], range[2]), many = own / 10;
+    if (own < GPUSPK_SHORTEST_RUN || !(range[1] > 0))
+        return (gpuspk_leeway){0};
+    return (gpuspk_leeway){
+        gpuspk_tallied_between(s->tally, k, lowest, range[0]) > many ? range[0] : lowest, range[1],
+        gpuspk_tallied_between(s->tally, k, range[2], highest) > many ? range[2] : highest,
+        (double)s->job->recording.samples / own};
+}
+
 gpuspk_status gpuspk_select_spikes(match_job *job, search_totals *totals) {
     gpuspk_context *ctx = job->ctx;
     int32_t *faint;
@@ -405,8 +420,12 @@ gpuspk_status gpuspk_select_spikes(match_job *job, search_totals *totals) {
         TRY(HOST_SCRATCH(ctx, job->templates.length * job->templates.channels, s.rows));
     s.totals = totals;
     for (int64_t k = 0; k < job->templates.count; k++)
-        job->rules[k] = (gpuspk_unit_rule){s.ranges[3 * k], s.ranges[3 * k + 2], s.floors[k],
-                                           s.noise, s.rules ? s.rules[k] : (gpuspk_shape_rule){0}};
+        job->rules[k] = (gpuspk_unit_rule){s.ranges[3 * k],
+                                           s.ranges[3 * k + 2],
+                                           s.floors[k],
+                                           s.noise,
+                                           s.rules ? s.rules[k] : (gpuspk_shape_rule){0},
+                                           leeway_of(&s, k)};
     TRY(sift(&s));
     job->report.faint_templates = faint;
     for (int32_t k = 0; k < job->templates.count; k++)

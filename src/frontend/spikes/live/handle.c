@@ -17,7 +17,7 @@ static void dispose(void *object) {
     gpuspk_drop(live->weights);
     gpuspk_drop(live->filters);
     gpuspk_drop(live->block);
-    void *const arrays[] = {live->units, live->rules,  live->outcome,
+    void *const arrays[] = {live->units, live->rules,  live->levels, live->outcome,
                             live->near,  live->spikes, live};
     for (int i = 0; i < GPUSPK_COUNT(arrays); i++)
         free(arrays[i]);
@@ -174,6 +174,7 @@ static gpuspk_status copy_rules(const match_job *job, gpuspk_live *live) {
     if (!job->rules)
         return GPUSPK_OK;
     TRY(gpuspk_host_resize(count, sizeof *live->rules, &live->rules));
+    TRY(gpuspk_host_resize(count, sizeof *live->levels, &live->levels));
     memcpy(live->rules, job->rules, (size_t)count * sizeof *live->rules);
     return GPUSPK_OK;
 }

@@ -3,8 +3,8 @@
 #ifndef GPUSPK_FRONTEND_SPIKES_LIVE_STATE_H
 #define GPUSPK_FRONTEND_SPIKES_LIVE_STATE_H
 
+#include "frontend/spikes/live/level.h"
 #include "frontend/spikes/matcher.h"
-#include "frontend/spikes/unit_rule.h"
 #include "gpuspk/spikes/live.h"
 #include "kernels/spikes/live.h"
 
@@ -27,9 +27,11 @@ struct gpuspk_live {
     float *amplitudes;
     gpuspk_shape *shapes;
 
-    /* The rest is on the host. Each template has a unit, and a rule unless `rules` is NULL. */
+    /* The rest is on the host. Each template has a unit, and a rule and a level unless `rules` is
+     * NULL. */
     int32_t *units;
     gpuspk_unit_rule *rules;
+    gpuspk_level *levels;
     gpuspk_live_outcome *outcome; /* followed by the search's spikes */
     /* The spikes that reach into the window, in order. Those before it have positions below 0. */
     gpuspk_found_spike *near;

@@ -36,6 +36,8 @@ static gpuspk_status search_batch(gpuspk_live *live, const gpuspk_view *rows, in
             gpuspk_vector_view(live->block->data, GPUSPK_F32, live->block->bytes / 4);
         TRY(gpuspk_view_fill(ctx, &block, 0));
         live->near_count = 0;
+        if (live->levels)
+            memset(live->levels, 0, (size_t)live->matcher->bank.count * sizeof *live->levels);
     }
     TRY(take_rows(live, rows));
     TRY(ctx->backend->live->extend(ctx, &live->search));

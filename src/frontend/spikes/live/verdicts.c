@@ -77,6 +77,14 @@ gpuspk_status gpuspk_measure_live_shapes(const gpuspk_live *live, int64_t first,
     return gpuspk_copy_out(ctx, GPUSPK_HOST, shapes, live->shapes, count * (int64_t)sizeof *shapes);
 }
 
+static bool is_reported(const gpuspk_live *live, gpuspk_found_spike spike, int64_t time,
+                        const gpuspk_shape *shape) {
+    return !live->rules ||
+           (resembles_unit(live->rules + spike.number, spike.amplitude, shape) &&
+            gpuspk_follow_level(live->rules + spike.number, live->levels + spike.number, time,
+                                fabsf(spike.amplitude)));
+}
+
 gpuspk_status gpuspk_take_final_spikes(gpuspk_live *live, int64_t samples) {
     const gpuspk_live_search *s = &live->search;
     int64_t first, count = 0;
@@ -96,7 +104,7 @@ gpuspk_status gpuspk_take_final_spikes(gpuspk_live *live, int64_t samples) {
         const int64_t start = live->searched - s->span + spike.position;
         if (start < 0 || start + s->trial.bank.length > samples)
             continue;
-        if (!live->rules || obeys_rule(live->rules + spike.number, spike.amplitude, shapes + i))
+        if (is_reported(live, spike, start, shapes + i))
             live->spikes[live->count++] =
                 (gpuspk_live_spike){start + live->time_offset, live->units[spike.number],
                                     spike.number, spike.amplitude};
