@@ -24,6 +24,7 @@ class Live:
         batch: The samples that are searched at a time; by default those of 1 ms.
         wait: The samples after a spike's peak that are waited for; by default those of 2.5 ms, or
             the rest of a template if that is longer.
+        threads: For a push on the CPU. One gives the steadiest latency, if it keeps up.
         options: Those of `match`.
 
     >>> rng = np.random.default_rng(0)
@@ -49,12 +50,13 @@ class Live:
         *,
         batch: int | None = None,
         wait: int | None = None,
+        threads: int = 1,
         **options: Any,
     ) -> None:
         inspect.signature(match).bind(baseline, templates, **options)
         self.baseline, matches, self._context = run_match(baseline, templates, **options)
         with self._context.lock:
-            self._live = matches.live({"batch": batch, "wait": wait})
+            self._live = matches.live({"batch": batch, "wait": wait, "threads": threads})
         self._channels, self.latency = self._info("channels"), self._info("latency")
 
     def _info(self, name: str) -> int:

@@ -10,6 +10,7 @@ static Live create(const Matches &matches, const nb::dict &options) {
     gpuspk_live_options chosen = GPUSPK_LIVE_OPTIONS_INIT;
     given.take("batch", chosen.batch, 1);
     given.take("wait", chosen.wait, 1);
+    given.take("threads", chosen.threads, 1);
     Live live(matches.context);
     live.context.run([&] { return gpuspk_live_create(matches.ptr, &chosen, &live.ptr); });
     return live;

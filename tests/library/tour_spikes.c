@@ -74,7 +74,7 @@ static gpuspk_status push_packet(tour *t, gpuspk_live *live, const float *sample
 }
 
 static gpuspk_status go_live(tour *t, gpuspk_matches *matches, const float *samples) {
-    const gpuspk_live_options options = {sizeof options, N(64), N(2)};
+    const gpuspk_live_options options = {sizeof options, N(64), N(2), 1};
     gpuspk_live *live = NULL;
     TRY(gpuspk_live_create(P(matches), &options, P(&live)));
     const gpuspk_status status = push_packet(t, live, samples);

@@ -120,7 +120,7 @@ START_TEST(it_finds_the_offline_spikes_however_the_stream_is_cut) {
         s.options.polarity = GPUSPK_POLARITY_SIGNED;
         s.options.invert = 1;
     }
-    const gpuspk_live_options options = {sizeof options, c.batch, c.wait};
+    const gpuspk_live_options options = {sizeof options, c.batch, c.wait, 2};
     spike_list offline;
     gpuspk_live *live = live_from(matches_of(&s), &options, &offline);
     const spike_list ours = streamed(live, GPUSPK_F32, s.data, SAMPLES, 50),
@@ -260,6 +260,30 @@ START_TEST(the_example_prints_the_spikes_of_its_input) {
 }
 END_TEST
 
+/* The bank is large enough for two threads, and the whitening for several strips. */
+START_TEST(threads_change_no_bit) {
+    restart_with(2, 0);
+    seed(0);
+    setup s = planted_setup(520, 9, 150);
+    s.options.amplitudes = GPUSPK_AMPLITUDES_ANY;
+    gpuspk_matches *matches = matches_of(&s);
+    const gpuspk_live_options options = {sizeof options, .threads = 2};
+    gpuspk_live *lives[2];
+    spike_list offline;
+    OK(gpuspk_live_create(matches, &options, &lives[0]));
+    lives[1] = live_from(matches, NULL, &offline);
+    const spike_list two = streamed(lives[0], GPUSPK_F32, s.data, 2000, 60),
+                     one = streamed(lives[1], GPUSPK_F32, s.data, 2000, 60);
+    ck_assert_int_eq(context_info().threads, 2);
+    ck_assert_int_gt(one.count, 100);
+    ck_assert_int_ge(100 * in_common(one, offline, 0.3), 90 * one.count);
+    ck_assert_int_eq(two.count, one.count);
+    ck_assert_mem_eq(two.spikes, one.spikes, (size_t)one.count * sizeof *one.spikes);
+    gpuspk_live_destroy(lives[0]);
+    gpuspk_live_destroy(lives[1]);
+}
+END_TEST
+
 START_TEST(a_batch_that_is_all_spikes_is_cut_short) {
     seed(0);
     setup s = planted_setup(40, 31, 64);
@@ -278,11 +302,13 @@ START_TEST(bad_options_and_packets_are_refused) {
     seed(0);
     const setup s = planted_setup(3, 41, 8);
     gpuspk_matches *matches = matches_of(&s);
-    gpuspk_live_options options = {sizeof options, .batch = 2000};
+    gpuspk_live_options options = {sizeof options, .batch = 2000, .threads = 1};
     gpuspk_live *live;
     REFUSED(gpuspk_live_create(matches, &options, &live), GPUSPK_ERROR_ARGUMENT, "batch is 2000");
     options = (gpuspk_live_options){sizeof options, .wait = 3};
     REFUSED(gpuspk_live_create(matches, &options, &live), GPUSPK_ERROR_ARGUMENT, "wait is 3");
+    options = (gpuspk_live_options){sizeof options, .threads = 0};
+    REFUSED(gpuspk_live_create(matches, &options, &live), GPUSPK_ERROR_ARGUMENT, "threads is 0");
     spike_list offline;
     live = live_from(matches, NULL, &offline);
     const spike_list whole = streamed(live, GPUSPK_F32, s.data, SAMPLES, 500);
@@ -309,6 +335,7 @@ void add_live_tests(TCase *tests) {
     tcase_add_test(tests, it_takes_over_the_baselines_drift_and_blanks_artefacts);
     tcase_add_test(tests, a_neuron_without_a_template_is_set_aside_by_its_shape);
     tcase_add_test(tests, the_example_prints_the_spikes_of_its_input);
+    tcase_add_test(tests, threads_change_no_bit);
     tcase_add_test(tests, a_batch_that_is_all_spikes_is_cut_short);
     tcase_add_test(tests, bad_options_and_packets_are_refused);
 }

@@ -30,10 +30,13 @@ typedef struct gpuspk_live_options {
     /* A spike is reported at the end of the first batch that holds this many samples after its
      * peak. It must cover the rest of a template. 0: 2.5 ms, or that rest if it is longer. */
     int64_t wait;
+    /* How many of the context's threads a push may use on the CPU. More than one help only with
+     * very many templates, since a push must wait for any thread that the system sets aside. */
+    int64_t threads;
 } gpuspk_live_options;
 
 #define GPUSPK_LIVE_OPTIONS_INIT                                                                   \
-    { sizeof(gpuspk_live_options), 0, 0 }
+    { sizeof(gpuspk_live_options), 0, 0, 1 }
 void gpuspk_live_options_init(gpuspk_live_options *options, size_t size);
 
 typedef struct gpuspk_live_report {

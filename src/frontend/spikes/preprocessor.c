@@ -212,6 +212,25 @@ static gpuspk_status filter_rows(const gpuspk_preprocessor *p, float *rows, int6
                                                    held - end, width, -width, NULL});
 }
 
+/* A BLAS may have threads of its own, whatever the context's are, and waiting for those would spoil
+ * the latency. It uses none for a small product, so a short causal batch goes in strips. */
+static gpuspk_status whiten(const gpuspk_preprocessor *p, const gpuspk_view *from,
+                            const gpuspk_view *to) {
+    enum { SERIAL_TERMS = 1 << 18, NARROWEST = 16 };
+    gpuspk_context *ctx = p->object.ctx;
+    const gpuspk_view transposed = gpuspk_view_transposed(whitening_of(p), 0, 1);
+    const int64_t most = SERIAL_TERMS / gpuspk_view_elements(from) / NARROWEST * NARROWEST,
+                  strip = p->state && ctx->backend->space == GPUSPK_HOST && most > 0 ? most
+                                                                                     : p->outputs;
+    for (int64_t first = 0; first < p->outputs; first += strip) {
+        const int64_t count = min64(strip, p->outputs - first);
+        const gpuspk_view weights = gpuspk_view_sliced(transposed, 1, first, count),
+                          channels = gpuspk_view_sliced(*to, 1, first, count);
+        TRY(gpuspk_view_matmul(ctx, 1, from, &weights, 0, &channels));
+    }
+    return GPUSPK_OK;
+}
+
 typedef struct {
     const gpuspk_preprocessor *preprocessor;
     gpuspk_view ready;
@@ -232,12 +251,7 @@ static gpuspk_status prepare_batch(void *user, const gpuspk_window *window, int6
     const gpuspk_view from = gpuspk_view_sliced(rows, 0, begin - window->first, end - begin),
                       to = gpuspk_view_sliced(d->ready, 0, begin - d->first, end - begin);
     TRY(gpuspk_guard_channels(ctx, &p->guard, &from, begin));
-    if (p->whitening) {
-        const gpuspk_view transposed = gpuspk_view_transposed(whitening_of(p), 0, 1);
-        TRY(gpuspk_view_matmul(ctx, 1, &from, &transposed, 0, &to));
-    } else {
-        TRY(gpuspk_view_assign(ctx, GPUSPK_SET, &from, &to));
-    }
+    TRY(p->whitening ? whiten(p, &from, &to) : gpuspk_view_assign(ctx, GPUSPK_SET, &from, &to));
     return gpuspk_guard_samples(ctx, &p->guard, &to, begin);
 }
 

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-PUBLIC_STRUCT(gpuspk_live_options, GPUSPK_LIVE_OPTIONS_INIT, wait);
+PUBLIC_STRUCT(gpuspk_live_options, GPUSPK_LIVE_OPTIONS_INIT, threads);
 PUBLIC_STRUCT(gpuspk_live_report, GPUSPK_LIVE_REPORT_INIT, cut_short);
 
 enum { LONGEST_BATCH = 1024, LONGEST_WAIT = 1 << 16 };
@@ -27,8 +27,8 @@ void gpuspk_live_destroy(gpuspk_live *live) {
     gpuspk_destroy_handle(live);
 }
 
-static gpuspk_status choose_times(const match_job *job, const gpuspk_live_options *options,
-                                  int64_t peak, gpuspk_live_report *report) {
+static gpuspk_status take_options(const match_job *job, const gpuspk_live_options *options,
+                                  int64_t peak, gpuspk_live *live) {
     gpuspk_live_options o = GPUSPK_LIVE_OPTIONS_INIT;
     IMPORT(o, options);
     const double rate = job->report.rate;
@@ -41,10 +41,13 @@ static gpuspk_status choose_times(const match_job *job, const gpuspk_live_option
                     "options.wait is %" PRId64 ", outside the %" PRId64
                     " samples that the templates have after their peak to %d",
                     o.wait, rest, LONGEST_WAIT);
+    if (o.threads < 1)
+        return FAIL(GPUSPK_ERROR_ARGUMENT, "options.threads is %" PRId64 ", below 1", o.threads);
+    live->threads = o.threads;
     o.batch = o.batch ? o.batch : (int64_t)fmin(fmax(round(usual_batch * rate), 1), LONGEST_BATCH);
     o.wait = o.wait ? o.wait : max64((int64_t)fmin(usual_wait * rate, LONGEST_WAIT), rest);
-    *report = (gpuspk_live_report){0,      job->recording.channels,    rate, o.batch,
-                                   o.wait, .latency = o.batch + o.wait};
+    live->report = (gpuspk_live_report){0,      job->recording.channels,    rate, o.batch,
+                                        o.wait, .latency = o.batch + o.wait};
     return GPUSPK_OK;
 }
 
@@ -206,7 +209,7 @@ static gpuspk_status create(match_job *job, const gpuspk_live_options *options, 
     int64_t peak;
     TRY(gpuspk_peak_sample(job, &peak));
     TRY(gpuspk_object_new(job->ctx, sizeof *live, dispose, &live));
-    TRY(choose_times(job, options, peak, &live->report));
+    TRY(take_options(job, options, peak, live));
     live->matcher = gpuspk_keep(job->matcher);
     live->time_offset = job->report.time_offset;
     live->search = describe_search(live, peak);

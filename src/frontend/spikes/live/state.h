@@ -16,7 +16,7 @@ struct gpuspk_live {
     gpuspk_buffer *weights, *filters, *block;
     gpuspk_live_search search; /* its other arrays lie in the block */
     gpuspk_live_report report;
-    int64_t time_offset;
+    int64_t time_offset, threads;
     int64_t searched; /* the samples of this stream that are in the scores */
 
     /* These lie in the block too, which is zeros when a stream starts. */

@@ -91,9 +91,13 @@ static gpuspk_status push(gpuspk_live *live, gpuspk_dtype dtype, const void *pac
     REQUIRE(live);
     REQUIRE(spikes);
     REQUIRE(count);
+    gpuspk_context *ctx = live->object.ctx;
+    const int threads = ctx->threads;
+    ctx->threads = (int)min64(threads, live->threads);
     live->count = 0;
     const gpuspk_status status =
         ends ? advance(live, NULL) : take_packet(live, dtype, packet, samples);
+    ctx->threads = threads;
     if (ends || ends_stream(status)) {
         gpuspk_preprocessor_restart(live->preprocessor);
         live->searched = 0;
