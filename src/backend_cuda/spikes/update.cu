@@ -106,7 +106,8 @@ static __device__ inline const float *correlations_of(const gpuspk_search &s, co
 static __device__ inline unsigned owed_to(const gpuspk_search &s, const source &mine, unsigned due,
                                           int settled, int lane) {
     unsigned owed = 0;
-    for (unsigned lanes = __ballot_sync(ALL_LANES, mine.met & due); lanes; lanes &= lanes - 1) {
+    for (unsigned lanes = __ballot_sync(ALL_LANES, (mine.met & due) != 0); lanes;
+         lanes &= lanes - 1) {
         const int from = lowest_bit(lanes), pass = __shfl_sync(ALL_LANES, mine.pass, from);
         const unsigned met = __shfl_sync(ALL_LANES, mine.met, from);
         const int lag = __shfl_sync(ALL_LANES, mine.lag, from);
