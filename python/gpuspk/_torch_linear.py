@@ -11,6 +11,7 @@ from ._network import Network
 from ._torch_op import register, unpacked
 
 DTYPES = (torch.float32, torch.float16, torch.bfloat16)
+_UNCHANGEABLE = "a SparseLinear cannot be changed in place; use load_state_dict()"
 
 
 def _allows_tf32() -> bool:
@@ -23,18 +24,25 @@ def _allows_tf32() -> bool:
 class _Packed(torch.Tensor):
     """A layer's weight or bias, which is unpacked only if something reads its elements.
 
-    Many models ask their layers' weights for no more than a type or a shape.
+    Many models ask their layers' weights for no more than a type or a shape. Its views are of this
+    class too, because a change to one of them would not reach the layer either.
     """
 
     _unpack: Callable[[], torch.Tensor]
 
     @classmethod
     def like(
-        cls, shape: Any, dtype: Any, device: Any, unpack: Callable[[], torch.Tensor]
+        cls, shape: Any, dtype: Any, device: Any, unpack: Callable[[], torch.Tensor], **layout: Any
     ) -> "_Packed":
-        tensor = torch.Tensor._make_wrapper_subclass(cls, shape, dtype=dtype, device=device)
+        tensor = torch.Tensor._make_wrapper_subclass(
+            cls, shape, dtype=dtype, device=device, **layout
+        )
         tensor._unpack = unpack
         return tensor
+
+    @classmethod
+    def guarding(cls, view: torch.Tensor) -> "_Packed":
+        return cls.like(view.shape, view.dtype, view.device, lambda: view, strides=view.stride())
 
     # Having this method also turns nn.TransformerEncoderLayer away from its fused dense kernel.
     @classmethod
@@ -47,26 +55,43 @@ class _Packed(torch.Tensor):
     @classmethod
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is torch.ops.aten.detach.default:
-            return cls.like(args[0].shape, args[0].dtype, args[0].device, args[0]._unpack)
+            x = args[0]
+            return cls.like(x.shape, x.dtype, x.device, x._unpack, strides=x.stride())
         if func._schema.is_mutable:
             _refuse_change((kwargs or {}).get("out", args[0]))
         args, kwargs = tree_map_only(cls, lambda x: x._unpack(), (args, kwargs or {}))
-        return func(*args, **kwargs)
+        result = func(*args, **kwargs)
+        return tree_map_only(torch.Tensor, cls.guarding, result) if func.is_view else result
 
     def __repr__(self) -> str:
         return repr(self._unpack())
 
+    def numpy(self, *, force: bool = False) -> Any:
+        array = self._unpack().numpy(force=force)
+        array.flags.writeable = False
+        return array
+
+    def tolist(self) -> Any:
+        return self._unpack().tolist()
+
+    def __deepcopy__(self, memo: Any) -> torch.Tensor:
+        return self._unpack().clone()
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self._unpack().__reduce_ex__(protocol)
+
 
 def _refuse_change(target: object) -> None:
     if isinstance(target, _Packed):
-        raise RuntimeError("a SparseLinear cannot be changed in place; use load_state_dict()")
+        raise RuntimeError(_UNCHANGEABLE)
 
 
 class SparseLinear(nn.Module):
     """x @ weight.T + bias, from a compressed copy of a pruned weight. `sparsify` makes these.
 
     The weight and the bias are constants, and no parameters. Reading them, or the state dict,
-    unpacks a dense copy. The gradient with respect to x is carried, and unpacks one too.
+    unpacks a dense copy. The gradient with respect to x is carried, and unpacks one too. Unless
+    `in_out` is set, the layer is also an instance of nn.Linear.
 
     Args:
         weight: outputs x inputs, in float32, float16 or bfloat16. The layer runs on its device.
@@ -81,7 +106,9 @@ class SparseLinear(nn.Module):
     def __init__(
         self, weight: torch.Tensor, bias: torch.Tensor | None = None, *, in_out: bool = False
     ) -> None:
-        super().__init__()
+        nn.Module.__init__(self)
+        if type(self) is SparseLinear and not in_out:
+            self.__class__ = _OutputsByInputs
         self._in_out = in_out
         self._pack(weight, bias)
 
@@ -133,6 +160,11 @@ class SparseLinear(nn.Module):
         if torch.compiler.is_compiling():
             return bias.clone()
         return _Packed.like(bias.shape, bias.dtype, bias.device, bias.clone)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("weight", "bias"):
+            raise RuntimeError(_UNCHANGEABLE)
+        super().__setattr__(name, value)
 
     def method(self, rows: int = 1) -> tuple[str, bool]:
         """Name the kernel for that many rows, and say whether it should beat the dense layer."""
@@ -206,3 +238,10 @@ class SparseLinear(nn.Module):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self._pack(state["_network"], self._bias)
+
+
+class _OutputsByInputs(SparseLinear, nn.Linear):
+    """Other packages check for nn.Linear, and then take the weight to be outputs x inputs."""
+
+    def _get_name(self) -> str:
+        return SparseLinear.__name__

@@ -67,6 +67,8 @@ def _does_more(module: nn.Module) -> bool:
 
 def _replacement(module: nn.Module, rows: int, force: bool) -> tuple[SparseLinear | None, str]:
     """Give the layer that should replace a linear one, if any, and what became of it in words."""
+    if isinstance(module, SparseLinear):
+        return None, "kept, as it is compressed already"
     if isinstance(module, nn.modules.linear.NonDynamicallyQuantizableLinear):
         return None, "kept, as its attention module reads the weights and never calls it"
     if _does_more(module):
@@ -87,6 +89,9 @@ def _replacement(module: nn.Module, rows: int, force: bool) -> tuple[SparseLinea
     kernel, is_faster = layer.method(rows)
     if not (is_faster or force):
         return None, f"kept, as {layer.extra_repr()} would not be faster"
+    for name, value in vars(module).items():  # such as the marks that Transformers leaves
+        if isinstance(value, (int, float, str)) and not hasattr(layer, name):
+            setattr(layer, name, value)
     return layer.train(module.training), f"{layer.extra_repr()}, {kernel}"
 
 
@@ -130,7 +135,7 @@ def sparsify(
     places = collections.defaultdict(list)
     inside = None
     for name, module in model.named_modules(remove_duplicate=False):
-        is_linear = isinstance(module, nn.Linear) or _is_conv1d(module)
+        is_linear = isinstance(module, (nn.Linear, SparseLinear)) or _is_conv1d(module)
         if is_linear and (inside is None or not name.startswith(inside)):
             places[id(module)].append(name)
             inside = (

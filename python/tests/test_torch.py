@@ -3,6 +3,7 @@
 import copy
 import gc
 import io
+import pickle
 import weakref
 
 import pytest
@@ -65,7 +66,7 @@ def test_layers_that_should_stay_do_and_the_others_are_freed():
     weights, lines = weakref.ref(shared.weight), []
     del shared
     assert sparsify(model, log=lines.append) is model
-    assert [name for name, each in model.items() if type(each) is SparseLinear] == [
+    assert [name for name, each in model.items() if isinstance(each, SparseLinear)] == [
         "first",
         "again",
     ]
@@ -94,9 +95,21 @@ def test_a_parent_may_read_the_weights_but_not_change_them(device):
     with torch.no_grad():
         torch.testing.assert_close(model(x), dense(x), atol=1e-4, rtol=0)
     layer = model.linear1
-    assert type(layer) is SparseLinear
+    assert isinstance(layer, SparseLinear)
     assert torch.equal(layer.weight, dense.linear1.weight)
-    for change in layer.weight.zero_, layer.bias.data.zero_, lambda: layer.bias.__setitem__(0, 1):
+    assert torch.equal(layer.weight.T[1:].reshape(-1), dense.linear1.weight.T[1:].reshape(-1))
+    assert layer.weight.tolist() == dense.linear1.weight.tolist()
+    assert layer.bias.numpy(force=True).tolist() == dense.linear1.bias.tolist()
+    for twin in copy.deepcopy(layer.weight), pickle.loads(pickle.dumps(layer.weight)):
+        assert torch.equal(twin.neg_(), -dense.linear1.weight)
+    for change in (
+        layer.weight.zero_,
+        layer.weight[:3].T.zero_,
+        layer.weight.chunk(2)[1].zero_,
+        layer.bias.data.zero_,
+        lambda: layer.bias.__setitem__(0, 1),
+        lambda: setattr(layer, "weight", dense.linear1.weight),
+    ):
         with pytest.raises(RuntimeError, match="in place"):
             change()
 
@@ -181,9 +194,31 @@ def test_gpt2_gives_the_dense_logits(device):
     config = transformers.GPT2Config(n_layer=2, n_embd=48, n_head=2, vocab_size=99)
     dense = pruned(transformers.GPT2LMHeadModel(config), 0.5).to(device)
     model, tokens = compressed(dense), torch.arange(7, device=device)[None]
-    assert sum(type(each) is SparseLinear for each in model.modules()) == 8
+    assert sum(isinstance(each, SparseLinear) for each in model.modules()) == 8
+    assert not isinstance(model.transformer.h[0].attn.c_proj, nn.Linear)  # its weight is transposed
     torch.testing.assert_close(model(tokens).logits, dense(tokens).logits)
     torch.testing.assert_close(model.state_dict(), dense.state_dict(), atol=0, rtol=0)
+
+
+def test_a_vocabulary_is_resized_after_its_head_was_compressed(device):
+    transformers = pytest.importorskip("transformers")
+    config = transformers.LlamaConfig(
+        num_hidden_layers=1,
+        hidden_size=48,
+        intermediate_size=64,
+        num_attention_heads=2,
+        vocab_size=99,
+    )
+    dense = pruned(transformers.LlamaForCausalLM(config)).to(device)
+    model, tokens = compressed(dense), torch.arange(7, device=device)[None]
+    assert isinstance(model.lm_head, SparseLinear)
+    model.init_weights()  # which skips the layers that are marked as having theirs
+    model.resize_token_embeddings(120)
+    sparsify(model, force=True)
+    assert isinstance(model.lm_head, SparseLinear)
+    logits = model(tokens).logits
+    assert logits.shape == (1, 7, 120)
+    torch.testing.assert_close(logits[..., :99], dense(tokens).logits)
 
 
 def test_falcons_layers_are_replaced(device):
@@ -193,5 +228,5 @@ def test_falcons_layers_are_replaced(device):
     )
     dense = pruned(transformers.FalconForCausalLM(config), 0.5).to(device)
     model, tokens = compressed(dense), torch.arange(7, device=device)[None]
-    assert sum(type(each) is SparseLinear for each in model.modules()) == 4
+    assert sum(isinstance(each, SparseLinear) for each in model.modules()) == 4
     torch.testing.assert_close(model(tokens).logits, dense(tokens).logits)
