@@ -233,8 +233,8 @@ static const char description[] =
     "Times the Graph Challenge's networks against cuSPARSE or GraphBLAS. Those cases are named as\n"
     "they are printed. The case mlp-PERCENT times a perceptron of that sparsity against dense\n"
     "products, and mlp stands for 80, 90 and 98 percent. The cases layer-4096, layer-14336,\n"
-    "layer-28672, perceptron-f16 and perceptron-tf32 compare with tensor cores. These run only "
-    "when\n"
+    "layer-28672, perceptron-f16 and perceptron-tf32 compare with tensor cores, and\n"
+    "layer-f32-rows compares half weights with weights in f32. These run only when\n"
     "they are named.";
 
 void bench_network(cli *c) {

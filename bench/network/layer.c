@@ -1,7 +1,8 @@
 /* Layers in f16 beside the same weights run dense in cuBLASLt, both inside CUDA graphs.
  *
  * Each side takes turns through enough copies of its weights to push them out of the cache. The
- * weights are drawn on the backend. */
+ * weights are drawn on the backend. A shape without a precision runs rows in f32, and its peer is
+ * our own layer with the weights in f32. Both then keep to one copy, which stays in the cache. */
 #include "network/layer.h"
 #include "peers/half_layer.h"
 
@@ -42,6 +43,12 @@ static const struct shape {
                {8192, 28672},
                {0.5, 0.3, 0.1, TWO_OF_FOUR},
                {1, 16, 64, 128, 256, 1024, 4096}},
+              {"layer-f32-rows",
+               1,
+               GPUSPK_PRECISION_AUTO,
+               {4096, 4096},
+               {0.5, 0.1},
+               {1, 4, 16, 64, 128, 256, 4096}},
               {"perceptron-f16",
                3,
                GPUSPK_PRECISION_F16,
@@ -68,6 +75,7 @@ typedef struct {
     const struct shape *shape;
     gpuspk_dtype dtype;
     int copies, peer_copies, turns;
+    double density, planning, share; /* the seconds of packing, and the share of the dense bytes */
     gpuspk_network *networks[MOST_COPIES];
     gpuspk_tensor *weights[MOST_COPIES][MOST_LAYERS], *biases[MOST_LAYERS];
     gpuspk_tensor *activations[MOST_LAYERS + 1], *y;
@@ -104,8 +112,8 @@ static gpuspk_network *make_network(const trial *t) {
     return network;
 }
 
-/* Returns the seconds of packing one network, and sets its share of the dense bytes. */
-static double prune(trial *t, double density, double *share) {
+static void prune(trial *t, double density) {
+    t->density = density;
     const int64_t *widths = t->shape->widths;
     int64_t bytes = 0;
     for (int i = 0; i < t->shape->layers; i++)
@@ -120,17 +128,16 @@ static double prune(trial *t, double density, double *share) {
     cli_check(t->c, gpuspk_context_synchronize(t->c->ctx));
     const double start = cli_seconds();
     t->networks[0] = make_network(t);
-    const double seconds = cli_seconds() - start;
+    t->planning = cli_seconds() - start;
     gpuspk_network_report about = GPUSPK_NETWORK_REPORT_INIT;
     cli_check(t->c, gpuspk_network_info(t->networks[0], &about));
-    *share = (double)about.packed_bytes / (double)bytes;
+    t->share = (double)about.packed_bytes / (double)bytes;
     /* A sparse kernel in f32 reads 6 bytes for each weight, and not the dense copy. */
     const int64_t read = t->dtype == GPUSPK_F32 ? 6 * about.weights : about.packed_bytes;
     t->copies =
         (int)min64(max64(ceil_div(COLD_BYTES, max64(read, 1)), t->peer_copies), MOST_COPIES);
     for (int copy = 1; copy < t->copies; copy++)
         t->networks[copy] = make_network(t);
-    return seconds;
 }
 
 static void free_weights(trial *t) {
@@ -184,8 +191,48 @@ static double difference(const trial *t, int64_t rows) {
     return largest;
 }
 
+static void time_and_report(trial *t, graph_call peer, const char *peer_name, int64_t rows,
+                            const char *kernel) {
+    cli *c = t->c;
+    graph_call calls[] = {{run_ours, t, 0}, peer};
+    gpu_seconds_in_graphs(calls, rows > MOST_COLD_ROWS ? 2 : (int)ceil_div(12, t->turns));
+    cli_check(c, gpuspk_context_release_graphs(c->ctx));
+    const double apart = difference(t, rows);
+    if (apart > 0.01)
+        cli_fail(c, "an output differs from the peer's by %g", apart);
+    const char *sparsity = t->density < 0 ? "2:4" : cli_text(c, "%g%%", 100 - 100 * t->density);
+    report_result(
+        c, &(result){cli_text(c, "%s %s x %" PRId64, t->shape->name, sparsity, rows), peer_name,
+                     calls[0].seconds / t->turns, calls[1].seconds / t->turns, 0, t->planning,
+                     json_pack("{ss sf}", "kernel", kernel, "share_of_dense_bytes", t->share)});
+    for (int i = 0; i <= t->shape->layers; i++)
+        gpuspk_tensor_destroy(t->activations[i]);
+    gpuspk_tensor_destroy(t->y);
+}
+
+/* The same layer, with its weights in f32. */
+static trial widened(const trial *t) {
+    trial wide = {t->c, t->shape, GPUSPK_F32, .copies = 1, .peer_copies = 1, .turns = 1};
+    wide.weights[0][0] = drawn(&wide, t->shape->widths[1], t->shape->widths[0], 1, 1);
+    wide.biases[0] = drawn(&wide, 1, t->shape->widths[1], 1, 1);
+    cli_check(t->c, gpuspk_assign(GPUSPK_SET, t->weights[0][0], wide.weights[0][0]));
+    cli_check(t->c, gpuspk_assign(GPUSPK_SET, t->biases[0], wide.biases[0]));
+    wide.networks[0] = make_network(&wide);
+    return wide;
+}
+
+static void compare_widened(trial *t, trial *wide, int64_t rows) {
+    gpuspk_method_report method = GPUSPK_METHOD_REPORT_INIT;
+    cli_check(t->c, gpuspk_network_layer_method(t->networks[0], 0, GPUSPK_F32, rows, &method));
+    t->activations[0] = wide->activations[0] = drawn(wide, rows, t->shape->widths[0], 1, 1);
+    t->activations[1] = wide->y = drawn(wide, rows, t->shape->widths[1], 1, 1);
+    t->y = drawn(wide, rows, t->shape->widths[1], 1, 1);
+    t->turns = 1;
+    time_and_report(t, (graph_call){run_ours, wide, 0}, "f32 weights", rows, method.kernel);
+}
+
 /* The peer takes the first method that its heuristic proposes, as PyTorch does. */
-static void compare(trial *t, int64_t rows, double density, double planning, double share) {
+static void compare(trial *t, int64_t rows) {
     cli *c = t->c;
     const int layers = t->shape->layers;
     const int64_t *widths = t->shape->widths;
@@ -208,34 +255,28 @@ static void compare(trial *t, int64_t rows, double density, double planning, dou
     const char *kernel;
     cli_check(c, gpuspk_network_layer_kernel(t->networks[0], layers / 2, rows, &kernel));
     t->turns = rows > MOST_COLD_ROWS ? 1 : strstr(kernel, "dense") ? t->peer_copies : t->copies;
-    graph_call calls[] = {{run_ours, t, 0}, {run_peer, t, 0}};
-    gpu_seconds_in_graphs(calls, rows > MOST_COLD_ROWS ? 2 : (int)ceil_div(12, t->turns));
-    cli_check(c, gpuspk_context_release_graphs(c->ctx));
-    const double apart = difference(t, rows);
-    if (apart > 0.01)
-        cli_fail(c, "an output differs from the peer's by %g", apart);
-    const char *sparsity = density < 0 ? "2:4" : cli_text(c, "%g%%", 100 - 100 * density);
-    report_result(c,
-                  &(result){cli_text(c, "%s %s x %" PRId64, t->shape->name, sparsity, rows),
-                            peer_of(t)->name, calls[0].seconds / t->turns,
-                            calls[1].seconds / t->turns, 0, planning,
-                            json_pack("{ss sf}", "kernel", kernel, "share_of_dense_bytes", share)});
+    time_and_report(t, (graph_call){run_peer, t, 0}, peer_of(t)->name, rows, kernel);
     for (int i = 0; i < layers * t->peer_copies; i++)
         peer_of(t)->close(t->peers[i / layers][i % layers]);
-    for (int i = 0; i <= layers; i++)
-        gpuspk_tensor_destroy(t->activations[i]);
-    gpuspk_tensor_destroy(t->y);
 }
 
 static void run_shape(cli *c, const struct shape *shape, int64_t rows, bool heavy) {
+    const bool wide_rows = shape->precision == GPUSPK_PRECISION_AUTO;
     trial t = {c, shape,
-               .dtype = shape->precision == GPUSPK_PRECISION_F16 ? GPUSPK_F16 : GPUSPK_F32};
+               .dtype = shape->precision == GPUSPK_PRECISION_TF32 ? GPUSPK_F32 : GPUSPK_F16};
     for (const double *density = shape->densities; *density != 0; density++) {
-        double share;
-        const double planning = prune(&t, *density, &share);
-        for (const int64_t *count = rows ? (int64_t[]){rows, 0} : shape->rows; *count; count++)
-            if ((*count > MOST_LIGHT_ROWS) == heavy)
-                compare(&t, *count, *density, planning, share);
+        prune(&t, *density);
+        trial wide = wide_rows ? widened(&t) : (trial){0};
+        for (const int64_t *count = rows ? (int64_t[]){rows, 0} : shape->rows; *count; count++) {
+            if ((*count > MOST_LIGHT_ROWS) != heavy)
+                continue;
+            if (wide_rows)
+                compare_widened(&t, &wide, *count);
+            else
+                compare(&t, *count);
+        }
+        if (wide_rows)
+            free_weights(&wide);
         free_weights(&t);
     }
 }

@@ -161,6 +161,10 @@ enum { WORKSPACE_BYTES = 32 << 20, MOST_EXPANDED_BYTES = 512 << 20 };
 constexpr double LEAST_DENSITY = 1.0 / 256, PAIRS_UP_TO = 0.14, TWO_OF_FOUR_FROM = 0.4;
 constexpr double DENSE_LAYOUT_ABOVE = 0.8, SPARSE_COPY_UP_TO = 0.21;
 
+/* Rows in f32 take up to so many passes of eight on the tensor cores. Beyond that a sparse copy is
+ * faster where there may be one, or else the dense product in TF32 or in f32. */
+enum { WIDE_PASSES_BEFORE_COPY = 2, WIDE_PASSES_BEFORE_TF32 = 6, WIDE_PASSES = 12 };
+
 /* A layer that is small enough to be kept expanded runs dense unless it would have LEAST_GAIN. A
  * larger one runs dense only on so many rows that they outweigh its expansion. */
 enum { MOST_KEPT_WEIGHTS = 1 << 24 };
@@ -168,15 +172,15 @@ constexpr double LEAST_GAIN = 0.95;
 
 /* The model of times: the shares of the memory's rate that reading and expanding reach, the times
  * to start and end, and a multiprocessor's time for one row of a dense strip. */
-constexpr double STREAMING_SHARE = 0.89, EXPANDING_SHARE = 0.5;
-constexpr double DENSE_START_SECONDS = 4.3e-6, MANY_START_SECONDS = 10e-6;
+constexpr double STREAMING_SHARE = 0.89, EXPANDING_SHARE = 0.8;
+constexpr double DENSE_START_SECONDS = 4.3e-6, MANY_START_SECONDS = 8.5e-6;
 constexpr double FEW_START_SECONDS = 3.6e-6, FEW_ROW_SECONDS = 0.07e-6;
 constexpr double DENSE_ROW_SECONDS = 0.345e-9, DENSE_LAUNCH_SECONDS = 3e-6;
 enum { SPLIT_DENSE_TILES = 32 };
 
 /* Its time for a strip of singles, of pairs and in 2:4, on 8, 16, 64, 128 and 256 rows. */
-constexpr double STRIP_SECONDS[3][5] = {{33e-9, 39e-9, 54e-9, 82e-9, 124e-9},
-                                        {21e-9, 27e-9, 40e-9, 66e-9, 100e-9},
+constexpr double STRIP_SECONDS[3][5] = {{29e-9, 36e-9, 50e-9, 72e-9, 119e-9},
+                                        {18e-9, 24e-9, 41e-9, 63e-9, 96e-9},
                                         {10e-9, 15e-9, 28e-9, 50e-9, 80e-9}};
 } // namespace tuning::tiles
 

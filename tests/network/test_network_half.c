@@ -189,7 +189,8 @@ START_TEST(each_method_is_taken) {
                    *dense = network_with(&full, GPUSPK_KERNELS_FASTEST);
     if (on_gpu()) {
         const int64_t bytes = layer_report(sparse).packed_bytes;
-        expect_kernel(sparse, GPUSPK_F32, 1, "tiles-plain", false);
+        expect_kernel(sparse, GPUSPK_F32, 1, has_sm90_kernels() ? "tf32x3-tensor" : "tiles-plain",
+                      has_sm90_kernels());
         ck_assert_int_eq(layer_report(sparse).packed_bytes, bytes);
         expect_kernel(sparse, GPUSPK_F16, 64, "expanded-dense", false);
         ck_assert_int_ge(layer_report(sparse).packed_bytes, bytes + 2 * 256 * 192);
@@ -214,14 +215,14 @@ END_TEST
 static const char *const tensor_kernels[] = {"bitmap-tensor", "pairs-tensor", "2:4-tensor"};
 static const double tensor_densities[] = {0.4, 0.1, -1};
 
-/* The first layer has so many inputs that blocks share its sums. The second has so many rows that a
- * block takes several patches. The others give a block 5, 15 and twice 9 strips. In the first two,
- * some outputs keep all their weights. */
+/* The first layer has so many inputs that blocks, and teams within them, share its sums. The second
+ * has so many rows that a block takes several patches. The others give a block 5, 15 and twice 9
+ * strips. In the first two, some outputs keep all their weights. */
 static const struct {
     int64_t inputs, outputs, rows[7];
 } large_layers[] = {{4104, 840, {1, 13, 30, 50, 101, 381}},
                     {200, 2200, {1901}},
-                    {130, 9000, {1, 13}},
+                    {130, 9000, {1, 13, 101}},
                     {70, 30001, {2, 16, 40}},
                     {64, 36000, {1}}};
 
@@ -239,6 +240,10 @@ START_TEST(tensor_cores_add_the_parts_of_long_sums) {
     for (const int64_t *rows = large_layers[_i / 3].rows; *rows; rows++)
         ck_assert_str_eq(check_rows(network, &layer, layer.dtype, *rows, kinds),
                          tensor_kernels[_i % 3]);
+    kinds = random_values(GPUSPK_F32, KINDS * layer.inputs, 1);
+    kinds[2 * layer.inputs - 60] = INFINITY;
+    for (int64_t rows = 2; rows < 12; rows += 9)
+        ck_assert_str_eq(check_rows(network, &layer, GPUSPK_F32, rows, kinds), "tf32x3-tensor");
     gpuspk_network_destroy(network);
 }
 END_TEST

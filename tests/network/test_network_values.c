@@ -144,7 +144,35 @@ START_TEST(maps_fold_into_a_layer_and_leave_its_weights_alone) {
 }
 END_TEST
 
+/* Through the identity, a row in f32 must come out the same to its last bit. */
+START_TEST(rows_in_f32_lose_no_bits_on_half_weights) {
+    enum { SIDE = 32, MOST_ROWS = 9 };
+    double identity[SIDE * SIDE] = {0}, x[MOST_ROWS * SIDE];
+    seed(_i);
+    for (int i = 0; i < SIDE; i++)
+        identity[i * SIDE + i] = 1;
+    for (int i = 0; i < MOST_ROWS * SIDE; i++)
+        x[i] = (float)ldexp(random_between(&rng, -1, 1), i % SIDE * 6 - 70);
+    const gpuspk_network_options options = {sizeof options, .kernels = GPUSPK_KERNELS_SPARSE};
+    gpuspk_layer_options linear = GPUSPK_LAYER_OPTIONS_INIT;
+    linear.activation = GPUSPK_ACTIVATION_NONE;
+    gpuspk_network *network;
+    OK(gpuspk_network_create(ctx, &options, &network));
+    OK(gpuspk_network_add_dense_layer(
+        network, matrix_of(_i ? GPUSPK_BF16 : GPUSPK_F16, SIDE, SIDE, identity), NULL, &linear));
+    for (int64_t rows = 1; rows <= MOST_ROWS; rows *= 3) {
+        gpuspk_tensor *y = matrix_of(GPUSPK_F32, rows, SIDE, NULL);
+        OK(gpuspk_network_forward(network, matrix_of(GPUSPK_F32, rows, SIDE, x), y));
+        const long double *ours = values_of(y);
+        for (int64_t i = 0; i < rows * SIDE; i++)
+            ck_assert(ours[i] == x[i]);
+    }
+    gpuspk_network_destroy(network);
+}
+END_TEST
+
 void add_network_values_tests(TCase *tests) {
+    tcase_add_loop_test(tests, rows_in_f32_lose_no_bits_on_half_weights, 0, 2);
     tcase_add_loop_test(tests, smooth_activations_are_right_over_the_whole_range,
                         GPUSPK_ACTIVATION_GELU, GPUSPK_ACTIVATION_SIGMOID + 1);
     tcase_add_test(tests, nan_passes_through_every_kernel);

@@ -51,9 +51,10 @@ GPUSPK_INLINE int item_bytes(gpuspk_tile_layout layout) {
     return layout == GPUSPK_TILES_PAIRS ? 4 : 2;
 }
 
-/* A quad belongs to fragment quad % 4. This is its first bit in a lane's mask. */
-GPUSPK_INLINE int quad_bit(gpuspk_tile_layout layout, int quad) {
-    return layout == GPUSPK_TILES_PAIRS ? quad % 2 * 8 + quad / 2 * 4 : quad % 4 * 8 + quad / 4 * 4;
+/* A quad belongs to fragment quad % 4. This is the place of one of its bits in a lane's mask. Those
+ * of singles lie in different bytes, so that one product of bytes weighs them all. */
+GPUSPK_INLINE int quad_bit(gpuspk_tile_layout layout, int quad, int bit) {
+    return layout == GPUSPK_TILES_PAIRS ? quad % 2 * 8 + quad / 2 * 4 + bit : bit * 8 + quad;
 }
 
 /* Whether the layout for sparse tensor cores has a place for a weight, which may still be zero. */
@@ -120,12 +121,12 @@ GPUSPK_INLINE void write_items(const gpuspk_half_weights *w, gpuspk_tile_layout 
     char *up = start + mask_bytes(layout), *down = end;
     for (int at = 0; at < quads * GPUSPK_STRIP_LANES; at++) {
         const int quad = at / GPUSPK_STRIP_LANES, lane = at % GPUSPK_STRIP_LANES;
-        unsigned kept = 0;
         for (int bit = 0; bit < 4; bit++) {
             const uint32_t item = item_bits(w, layout, quad, lane, bit);
             if (!item)
                 continue;
-            kept |= 1U << bit;
+            const int place = lane * 4 * quads + quad_bit(layout, quad, bit);
+            ((uint8_t *)start)[place / 8] |= (uint8_t)(1 << place % 8);
             down -= quad % 2 ? bytes : 0;
             if (layout == GPUSPK_TILES_PAIRS)
                 *(uint32_t *)(quad % 2 ? down : up) = item;
@@ -133,8 +134,6 @@ GPUSPK_INLINE void write_items(const gpuspk_half_weights *w, gpuspk_tile_layout 
                 *(uint16_t *)(quad % 2 ? down : up) = (uint16_t)item;
             up += quad % 2 ? 0 : bytes;
         }
-        const int first = lane * 4 * quads + quad_bit(layout, quad);
-        ((uint8_t *)start)[first / 8] |= (uint8_t)(kept << first % 8);
     }
 }
 

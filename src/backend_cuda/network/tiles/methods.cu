@@ -108,10 +108,16 @@ static gpuspk_tile_method choose_method(const gpuspk_context *ctx, const gpuspk_
                 TENSOR_CORES, fused_seconds(ctx, tiles, rows) < dense_seconds(ctx, tiles, rows),
                 GPUSPK_NO_COPY};
     }
+    const bool sparse_enough = !ctx->pool.limit && tile_density(tiles) <= SPARSE_COPY_UP_TO;
+    const int wide_passes = !may_run_dense  ? UINT16_MAX
+                            : tf32          ? WIDE_PASSES_BEFORE_TF32
+                            : sparse_enough ? WIDE_PASSES_BEFORE_COPY
+                                            : WIDE_PASSES;
+    if (!half && !stored && has_sm90_kernels(ctx) && rows <= wide_passes * MOST_WIDE_ROWS)
+        return {"tf32x3-tensor", TENSOR_CORES, rows <= MOST_FEW_ROWS, GPUSPK_NO_COPY};
     /* The copy is smaller than an expansion in f32. One row would gain too little for its memory.
      */
-    if (may_run_dense && !half && !(tf32 && rows > MOST_PLAIN_ROWS) && rows > 1 &&
-        !ctx->pool.limit && tile_density(tiles) <= SPARSE_COPY_UP_TO)
+    if (may_run_dense && !half && !(tf32 && rows > MOST_PLAIN_ROWS) && rows > 1 && sparse_enough)
         return {"sparse-copy", DENSE, true, GPUSPK_SPARSE_COPY};
     if (may_run_dense && (rows > MOST_PLAIN_ROWS || (native && keepable)))
         return dense;
@@ -185,8 +191,9 @@ static gpuspk_status run_widened(gpuspk_context *ctx, const gpuspk_tile_job *job
 static gpuspk_status run(gpuspk_context *ctx, const gpuspk_tile_job *job) {
 #ifdef GPUSPK_SM90_KERNELS
     if (job->method == TENSOR_CORES)
-        return are_few(ctx, job->tiles, job->rows) ? gpuspk_cuda_tiles_on_few_rows(ctx, job)
-                                                   : gpuspk_cuda_tiles_on_many_rows(ctx, job);
+        return job->dtype == GPUSPK_F32 || are_few(ctx, job->tiles, job->rows)
+                   ? gpuspk_cuda_tiles_on_few_rows(ctx, job)
+                   : gpuspk_cuda_tiles_on_many_rows(ctx, job);
 #endif
     return job->method == PLAIN ? gpuspk_cuda_plain_tiles(ctx, job)
            : job->dtype == GPUSPK_BF16 && gpu_of(ctx)->capability < 80 ? run_widened(ctx, job)

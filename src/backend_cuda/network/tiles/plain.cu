@@ -1,60 +1,46 @@
-/* The kernels that read tiles straight from global memory, on any GPU and in any layout: expansion
+/* The kernels that read tiles on any GPU and in any layout: expansion
  * into a dense matrix, and a product without tensor cores. A warp takes a strip at a time. */
-#include "backend_cuda/network/tiles/tiles.cuh"
+#include "backend_cuda/network/tiles/quads.cuh"
 
 using namespace tuning::tiles;
 
-/* A warp expands a strip of singles or of pairs. */
+/* A warp's shared memory, for the largest strip and the loads that run past it. */
+typedef struct {
+    uint4 units[(GPUSPK_STRIP_WEIGHTS / 8 + 2 * GPUSPK_STRIP_WEIGHTS) / GPUSPK_TILE_UNIT + 1];
+} strip_room;
+
+/* A warp expands a strip of singles or of pairs. It first copies all of it, and so waits for global
+ * memory only once. */
 template <gpuspk_tile_layout LAYOUT, typename Item, typename Mask>
-static __device__ __forceinline__ strip_fragments read_items(const char *start, const char *end,
-                                                             int lane) {
-    const uint32_t mask = __ldg((const Mask *)start + lane);
-    const Item *items = (const Item *)(start + mask_bytes(LAYOUT));
-    int bases[] = {0, (int)((const Item *)end - items) - 1};
-    strip_fragments read = {};
+static __device__ __forceinline__ strip_fragments read_items(const char *start, int units, int lane,
+                                                             strip_room &room) {
+    constexpr int TURNS = sizeof room / GPUSPK_TILE_UNIT / WARP + 1;
+    uint4 loaded[TURNS];
 #pragma unroll
-    for (int first = 0; first < 2 * (int)sizeof(Mask); first += 4) {
-        const uint32_t counts = quad_counts(LAYOUT, mask, first), through = running_sum(counts),
-                       totals = __shfl_sync(ALL_LANES, through, WARP - 1);
+    for (int i = 0; i < TURNS; i++)
+        if (i * WARP + lane < units)
+            loaded[i] = __ldg((const uint4 *)start + i * WARP + lane);
+    __syncwarp();
 #pragma unroll
-        for (int fragment = 0; fragment < 4; fragment++) {
-            const int step = fragment % 2 ? -1 : 1;
-            const Item *at = items + bases[fragment % 2] +
-                             step * (int)((through - counts) >> 8 * fragment & 255);
-            bases[fragment % 2] += step * (int)(totals >> 8 * fragment & 255);
+    for (int i = 0; i < TURNS; i++)
+        if (i * WARP + lane < units)
+            room.units[i * WARP + lane] = loaded[i];
+    __syncwarp();
+    const uint32_t copy = (uint32_t)__cvta_generic_to_shared(&room);
+    strip_places places = {((const Mask *)&room)[lane], {}};
+    four_words bases = {{copy + mask_bytes(LAYOUT), copy + units * GPUSPK_TILE_UNIT}};
 #pragma unroll
-            for (int bit = 0; bit < 4; bit++) {
-                const bool kept = mask >> (quad_bit(LAYOUT, first + fragment) + bit) & 1;
-                const uint32_t item = kept ? __ldg(at) : 0;
-                const int place = (first + bit) * (int)sizeof(Item);
-                read.pairs[fragment][place / 4] |= item << place % 4 * 8;
-                at += kept ? step : 0;
-            }
-        }
-    }
-    return read;
+    for (int i = 0; i < 4 / (int)sizeof(Item); i++)
+        places.quads[i] =
+            scan_by_shuffles<sizeof(Item)>(quad_counts(LAYOUT, places.mask, 4 * i), bases);
+    return take_items<LAYOUT>(places);
 }
 
 static __device__ inline strip_fragments read_two_of_four(const char *start, int lane) {
-    const uint4 four = __ldg((const uint4 *)start + lane / 4);
-    const uint32_t places[] = {four.x, four.y, four.z, four.w};
-    strip_fragments read;
-#pragma unroll
-    for (int half = 0; half < 2; half++) {
-        const uint4 kept = __ldg((const uint4 *)(start + mask_bytes(GPUSPK_TILES_TWO_OF_FOUR)) +
-                                 half * WARP + lane);
-        const uint32_t pairs[] = {kept.x, kept.y, kept.z, kept.w};
-#pragma unroll
-        for (int i = 0; i < 4; i++) {
-            const int fragment = half * 2 + i / 2;
-            const uint32_t place = places[fragment] >> (i % 2 * 16 + lane % 4 * 4);
-            const uint64_t group = (uint64_t)(pairs[i] & 0xffff) << (place & 3) * 16 |
-                                   (uint64_t)(pairs[i] >> 16) << (place >> 2 & 3) * 16;
-            read.pairs[fragment][i % 2] = (uint32_t)group;
-            read.pairs[fragment][i % 2 + 2] = (uint32_t)(group >> 32);
-        }
-    }
-    return read;
+    const uint4 *kept = (const uint4 *)(start + mask_bytes(GPUSPK_TILES_TWO_OF_FOUR)) + lane;
+    const uint4 a = __ldg(kept), b = __ldg(kept + WARP);
+    return with_zeros({{{a.x, a.y, a.z, a.w}, {b.x, b.y, b.z, b.w}, {}, {}}},
+                      __ldg((const uint4 *)start + lane / 4), lane);
 }
 
 static __device__ inline strip_fragments read_dense(const gpuspk_tiles &tiles, int across,
@@ -74,21 +60,22 @@ static __device__ inline strip_fragments read_dense(const gpuspk_tiles &tiles, i
 }
 
 static __device__ __forceinline__ strip_fragments read_strip(const gpuspk_tiles &tiles, int across,
-                                                             int strip) {
+                                                             int strip, strip_room &room) {
     const int lane = (int)threadIdx.x % WARP;
     if (tiles.layout == GPUSPK_TILES_DENSE)
         return read_dense(tiles, across, strip, lane);
     const int64_t *starts = tiles.starts + strip_number(&tiles, across, strip);
-    const char *start = tiles.data + __ldg(starts) * GPUSPK_TILE_UNIT,
-               *end = tiles.data + __ldg(starts + 1) * GPUSPK_TILE_UNIT;
+    const char *start = tiles.data + __ldg(starts) * GPUSPK_TILE_UNIT;
+    const int units = (int)(__ldg(starts + 1) - __ldg(starts));
     if (tiles.layout == GPUSPK_TILES_TWO_OF_FOUR)
         return read_two_of_four(start, lane);
     return tiles.layout == GPUSPK_TILES_PAIRS
-               ? read_items<GPUSPK_TILES_PAIRS, uint32_t, uint16_t>(start, end, lane)
-               : read_items<GPUSPK_TILES_SINGLES, uint16_t, uint32_t>(start, end, lane);
+               ? read_items<GPUSPK_TILES_PAIRS, uint32_t, uint16_t>(start, units, lane, room)
+               : read_items<GPUSPK_TILES_SINGLES, uint16_t, uint32_t>(start, units, lane, room);
 }
 
-/* A block takes two tiles. Writing the matrix bounds it. */
+/* A block takes two tiles. Writing the matrix bounds it, so a strip passes through shared
+ * memory and is stored in whole lines. */
 static __global__ void __launch_bounds__(8 * WARP)
     expand_tiles(const __grid_constant__ gpuspk_tiles tiles, int first, int count, bool to_f32,
                  void *to) {
@@ -98,25 +85,41 @@ static __global__ void __launch_bounds__(8 * WARP)
               strip = down * GPUSPK_TILE_STRIPS + (int)threadIdx.x / WARP % 4;
     if (down >= count)
         return;
-    const strip_fragments read = read_strip(tiles, across, first * GPUSPK_TILE_STRIPS + strip);
-    const bool bf16 = tiles.dtype == GPUSPK_BF16;
+    __shared__ strip_room rooms[8];
+    strip_room &room = rooms[threadIdx.x / WARP];
+    const strip_fragments read =
+        read_strip(tiles, across, first * GPUSPK_TILE_STRIPS + strip, room);
+    /* Odd outputs trade their halves, which avoids bank conflicts. */
+    const auto eight_at = [&](int output, int input) -> uint4 & {
+        return room.units[output * 8 + (input / 8 ^ output % 2 * 4)];
+    };
+    __syncwarp();
 #pragma unroll
     for (int i = 0; i < 4; i++) {
         const int side = i / 2, fragment = i % 2 * 2;
-        const int64_t output = (int64_t)strip * GPUSPK_STRIP + fragment_output(lane, side),
-                      at = (output * tiles.across + across) * GPUSPK_TILE +
-                           fragment_input(lane, fragment);
-        const uint4 eight = {read.pairs[fragment][side], read.pairs[fragment][side + 2],
-                             read.pairs[fragment + 1][side], read.pairs[fragment + 1][side + 2]};
-        if (!to_f32) {
-            *(uint4 *)((uint16_t *)to + at) = eight;
-            continue;
+        eight_at(fragment_output(lane, side), fragment_input(lane, fragment)) = {
+            read.pairs[fragment][side], read.pairs[fragment][side + 2],
+            read.pairs[fragment + 1][side], read.pairs[fragment + 1][side + 2]};
+    }
+    __syncwarp();
+    const int64_t pitch = (int64_t)tiles.across * GPUSPK_TILE,
+                  corner = (int64_t)strip * GPUSPK_STRIP * pitch + (int64_t)across * GPUSPK_TILE;
+    if (!to_f32) {
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+            const int output = i * 4 + lane / 8, input = lane % 8 * 8;
+            *(uint4 *)((uint16_t *)to + corner + output * pitch + input) = eight_at(output, input);
         }
-        float4 *wide = (float4 *)((float *)to + at);
-        wide[0] = {widened(eight.x, bf16), widened(eight.x >> 16, bf16), widened(eight.y, bf16),
-                   widened(eight.y >> 16, bf16)};
-        wide[1] = {widened(eight.z, bf16), widened(eight.z >> 16, bf16), widened(eight.w, bf16),
-                   widened(eight.w >> 16, bf16)};
+        return;
+    }
+    const bool bf16 = tiles.dtype == GPUSPK_BF16;
+#pragma unroll
+    for (int i = 0; i < 8; i++) {
+        const int output = i * 2 + lane / 16, input = lane % 16 * 4;
+        const uint2 four = ((const uint2 *)&eight_at(output, input))[lane % 2];
+        *(float4 *)((float *)to + corner + output * pitch +
+                    input) = {widened(four.x, bf16), widened(four.x >> 16, bf16),
+                              widened(four.y, bf16), widened(four.y >> 16, bf16)};
     }
 }
 
@@ -149,13 +152,15 @@ static __device__ inline float4 four_inputs(const tile_arguments &job, bool alig
 template <int ROWS>
 static __global__ void __launch_bounds__(PLAIN_WARPS *WARP)
     multiply_plainly(const __grid_constant__ tile_arguments job, bool aligned) {
+    __shared__ strip_room rooms[PLAIN_WARPS];
     __shared__ float of_warps[PLAIN_WARPS][ROWS][16];
     const int lane = (int)threadIdx.x % WARP, warp = (int)threadIdx.x / WARP;
     const bool bf16 = job.tiles.dtype == GPUSPK_BF16;
     for (int first = (int)blockIdx.y * ROWS; first < job.rows; first += (int)gridDim.y * ROWS) {
         float sums[ROWS][2] = {};
         for (int across = warp; across < job.tiles.across; across += PLAIN_WARPS) {
-            const strip_fragments read = read_strip(job.tiles, across, (int)blockIdx.x);
+            const strip_fragments read =
+                read_strip(job.tiles, across, (int)blockIdx.x, rooms[warp]);
 #pragma unroll
             for (int i = 0; i < 4 * ROWS; i++) {
                 const int fragment = i / ROWS, row = i % ROWS;

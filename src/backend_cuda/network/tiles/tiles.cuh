@@ -9,22 +9,21 @@ typedef struct {
     uint32_t pairs[4][4];
 } strip_fragments;
 
-/* Adds the values of the lanes up to this one. */
-static __device__ inline uint32_t running_sum(uint32_t value) {
+/* Turns the two fragments of a strip in 2:4 into four, given the places of the lane's team. */
+static __device__ __forceinline__ strip_fragments with_zeros(const strip_fragments &kept,
+                                                             uint4 four, int lane) {
+    const uint32_t places[] = {four.x, four.y, four.z, four.w};
+    strip_fragments all;
 #pragma unroll
-    for (int distance = 1; distance < WARP; distance *= 2)
-        asm volatile("{.reg .pred p; .reg .b32 t; shfl.sync.up.b32 t|p, %0, %1, 0, -1;"
-                     "@p add.u32 %0, %0, t;}"
-                     : "+r"(value)
-                     : "r"(distance));
-    return value;
-}
-
-/* The items of a lane's quads from `first` to `first` + 3, as a byte for each. */
-static __device__ inline uint32_t quad_counts(gpuspk_tile_layout layout, uint32_t mask, int first) {
-    uint32_t counts = mask - (mask >> 1 & 0x55555555U);
-    counts = (counts & 0x33333333U) + (counts >> 2 & 0x33333333U);
-    return (layout == GPUSPK_TILES_PAIRS ? counts | counts << 12 : counts >> first) & 0x0f0f0f0fU;
+    for (int i = 0; i < 8; i++) {
+        const uint32_t pair = kept.pairs[i / 4][i % 4],
+                       place = places[i / 2] >> (i % 2 * 16 + lane % 4 * 4);
+        const uint64_t group = (uint64_t)(pair & 0xffff) << (place & 3) * 16 |
+                               (uint64_t)(pair >> 16) << (place >> 2 & 3) * 16;
+        all.pairs[i / 2][i % 2] = (uint32_t)group;
+        all.pairs[i / 2][i % 2 + 2] = (uint32_t)(group >> 32);
+    }
+    return all;
 }
 
 static __device__ inline float widened(uint32_t bits, bool bf16) {
@@ -45,7 +44,8 @@ static __device__ inline void store_activation(void *data, gpuspk_dtype dtype, i
             dtype == GPUSPK_BF16 ? bf16_from_f32(value).bits : f16_from_f32(value).bits;
 }
 
-enum { MOST_FEW_ROWS = 16 };
+/* The most rows that a block of the kernel for few rows takes, in a half type and in f32. */
+enum { MOST_FEW_ROWS = 16, MOST_WIDE_ROWS = 8 };
 
 /* A tile job as a kernel takes it. */
 typedef struct {
@@ -85,7 +85,7 @@ gpuspk_status gpuspk_cuda_dense_layer(gpuspk_context *ctx, const dense_layer_job
 gpuspk_status gpuspk_cuda_expand_tiles(gpuspk_context *ctx, const gpuspk_tiles *tiles, int first,
                                        int count, gpuspk_dtype dtype, void *to);
 gpuspk_status gpuspk_cuda_plain_tiles(gpuspk_context *ctx, const gpuspk_tile_job *job);
-/* These two are only for compute capability 9.0, and rows of the tiles' type. */
+/* These two are only for compute capability 9.0, and the second for rows of the tiles' type. */
 gpuspk_status gpuspk_cuda_tiles_on_few_rows(gpuspk_context *ctx, const gpuspk_tile_job *job);
 gpuspk_status gpuspk_cuda_tiles_on_many_rows(gpuspk_context *ctx, const gpuspk_tile_job *job);
 }

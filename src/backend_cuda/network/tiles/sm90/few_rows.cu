@@ -1,4 +1,4 @@
-/* Compressed tiles on up to 16 rows, in one launch, for compute capability 9.0.
+/* Compressed tiles on a few rows, in one launch, for compute capability 9.0.
  *
  * Each multiprocessor has a block, which takes an equal share of the outputs. A crew of warps takes
  * up to eight of its strips, and shares the inputs. Each warp copies its strips into a ring of its
@@ -6,14 +6,16 @@
  * are then added in the order of the warps. Memory bounds it, or else the instructions that expand
  * the weights. */
 #include "backend_cuda/network/tiles/sm90/expansion.cuh"
+#include "backend_cuda/network/tiles/sm90/row_fragments.cuh"
 
 using namespace tuning::tiles;
 
 enum { MOST_CREWS = 4, SMALL_CREW_STRIPS = 4, BARRIER_BYTES = 8 };
 
-/* Registers are too few for eight strips in 2:4, or on more than eight rows. */
-static constexpr __host__ __device__ int crew_strips(gpuspk_tile_layout layout, int rows) {
-    return layout == GPUSPK_TILES_TWO_OF_FOUR || rows > 8 ? SMALL_CREW_STRIPS : 8;
+/* Registers are too few for eight strips in 2:4 or in f32, or on more than eight rows. */
+static constexpr __host__ __device__ int crew_strips(gpuspk_tile_layout layout, int rows,
+                                                     bool wide) {
+    return layout == GPUSPK_TILES_TWO_OF_FOUR || wide || rows > 8 ? SMALL_CREW_STRIPS : 8;
 }
 
 /* A warp's sums have rows of this length, which avoids bank conflicts. */
@@ -54,114 +56,47 @@ struct warp_share {
     }
 };
 
-/* A layer with few outputs may have more rows, of which each block takes 16. */
+/* Jobs with more rows than a block takes have blocks along y. */
+template <typename Rows>
 static __device__ inline int first_row(void) {
-    return (int)blockIdx.y * MOST_FEW_ROWS;
+    return (int)blockIdx.y * Rows::COUNT;
 }
 
-/* Up to eight inputs at any address, and then zeros. */
-static __device__ inline uint4 gather_inputs(const uint16_t *from, int count) {
-    uint4 x = {};
-#pragma unroll 1
-    for (int i = min(count, 8) - 1; i >= 0; i--)
-        x = {x.x << 16 | __ldca(from + i), __funnelshift_l(x.x, x.y, 16),
-             __funnelshift_l(x.y, x.z, 16), __funnelshift_l(x.z, x.w, 16)};
-    return x;
-}
-
-/* Reads a lane's inputs of one tile after another, in chunks of eight. The sparse tensor cores
- * deal the inputs out in another order, for which a lane takes half of twice as many chunks. */
-template <bool SPARSE, int EIGHTS>
-struct input_reader {
-    static constexpr int CHUNKS = SPARSE ? 4 : 2, APART = GPUSPK_TILE / CHUNKS;
-    const uint16_t *from[EIGHTS];
-    int left[EIGHTS]; /* the inputs from there on, or 0 if the row is missing */
-    uint4 chunks[EIGHTS][CHUNKS];
-
-    __device__ input_reader(const tile_arguments &job, int tile, int lane) {
-        const int input = tile * GPUSPK_TILE + (SPARSE ? lane / 2 % 2 : lane % 4) * 8;
-#pragma unroll
-        for (int i = 0; i < EIGHTS; i++) {
-            const int row = first_row() + i * 8 + lane / 4;
-            from[i] = (const uint16_t *)job.in + row * job.in_pitch + input;
-            left[i] = row < job.rows ? job.tiles.inputs - input : 0;
-        }
-    }
-
-    __device__ __forceinline__ void read_next(bool aligned) {
-        if (aligned) {
-#pragma unroll
-            for (int i = 0; i < EIGHTS * CHUNKS; i++) {
-                const int eight = i / CHUNKS, at = i % CHUNKS * APART;
-                chunks[eight][i % CHUNKS] =
-                    at < left[eight] ? __ldca((const uint4 *)(from[eight] + at)) : uint4{};
-            }
-        } else {
-#pragma unroll
-            for (int i = 0; i < EIGHTS * CHUNKS; i++) {
-                const int eight = i / CHUNKS, at = i % CHUNKS * APART;
-                chunks[eight][i % CHUNKS] = gather_inputs(from[eight] + at, left[eight] - at);
-            }
-        }
-#pragma unroll
-        for (int i = 0; i < EIGHTS; i++)
-            from[i] += GPUSPK_TILE, left[i] -= GPUSPK_TILE;
-    }
-
-    /* The inputs of two fragments. */
-    __device__ __forceinline__ uint4 inputs(int eight, int half, int lane) const {
-        const uint4 &a = chunks[eight][half * CHUNKS / 2],
-                    &b = chunks[eight][SPARSE ? 2 * half + 1 : half];
-        return !SPARSE ? a : lane % 2 ? uint4{a.y, b.y, a.w, b.w} : uint4{a.x, b.x, a.z, b.z};
-    }
-};
-
-template <gpuspk_tile_layout LAYOUT, bool BF16, int STRIPS, int EIGHTS>
+template <gpuspk_tile_layout LAYOUT, typename Rows, int STRIPS, int EIGHTS>
 static __device__ __forceinline__ void
 multiply_stage(const expander<LAYOUT, 8 * EIGHTS> &expansion, uint32_t stage, int strips, int lane,
-               const uint4 (&x)[EIGHTS][2], float (&sums)[STRIPS][EIGHTS][4]) {
+               const Rows &rows, float (&sums)[STRIPS][EIGHTS][4]) {
     const uint4 low = shared_at<uint4>(stage), high = shared_at<uint4>(stage + 16);
     const uint32_t bounds[] = {
         stage + TO_STRIPS, low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
-    uint32_t masks[STRIPS] = {expansion.mask_at(bounds[0], lane)};
+    uint32_t masks[STRIPS] = {expansion.mask_at(bounds[0])};
 #pragma unroll
     for (int strip = 0; strip < STRIPS; strip++) {
         if (strip > 0 && strip >= strips)
             break;
         if (strip + 1 < STRIPS)
-            masks[strip + 1] = expansion.mask_at(bounds[strip + 1], lane);
-        if constexpr (LAYOUT == GPUSPK_TILES_TWO_OF_FOUR) {
-            const strip_fragments weights = sparse_strip_at(bounds[strip], lane);
-#pragma unroll
-            for (int i = 0; i < EIGHTS; i++) {
-                add_sparse_product<BF16, 0>(sums[strip][i], weights.pairs[0], x[i][0],
-                                            masks[strip]);
-                add_sparse_product<BF16, 1>(sums[strip][i], weights.pairs[1], x[i][1],
-                                            masks[strip]);
-            }
-        } else {
-            const strip_fragments weights =
-                expansion.expand(masks[strip], bounds[strip], bounds[strip + 1]);
-#pragma unroll
-            for (int i = 0; i < 4 * EIGHTS; i++) {
-                const uint4 &four = x[i % EIGHTS][i / EIGHTS / 2];
-                const bool odd = i / EIGHTS % 2;
-                add_product<BF16>(sums[strip][i % EIGHTS], weights.pairs[i / EIGHTS],
-                                  odd ? four.z : four.x, odd ? four.w : four.y);
-            }
-        }
+            masks[strip + 1] = expansion.mask_at(bounds[strip + 1]);
+        if constexpr (LAYOUT != GPUSPK_TILES_TWO_OF_FOUR)
+            rows.multiply(expansion.expand(masks[strip], bounds[strip], bounds[strip + 1]),
+                          sums[strip]);
+        else if constexpr (Rows::WIDE)
+            rows.multiply(with_zeros(sparse_strip_at(bounds[strip], lane),
+                                     shared_at<uint4>(bounds[strip] + lane / 4 * 16), lane),
+                          sums[strip]);
+        else
+            rows.multiply(sparse_strip_at(bounds[strip], lane), masks[strip], sums[strip]);
     }
 }
 
 /* Each warp leaves its sums in its ring, and then the crew adds them up. */
-template <int STRIPS, int EIGHTS>
+template <typename Rows, int STRIPS, int EIGHTS>
 static __device__ __forceinline__ void
 finish_rows(const few_plan &p, const warp_share &own, char *memory,
             const float (&sums)[STRIPS][EIGHTS][4], bool unbounded) {
     const tile_arguments &job = p.job;
     const int lane = (int)(threadIdx.x % WARP), pitch = p.warp_bytes / 4,
               width = own.strips * GPUSPK_STRIP;
-    const int rows = min(job.rows - first_row(), MOST_FEW_ROWS);
+    const int rows = min(job.rows - first_row<Rows>(), Rows::COUNT);
     const float *biases = (const float *)(memory + TO_BIASES) + own.crew * CREW_OUTPUTS;
     float *parts = (float *)(memory + TO_RINGS) + own.crew * p.crew_warps * pitch;
 #pragma unroll
@@ -170,9 +105,10 @@ finish_rows(const few_plan &p, const warp_share &own, char *memory,
                   row = eight * 8 + lane % 4 * 2 + i % 2;
         if (strip >= own.strips)
             break;
+        const float sum = Rows::joined(sums[strip][eight][i % 4]);
         if (row < rows)
             parts[own.member * pitch + row * sum_pitch(STRIPS) + strip * GPUSPK_STRIP +
-                  fragment_output(lane, i / 2 % 2)] = sums[strip][eight][i % 4];
+                  fragment_output(lane, i / 2 % 2)] = sum;
     }
     unbounded = __syncthreads_or(unbounded);
     for (int i = own.member * WARP + lane; i < rows * width; i += p.crew_warps * WARP) {
@@ -184,9 +120,10 @@ finish_rows(const few_plan &p, const warp_share &own, char *memory,
 #pragma unroll 8
         for (int member = 0; member < p.crew_warps; member++)
             sum += parts[member * pitch + row * sum_pitch(STRIPS) + place];
-        if (unbounded && skips_unbounded(job, first_row() + row, output, 0, job.tiles.inputs - 1))
+        if (unbounded &&
+            skips_unbounded(job, first_row<Rows>() + row, output, 0, job.tiles.inputs - 1))
             sum = NAN;
-        store_activation(job.out, job.dtype, (first_row() + row) * job.out_pitch + output,
+        store_activation(job.out, job.dtype, (first_row<Rows>() + row) * job.out_pitch + output,
                          activate(job.rule, sum, biases[place], job.cap));
     }
 }
@@ -248,92 +185,99 @@ static __device__ __forceinline__ void start_up(const few_plan &p, const warp_sh
 }
 
 /* It reads the inputs a tile ahead of their use. */
-template <gpuspk_tile_layout LAYOUT, bool BF16, int EIGHTS>
+template <gpuspk_tile_layout LAYOUT, typename Rows>
 static __global__ void __launch_bounds__(FEW_WARPS *WARP, 1)
     multiply_few_rows(const __grid_constant__ few_plan p) {
     extern __shared__ __align__(128) char few_memory[];
-    constexpr bool SPARSE = LAYOUT == GPUSPK_TILES_TWO_OF_FOUR;
+    constexpr int EIGHTS = (Rows::COUNT + 7) / 8;
     let_next_kernel_start();
     const int lane = (int)(threadIdx.x % WARP);
     const warp_share own(p);
     warp_ring ring(p, own, (uint32_t)__cvta_generic_to_shared(few_memory), lane);
     start_up(p, own, ring, few_memory, lane);
     const expander<LAYOUT, 8 * EIGHTS> expansion(lane);
-    input_reader<SPARSE, EIGHTS> reader(p.job, own.first_tile, lane);
-    float sums[crew_strips(LAYOUT, 8 * EIGHTS)][EIGHTS][4] = {};
-    uint4 x[EIGHTS][2];
-    uint32_t signs = 0, parity = 0;
+    Rows rows(p.job, first_row<Rows>(), own.first_tile, lane);
+    float sums[crew_strips(LAYOUT, Rows::COUNT, Rows::WIDE)][EIGHTS][4] = {};
+    uint32_t parity = 0;
     wait_for_earlier_kernels();
-    reader.read_next(p.aligned);
+    rows.read_next(p.aligned);
     for (int left = own.tiles, stage = 0; left > 0; left--) {
         const int64_t start = ring.next_start(p, left - p.stages);
-#pragma unroll
-        for (int i = 0; i < 2 * EIGHTS; i++) {
-            const uint4 four = x[i / 2][i % 2] = reader.inputs(i / 2, i % 2, lane);
-            if (SPARSE)
-                signs |= unbounded_signs(four.x, BF16) | unbounded_signs(four.y, BF16) |
-                         unbounded_signs(four.z, BF16) | unbounded_signs(four.w, BF16);
-        }
+        rows.take(lane);
         if (left > 1)
-            reader.read_next(p.aligned);
+            rows.read_next(p.aligned);
         wait_for_phase(ring.barriers + stage * BARRIER_BYTES, parity);
-        multiply_stage<LAYOUT, BF16>(expansion, ring.base + stage * p.stage_bytes, own.strips, lane,
-                                     x, sums);
+        multiply_stage<LAYOUT>(expansion, ring.base + stage * p.stage_bytes, own.strips, lane, rows,
+                               sums);
         __syncwarp();
         if (left > p.stages)
             ring.fetch(p, stage, start, lane);
         if (++stage == p.stages)
             stage = 0, parity ^= 1;
     }
-    finish_rows(p, own, few_memory, sums, signs != 0);
+    finish_rows<Rows>(p, own, few_memory, sums, rows.skips_unbounded());
+}
+
+typedef struct {
+    int rows, crew_strips;
+    const void *kernel;
+} few_variant;
+
+template <gpuspk_tile_layout LAYOUT, typename Rows>
+static few_variant variant_of(void) {
+    return {Rows::COUNT, crew_strips(LAYOUT, Rows::COUNT, Rows::WIDE),
+            (const void *)multiply_few_rows<LAYOUT, Rows>};
 }
 
 template <gpuspk_tile_layout LAYOUT>
-static const void *kernel_for(const gpuspk_tile_job *job) {
-    const bool bf16 = job->dtype == GPUSPK_BF16;
-    return (const void *)(job->rows <= 8 ? (bf16 ? multiply_few_rows<LAYOUT, true, 1>
-                                                 : multiply_few_rows<LAYOUT, false, 1>)
-                                         : (bf16 ? multiply_few_rows<LAYOUT, true, 2>
-                                                 : multiply_few_rows<LAYOUT, false, 2>));
+static few_variant variant_for(const gpuspk_tile_job *job) {
+    constexpr bool SPARSE = LAYOUT == GPUSPK_TILES_TWO_OF_FOUR;
+    if (job->dtype == GPUSPK_F32)
+        return job->rows <= 2 ? variant_of<LAYOUT, wide_rows<2>>()
+                              : variant_of<LAYOUT, wide_rows<MOST_WIDE_ROWS>>();
+    if (job->dtype == GPUSPK_BF16)
+        return job->rows <= 8 ? variant_of<LAYOUT, half_rows<SPARSE, true, 1>>()
+                              : variant_of<LAYOUT, half_rows<SPARSE, true, 2>>();
+    return job->rows <= 8 ? variant_of<LAYOUT, half_rows<SPARSE, false, 1>>()
+                          : variant_of<LAYOUT, half_rows<SPARSE, false, 2>>();
 }
 
 /* Fewer strips in a crew let it start sooner, and more spread the cost of a step. Crews take fewer
  * where the stages would not fit otherwise. A stage ends with room for the masks that are read
  * ahead. */
-static void form_crews(const gpuspk_context *ctx, int64_t block_strips, few_plan *p) {
+static void form_crews(const gpuspk_context *ctx, const few_variant &v, int64_t block_strips,
+                       few_plan *p) {
     const gpuspk_tiles &tiles = p->job.tiles;
     const int64_t room = (ctx->shared_memory - TO_RINGS) / FEW_WARPS;
     for (p->crews = block_strips > SMALL_CREW_STRIPS ? 2 : 1;; p->crews *= 2) {
         const int64_t strips = ceil_div(block_strips, p->crews);
         p->stage_bytes = (int)(TO_STRIPS + strips * tiles.largest_strip + mask_bytes(tiles.layout));
         p->stages = (int)min64(room / p->stage_bytes, WARP_STAGES);
-        if (strips <= SMALL_CREW_STRIPS ||
-            (strips <= crew_strips(tiles.layout, p->job.rows) && p->stages == WARP_STAGES))
+        if (strips <= SMALL_CREW_STRIPS || (strips <= v.crew_strips && p->stages == WARP_STAGES))
             break;
     }
     p->crew_warps = FEW_WARPS / p->crews;
-    const int64_t sums =
-        min64(p->job.rows, MOST_FEW_ROWS) * sum_pitch(crew_strips(tiles.layout, p->job.rows));
+    const int64_t sums = min64(p->job.rows, v.rows) * sum_pitch(v.crew_strips);
     p->warp_bytes = (int)max64((int64_t)p->stages * p->stage_bytes, sums * (int64_t)sizeof(float));
 }
 
 gpuspk_status gpuspk_cuda_tiles_on_few_rows(gpuspk_context *ctx, const gpuspk_tile_job *job) {
     const gpuspk_tiles *tiles = job->tiles;
+    const few_variant v = tiles->layout == GPUSPK_TILES_PAIRS ? variant_for<GPUSPK_TILES_PAIRS>(job)
+                          : tiles->layout == GPUSPK_TILES_SINGLES
+                              ? variant_for<GPUSPK_TILES_SINGLES>(job)
+                              : variant_for<GPUSPK_TILES_TWO_OF_FOUR>(job);
     const int64_t strips = ceil_div(tiles->outputs, GPUSPK_STRIP),
+                  passes = ceil_div(job->rows, v.rows),
+                  fewest = ceil_div(strips, (int64_t)MOST_CREWS * SMALL_CREW_STRIPS),
                   blocks = min64(strips,
-                                 round_up(ceil_div(strips, (int64_t)MOST_CREWS * SMALL_CREW_STRIPS),
-                                          gpu_of(ctx)->multiprocessors));
+                                 round_up(fewest * passes, gpu_of(ctx)->multiprocessors) / passes);
     few_plan p = {};
     p.job = arguments_of(job);
     p.each = (int)(strips / blocks);
     p.longer = (int)(strips % blocks);
-    form_crews(ctx, ceil_div(strips, blocks), &p);
+    form_crews(ctx, v, ceil_div(strips, blocks), &p);
     p.aligned = (uintptr_t)job->in % 16 == 0 && tiles->inputs % 8 == 0 && job->in_pitch % 8 == 0;
-    return launch_early(ctx,
-                        tiles->layout == GPUSPK_TILES_PAIRS ? kernel_for<GPUSPK_TILES_PAIRS>(job)
-                        : tiles->layout == GPUSPK_TILES_SINGLES
-                            ? kernel_for<GPUSPK_TILES_SINGLES>(job)
-                            : kernel_for<GPUSPK_TILES_TWO_OF_FOUR>(job),
-                        dim3((unsigned)blocks, blocks_for(job->rows, MOST_FEW_ROWS)), 0,
+    return launch_early(ctx, v.kernel, dim3((unsigned)blocks, (unsigned)passes), 0,
                         FEW_WARPS * WARP, TO_RINGS + FEW_WARPS * p.warp_bytes, &p);
 }

@@ -25,6 +25,10 @@ static __device__ inline void start_barrier(uint32_t barrier, int arrivals) {
                  : "memory");
 }
 
+static __device__ inline void arrive(uint32_t barrier) {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
 /* Arrives at the barrier that has this address in one of the cluster's blocks. */
 static __device__ inline void arrive_in_block(uint32_t barrier, int rank) {
     asm volatile("{.reg .b32 theirs; mapa.shared::cluster.u32 theirs, %0, %1;"
@@ -110,12 +114,22 @@ static __device__ inline bool skips_unbounded(const tile_arguments &job, int row
     return false;
 }
 
+/* The bits in f32 of the first or the second number of a pair. */
+template <bool BF16>
+static __device__ __forceinline__ uint32_t widened_half(uint32_t pair, int which) {
+    if (BF16)
+        return which ? pair & 0xffff0000 : pair << 16;
+    float wide;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"((uint16_t)(pair >> 16 * which)));
+    return __float_as_uint(wide);
+}
+
 #define WARP_PRODUCT(head, type, tail, ...)                                                        \
     asm(head ".row.col.f32." type "." type ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, " tail              \
         : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                               \
         : "r"(weights[0]), "r"(weights[1]), "r"(weights[2]), "r"(weights[3]), __VA_ARGS__)
 
-/* These two add a warp's products of a fragment with eight rows to the sums. */
+/* These three add a warp's products of a fragment with eight rows to the sums. */
 template <bool BF16>
 static __device__ __forceinline__ void add_product(float (&sums)[4], const uint32_t (&weights)[4],
                                                    uint32_t low, uint32_t high) {
@@ -125,6 +139,12 @@ static __device__ __forceinline__ void add_product(float (&sums)[4], const uint3
         DENSE_PRODUCT("bf16");
     else
         DENSE_PRODUCT("f16");
+}
+
+static __device__ __forceinline__ void
+add_tf32_product(float (&sums)[4], const uint32_t (&weights)[4], uint32_t low, uint32_t high) {
+    WARP_PRODUCT("mma.sync.aligned.m16n8k8", "tf32", "{%8,%9}, {%0,%1,%2,%3};", "r"(low),
+                 "r"(high));
 }
 
 template <bool BF16, int HALF>

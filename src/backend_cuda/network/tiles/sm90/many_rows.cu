@@ -3,68 +3,71 @@
  * A first kernel copies the rows into the order in which the tensor cores read them. In the second,
  * a patch is a few tiles along the outputs by some rows, and a step is one tile along the inputs.
  * Two warps copy each step's tiles and rows into a ring in shared memory. Each warpgroup takes one
- * tile, and each of its warps expands a strip into registers. The expansion and the products bound
- * it together, since they hardly overlap.
+ * tile, and each of its warps expands a strip into registers. The products and the warps' other
+ * instructions bound it together, since their times nearly add up.
  *
  * With many rows, two blocks form a cluster and share a patch. Each copies half of the rows to
  * both, which spares L2.
  *
  * If the patches are few, clusters take equal runs of steps instead of whole patches (Osama et al.,
- * "Stream-K", 2023). The last warp to finish a shared patch adds its parts in their order. */
+ * "Stream-K", 2023). The last warp to finish a shared patch adds its parts in their order.
+ * Where it keeps the multiprocessors busy, a block's warps rather form two teams, which take turns
+ * at the steps of a patch that is half as wide. Their parts need not leave the block. */
 #include "backend_cuda/network/tiles/sm90/expansion.cuh"
 #include "backend_cuda/network/tiles/sm90/results.cuh"
 
 using namespace tuning::tiles;
 
-/* A stage has the rows, the strips' starts and the strips. Its two barriers, which follow all the
- * stages, say that it is full and that it is empty. */
+/* A place in the ring of stages. Each stage's barriers say that it is full and that it is empty. */
+template <int ROWS>
 struct ring {
-    uint32_t base, stage, barrier, parity;
+    uint32_t stage, stride, span, end, parity = 0;
 
-    __device__ ring(const plan &p, uint32_t shared)
-        : base(shared), stage(shared), barrier(shared + p.stages * p.stage_bytes), parity(0) {}
+    /* It visits the stages of one of several teams. */
+    __device__ ring(const plan &p, uint32_t shared, int team, int teams)
+        : stage(shared + team * p.stage_bytes), stride(teams * p.stage_bytes),
+          span(p.stages * p.stage_bytes), end(held((int)(shared + span), 0)) {}
 
+    __device__ uint32_t head() const {
+        return stage + ROWS * ROW_BYTES;
+    }
     __device__ uint32_t full() const {
-        return barrier;
+        return head() + TO_FULL;
     }
     __device__ uint32_t empty() const {
-        return barrier + BARRIER_BYTES / 2;
+        return head() + TO_EMPTY;
     }
 
-    __device__ void advance(const plan &p) {
-        stage += p.stage_bytes;
-        barrier += BARRIER_BYTES;
-        if (stage == base + p.stages * p.stage_bytes) {
-            barrier = stage;
-            stage = base;
-            parity ^= 1;
-        }
+    __device__ void advance() {
+        stage += stride;
+        if (stage >= end)
+            stage -= span, parity ^= 1;
     }
 };
 
 /* One warp copies the strips, which do not depend on earlier kernels. Its lanes take the steps in
  * turn, so that the starts of 32 steps are loaded at once. A block past the last
  * outputs gets the last tiles again. */
-template <int ROWS, int WARPS>
-static __device__ __forceinline__ void copy_tiles(const plan &p, ring at, int lane) {
+template <int ROWS>
+static __device__ __forceinline__ void copy_tiles(const plan &p, ring<ROWS> at, int lane) {
     const gpuspk_tiles &tiles = p.job.tiles;
     const int strips = tiles.down * GPUSPK_TILE_STRIPS;
     for (step_runs run(p); run.advance();) {
-        const int first = min(run.first_strip(p, WARPS), strips - GPUSPK_TILE_STRIPS),
-                  count = min(WARPS, strips - first);
+        const int first = min(run.first_strip(p), strips - GPUSPK_TILE_STRIPS),
+                  count = min(p.block_strips, strips - first);
         for (int done = 0; done < run.count; done += WARP) {
             const int64_t *starts =
                 tiles.starts +
                 strip_number(&tiles, run.first + min(done + lane, run.count - 1), first);
             const int64_t start = __ldg(starts);
             const uint32_t bytes = (uint32_t)(__ldg(starts + count) - start) * GPUSPK_TILE_UNIT;
-            for (int turn = 0; turn < min(WARP, run.count - done); turn++, at.advance(p)) {
-                const uint32_t to = at.stage + ROWS * ROW_BYTES;
+            for (int turn = 0; turn < min(WARP, run.count - done); turn++, at.advance()) {
+                const uint32_t to = at.head();
                 wait_for_phase(at.empty(), at.parity ^ 1);
                 if (lane == turn) {
                     if (tiles.layout != GPUSPK_TILES_TWO_OF_FOUR)
                         copy_and_arrive(to, starts, (count + 2) * sizeof *starts, at.full());
-                    copy_and_arrive(to + STARTS_BYTES +
+                    copy_and_arrive(to + HEAD_BYTES +
                                         (uint32_t)start % LINE_UNITS * GPUSPK_TILE_UNIT,
                                     tiles.data + start * GPUSPK_TILE_UNIT, bytes, at.full());
                 }
@@ -75,12 +78,12 @@ static __device__ __forceinline__ void copy_tiles(const plan &p, ring at, int la
 }
 
 template <int ROWS>
-static __device__ __forceinline__ void copy_rows(const plan &p, ring at) {
+static __device__ __forceinline__ void copy_rows(const plan &p, ring<ROWS> at) {
     wait_for_earlier_kernels();
     for (step_runs run(p); run.advance();) {
         const uint4 *from =
             p.staged + ((int64_t)(run.patch % p.row_patches) * run.across + run.first) * ROWS * 8;
-        for (int step = 0; step < run.count; step++, at.advance(p), from += ROWS * 8) {
+        for (int step = 0; step < run.count; step++, at.advance(), from += ROWS * 8) {
             wait_for_phase(at.empty(), at.parity ^ 1);
             if (p.cluster_blocks == 1)
                 copy_and_arrive(at.stage, from, ROWS * ROW_BYTES, at.full());
@@ -90,28 +93,32 @@ static __device__ __forceinline__ void copy_rows(const plan &p, ring at) {
     }
 }
 
-/* Waits for a stage of ROWS rows, and gives the fragments of one of its strips.
+/* Waits for a stage, and gives the addresses at which one of its strips starts and ends. */
+template <int ROWS, gpuspk_tile_layout LAYOUT>
+static __device__ __forceinline__ uint2 wait_for_strip(const ring<ROWS> &at, int strip) {
+    wait_for_phase(at.full(), at.parity);
+    if constexpr (LAYOUT == GPUSPK_TILES_TWO_OF_FOUR)
+        return {at.head() + HEAD_BYTES + strip * (mask_bytes(LAYOUT) + GPUSPK_STRIP_WEIGHTS), 0};
+    const auto start_of = [&](int number) { return shared_at<uint32_t>(at.head() + 8 * number); };
+    const uint32_t base =
+        at.head() + HEAD_BYTES - start_of(0) / LINE_UNITS * LINE_UNITS * GPUSPK_TILE_UNIT;
+    return {base + start_of(strip) * GPUSPK_TILE_UNIT,
+            base + start_of(strip + 1) * GPUSPK_TILE_UNIT};
+}
+
+/* Gives the fragments of a strip.
  * For 2:4 those are two, and the first register of a third has their places. */
 template <int ROWS, gpuspk_tile_layout LAYOUT>
 static __device__ __forceinline__ strip_fragments
-take_strip(const expander<LAYOUT, ROWS> &expansion, const ring &at, int strip, int lane) {
-    wait_for_phase(at.full(), at.parity);
-    const uint32_t starts = at.stage + ROWS * ROW_BYTES;
-    const auto place_of = [&](int number) {
-        return starts + STARTS_BYTES +
-               (LAYOUT == GPUSPK_TILES_TWO_OF_FOUR
-                    ? number * (mask_bytes(LAYOUT) + GPUSPK_STRIP_WEIGHTS)
-                    : (shared_at<uint32_t>(starts + 8 * number) -
-                       shared_at<uint32_t>(starts) / LINE_UNITS * LINE_UNITS) *
-                          GPUSPK_TILE_UNIT);
-    };
-    const uint32_t start = place_of(strip), mask = expansion.mask_at(start, lane);
+take_strip(const expander<LAYOUT, ROWS> &expansion, const ring<ROWS> &at, int strip, int lane) {
+    const uint2 bounds = wait_for_strip<ROWS, LAYOUT>(at, strip);
+    const uint32_t mask = expansion.mask_at(bounds.x);
     if constexpr (LAYOUT == GPUSPK_TILES_TWO_OF_FOUR) {
-        strip_fragments weights = sparse_strip_at(start, lane);
+        strip_fragments weights = sparse_strip_at(bounds.x, lane);
         weights.pairs[2][0] = mask;
         return weights;
     } else {
-        return expansion.expand(mask, start, place_of(strip + 1));
+        return expansion.expand(mask, bounds.x, bounds.y);
     }
 }
 
@@ -140,22 +147,25 @@ static __device__ __forceinline__ void start_products(float (&sums)[COUNT], stri
  * while the tensor cores multiply this one. */
 template <gpuspk_tile_layout LAYOUT, bool BF16, int COUNT>
 static __device__ __forceinline__ void
-multiply_run(const plan &p, const expander<LAYOUT, 2 * COUNT> &expansion, ring &at, int steps,
-             int strip, float (&sums)[COUNT]) {
+multiply_run(const plan &p, const expander<LAYOUT, 2 * COUNT> &expansion, ring<2 * COUNT> &at,
+             int steps, int strip, float (&sums)[COUNT]) {
     constexpr bool SPARSE = LAYOUT == GPUSPK_TILES_TWO_OF_FOUR, AHEAD = COUNT > 64;
-    const int lane = (int)(threadIdx.x % WARP);
+    const int lane = (int)(threadIdx.x % WARP), peer = 1 - (int)blockIdx.x % 2;
     const auto step = [&](strip_fragments &weights, strip_fragments &next, bool more) {
         if (!AHEAD)
             weights = take_strip<2 * COUNT>(expansion, at, strip, lane);
         start_products<SPARSE, BF16>(sums, weights, at.stage);
         const uint32_t used = at.empty();
-        at.advance(p);
+        at.advance();
         if (AHEAD && more)
             next = take_strip<2 * COUNT>(expansion, at, strip, lane);
         wait_for_products();
         pin(sums);
-        if (lane < p.cluster_blocks)
-            arrive_in_block(used, lane);
+        __syncwarp();
+        if (lane == 0)
+            arrive(used);
+        if (lane == 0 && p.cluster_blocks > 1)
+            arrive_in_block(used, peer);
     };
     strip_fragments even = {}, odd = {};
     if (AHEAD)
@@ -180,19 +190,21 @@ static __global__ void __launch_bounds__(block_threads(ROWS, GROUPS), 1)
     let_next_kernel_start();
     const int lane = (int)(threadIdx.x % WARP),
               warp = __shfl_sync(ALL_LANES, (int)(threadIdx.x / WARP), 0);
-    ring at(p, (uint32_t)__cvta_generic_to_shared(memory));
+    const uint32_t shared = (uint32_t)__cvta_generic_to_shared(memory);
+    const ring<ROWS> all(p, shared, 0, 1);
     if ((int)threadIdx.x < p.stages) {
-        start_barrier(at.full() + lane * BARRIER_BYTES, LAYOUT == GPUSPK_TILES_TWO_OF_FOUR ? 2 : 3);
-        start_barrier(at.empty() + lane * BARRIER_BYTES, WARPS * p.cluster_blocks);
+        start_barrier(all.full() + lane * p.stage_bytes,
+                      LAYOUT == GPUSPK_TILES_TWO_OF_FOUR ? 2 : 3);
+        start_barrier(all.empty() + lane * p.stage_bytes, p.block_strips * p.cluster_blocks);
     }
     wait_for_cluster();
     if (warp >= WARPS) {
         if constexpr (ROWS > 64)
             asm volatile("setmaxnreg.dec.sync.aligned.u32 32;");
         if (warp == WARPS)
-            copy_tiles<ROWS, WARPS>(p, at, lane);
+            copy_tiles(p, all, lane);
         else if (warp == WARPS + 1 && lane == 0)
-            copy_rows<ROWS>(p, at);
+            copy_rows(p, all);
         return;
     }
     if constexpr (ROWS > 64)
@@ -200,19 +212,26 @@ static __global__ void __launch_bounds__(block_threads(ROWS, GROUPS), 1)
                                                                  : GROUPS == 3 ? 160
                                                                                : 112));
     const expander<LAYOUT, ROWS> expansion(lane);
+    const int teams = GROUPS == 4 ? p.teams : 1, team = teams > 1 && warp >= p.block_strips,
+              member = warp - team * p.block_strips;
+    ring<ROWS> at(p, shared, team, teams);
     for (step_runs run(p); run.advance();) {
         /* A warp past the last outputs takes the last strip again. */
-        const int first = run.first_strip(p, WARPS),
-                  strip = max(min(warp, p.job.tiles.down * GPUSPK_TILE_STRIPS - 1 - first), 0);
+        const int first = run.first_strip(p),
+                  strip = held(
+                      max(min(member, p.job.tiles.down * GPUSPK_TILE_STRIPS - 1 - first), 0), 0),
+                  steps = teams > 1 ? (run.count + 1 - team) / 2 : run.count;
         float sums[ROWS / 2] = {};
-        multiply_run<LAYOUT, BF16>(p, expansion, at, run.count, strip, sums);
-        const int output = (first + warp) * GPUSPK_STRIP, row = run.patch % p.row_patches * ROWS;
+        multiply_run<LAYOUT, BF16>(p, expansion, at, steps, strip, sums);
+        if (teams > 1 && !join_teams<WARPS>(p, memory, team, member, lane, sums))
+            continue;
+        const int output = (first + member) * GPUSPK_STRIP, row = run.patch % p.row_patches * ROWS;
         if (output >= p.job.tiles.outputs)
             continue;
         const float *biases = p.job.tiles.biases + output;
         const float2 own_biases = {__ldg(biases + fragment_output(lane, 0)),
                                    __ldg(biases + fragment_output(lane, 1))};
-        if (run.count < run.across && !join_parts<WARPS>(p, run, warp, lane, sums))
+        if (run.count < run.across && !join_parts(p, run, member, lane, sums))
             continue;
         activate_sums(p.job, own_biases, sums);
         store_strip<BF16>(p, row, output, lane, sums);
@@ -246,22 +265,30 @@ static variant variant_for(const gpuspk_tile_job *job) {
                               : variant_of<256, 2, LAYOUT>(job);
 }
 
+/* Whether patches of two tiles, each cut alike, would give nearly every multiprocessor one run. */
+static bool suits_teams(const gpuspk_context *ctx, const variant &v, const gpuspk_tiles *tiles) {
+    const int64_t resident = gpu_of(ctx)->multiprocessors, patches = ceil_div(tiles->down, 2);
+    return v.groups == 4 &&
+           (double)(resident - resident % patches) >= BUSY_ENOUGH_IF_BRIEF * (double)resident;
+}
+
 /* Sets the number of clusters, and gives the plan room for parts if they share patches. Parts cost
  * least if every patch is cut alike, so a short job would rather leave a few multiprocessors idle.
  */
 static gpuspk_status share_steps(gpuspk_context *ctx, const variant &v, plan *p) {
     const int64_t resident = gpu_of(ctx)->multiprocessors / p->cluster_blocks,
-                  groups = (int64_t)v.groups * p->cluster_blocks,
+                  groups = (int64_t)p->block_strips / GPUSPK_TILE_STRIPS * p->cluster_blocks,
                   patches = p->steps / p->job.tiles.across,
                   alike = patches * max64(resident / patches, 1),
                   fours = 2 * resident * groups * GPUSPK_TILE * v.rows / 4;
     const double busy = (double)alike / (double)round_up(alike, resident);
     const bool brief =
         p->job.tiles.layout == GPUSPK_TILES_TWO_OF_FOUR || p->steps < resident * BRIEF_STEPS;
-    const int64_t sharing =
-        min64(busy >= (brief ? BUSY_ENOUGH_IF_BRIEF : BUSY_ENOUGH) ? (alike > patches ? alike : 0)
-                                                                   : resident,
-              p->steps / FEWEST_STEPS);
+    const int64_t wanted = p->teams > 1 || busy >= (brief ? BUSY_ENOUGH_IF_BRIEF : BUSY_ENOUGH)
+                               ? (alike > patches ? alike : 0)
+                               : resident,
+                  most = p->steps / FEWEST_STEPS / p->teams,
+                  sharing = min64(wanted, p->teams > 1 ? most / patches * patches : most);
     p->clusters = (int)min64(patches, resident);
     if (sharing < p->clusters || gpuspk_pool_allowance(ctx) < 2 * fours * (int64_t)sizeof *p->parts)
         return GPUSPK_OK;
@@ -281,14 +308,17 @@ gpuspk_status gpuspk_cuda_tiles_on_many_rows(gpuspk_context *ctx, const gpuspk_t
     p.job = arguments_of(job);
     p.patch_rows = v.rows;
     p.row_patches = (int)ceil_div(job->rows, v.rows);
-    p.cluster_blocks = v.rows > 64 && tiles->down > v.groups ? 2 : 1;
+    p.teams = suits_teams(ctx, v, tiles) ? 2 : 1;
+    const int groups = v.groups / p.teams;
+    p.block_strips = groups * GPUSPK_TILE_STRIPS;
+    p.cluster_blocks = v.rows > 64 && p.teams == 1 && tiles->down > groups ? 2 : 1;
     p.steps =
-        ceil_div(tiles->down, (int64_t)v.groups * p.cluster_blocks) * p.row_patches * tiles->across;
-    p.stage_bytes = (int)round_up(v.rows * ROW_BYTES + STARTS_BYTES +
-                                      tiles->largest_strip * GPUSPK_TILE_STRIPS * v.groups +
-                                      (LINE_UNITS + 1L) * GPUSPK_TILE_UNIT,
-                                  STAGE_ALIGNMENT);
-    p.stages = (int)min64(ctx->shared_memory / (p.stage_bytes + BARRIER_BYTES), MOST_STAGES);
+        ceil_div(tiles->down, (int64_t)groups * p.cluster_blocks) * p.row_patches * tiles->across;
+    p.stage_bytes =
+        (int)round_up(v.rows * ROW_BYTES + HEAD_BYTES + tiles->largest_strip * p.block_strips +
+                          (LINE_UNITS + 1L) * GPUSPK_TILE_UNIT,
+                      STAGE_ALIGNMENT);
+    p.stages = (int)min64(ctx->shared_memory / p.stage_bytes / p.teams, MOST_STAGES) * p.teams;
     p.aligned_in = (uintptr_t)job->in % 16 == 0 && job->in_pitch % 8 == 0;
     p.aligned_out = (uintptr_t)job->out % 8 == 0 && job->out_pitch % 4 == 0;
     const int64_t rows = (int64_t)p.row_patches * v.rows;
@@ -297,6 +327,5 @@ gpuspk_status gpuspk_cuda_tiles_on_many_rows(gpuspk_context *ctx, const gpuspk_t
     TRY(share_steps(ctx, v, &p));
     TRY(launch_early(ctx, (const void *)stage_rows, (unsigned)rows, 0, STAGING_THREADS, 0, &p));
     return launch_early(ctx, v.kernel, (unsigned)(p.clusters * p.cluster_blocks), p.cluster_blocks,
-                        block_threads(v.rows, v.groups), p.stages * (p.stage_bytes + BARRIER_BYTES),
-                        &p);
+                        block_threads(v.rows, v.groups), (int64_t)p.stages * p.stage_bytes, &p);
 }

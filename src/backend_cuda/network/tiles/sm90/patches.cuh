@@ -4,12 +4,9 @@
 
 #include "backend_cuda/network/tiles/sm90/instructions.cuh"
 
-enum {
-    ROW_BYTES = 2 * GPUSPK_TILE,
-    STAGE_ALIGNMENT = 1024,
-    BARRIER_BYTES = 16,
-    STARTS_BYTES = 256
-};
+/* A stage has the rows, a head and the strips. The head has the strips' starts and two barriers. */
+enum { ROW_BYTES = 2 * GPUSPK_TILE, STAGE_ALIGNMENT = 1024 };
+enum { TO_FULL = 240, TO_EMPTY = 248, HEAD_BYTES = 256 };
 
 /* A copy is fastest if both its ends lie alike within a line. */
 enum { LINE_UNITS = 8 };
@@ -22,7 +19,8 @@ typedef struct {
     unsigned *counts; /* for each warp of each block, of the parts of the patch that it starts */
     int patch_rows, row_patches, count_words;
     int cluster_blocks, clusters;
-    int64_t steps; /* of all patches */
+    int teams, block_strips; /* each team of a block has a warp for each of its strips */
+    int64_t steps;           /* of all patches */
     int stages, stage_bytes;
     bool aligned_in, aligned_out;
 } plan;
@@ -108,8 +106,8 @@ struct step_runs {
     }
 
     /* Where this block's strips of the patch start, which may be past the last. */
-    __device__ int first_strip(const plan &p, int block_strips) const {
-        return (patch / p.row_patches * p.cluster_blocks + own_rank(p)) * block_strips;
+    __device__ int first_strip(const plan &p) const {
+        return (patch / p.row_patches * p.cluster_blocks + own_rank(p)) * p.block_strips;
     }
 
     __device__ bool advance() {

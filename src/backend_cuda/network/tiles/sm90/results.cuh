@@ -4,17 +4,42 @@
 
 #include "backend_cuda/network/tiles/sm90/patches.cuh"
 
+/* Adds the second team's sums to the first's, for which it returns true. They pass through the
+ * rows of four stages, so this must be the block's only patch. */
+template <int WARPS, int COUNT>
+static __device__ __forceinline__ bool join_teams(const plan &p, char *stages, int team, int member,
+                                                  int lane, float (&sums)[COUNT]) {
+    const auto wait_for_teams = [] {
+        asm volatile("bar.sync 1, %0;" ::"n"(WARPS * WARP) : "memory");
+    };
+    float4 *passed =
+        (float4 *)(stages + member / 2 * p.stage_bytes) + member % 2 * (COUNT / 4 * WARP) + lane;
+    wait_for_teams();
+#pragma unroll
+    for (int i = 0; team > 0 && i < COUNT; i += 4)
+        passed[i / 4 * WARP] = {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]};
+    wait_for_teams();
+    if (team > 0)
+        return false;
+#pragma unroll
+    for (int i = 0; i < COUNT; i += 4) {
+        const float4 four = passed[i / 4 * WARP];
+        sums[i] += four.x, sums[i + 1] += four.y, sums[i + 2] += four.z, sums[i + 3] += four.w;
+    }
+    return true;
+}
+
 /* Leaves a warp's part of a shared patch in memory. If it is the last, it returns true with the
  * sums of all parts. A cluster's first slot is for the patch that it continues, and its second for
  * the one that it starts. */
-template <int WARPS, int COUNT>
+template <int COUNT>
 static __device__ __forceinline__ bool join_parts(const plan &p, const step_runs &run, int warp,
                                                   int lane, float (&sums)[COUNT]) {
     const int64_t start = (int64_t)run.patch * run.across;
     const int first = (int)(((start + 1) * p.clusters - 1) / p.steps),
               last = (int)(((start + run.across) * p.clusters - 1) / p.steps);
-    const int warps = WARPS * p.cluster_blocks;
-    warp += own_rank(p) * WARPS;
+    const int warps = p.block_strips * p.cluster_blocks;
+    warp += own_rank(p) * p.block_strips;
     const auto part_of = [&](int cluster) {
         return p.parts + ((cluster * 2 + (cluster == first)) * warps + warp) * (COUNT / 4 * WARP) +
                lane;
