@@ -61,13 +61,14 @@ if(no_cuda_reason STREQUAL "")
     # if any of the architectures could run on compute capability 9.0.
     if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.5 AND
        CMAKE_CUDA_ARCHITECTURES MATCHES "(^|;)(90|all|native|[78].(-virtual)?(;|$))")
-        file(GLOB sm90_sources CONFIGURE_DEPENDS src/backend_cuda/network/tiles/sm90/*.cu)
+        file(GLOB sm90_sources CONFIGURE_DEPENDS src/backend_cuda/network/sm90/*.cu
+            src/backend_cuda/network/tiles/sm90/*.cu)
         add_library(gpuspk_sm90 OBJECT ${sm90_sources})
         gpuspk_own_cuda(gpuspk_sm90)
         set_target_properties(gpuspk_sm90 PROPERTIES CUDA_ARCHITECTURES OFF)
         target_compile_options(gpuspk_sm90 PRIVATE -gencode=arch=compute_90a,code=sm_90a)
-        set_source_files_properties(src/backend_cuda/network/tiles/methods.cu PROPERTIES
-            COMPILE_DEFINITIONS GPUSPK_SM90_KERNELS)
+        set_source_files_properties(src/backend_cuda/network/driver.cu
+            src/backend_cuda/network/tiles/methods.cu PROPERTIES COMPILE_DEFINITIONS GPUSPK_SM90_KERNELS)
         target_sources(gpuspk_internal PRIVATE $<TARGET_OBJECTS:gpuspk_sm90>)
     endif()
 

@@ -37,11 +37,20 @@ typedef struct {
      * at steps where both read the same input. The packer pairs units with many common inputs, and
      * puts those inputs first. */
     bool partners;
+    int record_bytes; /* for a layer of blocks, the room that the backend wants for each group */
 } gpuspk_layer_format;
 
 GPUSPK_INLINE int64_t packed_position(int64_t step, int lane, int lanes, int run) {
     return (step / run * lanes + lane) * run + step % run;
 }
+
+/* A layer is made of blocks if its inputs can be given slots such that each group is full and reads
+ * four whole blocks of eight consecutive slots. RadiX-Nets are. A group's steps then follow the
+ * order of the slots. */
+enum { GPUSPK_BLOCK = 8, GPUSPK_BLOCK_FAN_IN = 32 };
+
+/* A span is this many slots, which lie in one fast memory, and the groups with as many outputs. */
+enum { GPUSPK_BLOCK_SPAN = 1024 };
 
 typedef struct {
     const int64_t *first_step; /* per slice, and one past the last */
@@ -49,12 +58,19 @@ typedef struct {
     const float *weights;
     const int32_t *targets; /* per output of each unit: its number, or -1 for padding */
     const float *biases;    /* in the order of targets */
-    int64_t bytes;          /* of all five arrays, which lie together from first_step on */
+    /* NULL unless the layer is made of blocks. It then has the slot of each input, and the
+     * backend's records of the groups come after it. */
+    const int32_t *slots;
+    int64_t bytes; /* of all these arrays, which lie together from first_step on */
     int32_t inputs, outputs, slices;
     gpuspk_rule rule;
     float cap;
+    /* 0, or powers of two by which a layer of blocks may scale its inputs and its weights, and then
+     * hold each as the sum of two f16 numbers. */
+    float input_scale, weight_scale;
     int16_t kernel;
-    bool prescaled; /* the weights are GPUSPK_WEIGHT_PRESCALE times too large */
+    bool short_weights; /* it has scales, and no weight has more than 11 significant bits */
+    bool prescaled;     /* the weights are GPUSPK_WEIGHT_PRESCALE times too large */
 } gpuspk_packed_layer;
 
 typedef struct {
@@ -93,7 +109,9 @@ typedef struct {
 /* The stored weights, padding included, as a fraction of those that a dense product multiplies when
  * it rounds the outputs up to a multiple of `lanes`. */
 GPUSPK_INLINE double packed_density(const gpuspk_packed_layer *layer, int weight_bytes, int lanes) {
-    return (double)layer->bytes / weight_bytes /
+    const int64_t bytes =
+        layer->slots ? (const char *)layer->slots - (const char *)layer->first_step : layer->bytes;
+    return (double)bytes / weight_bytes /
            (double)max64(layer->inputs * round_up(layer->outputs, lanes), 1);
 }
 
@@ -178,6 +196,14 @@ typedef struct {
     /* Whether the kernels flush subnormal numbers to 0. Only then are any layers prescaled. */
     bool flushes_subnormals;
     const gpuspk_tile_table *tiles; /* if NULL, all layers are held in the sparse format */
+    /* The formats for such a layer if it is made of blocks, without scales and with them, or NULL
+     * if the backend has none. The function may be NULL too. */
+    const gpuspk_layer_format *(*block_formats)(const gpuspk_context *ctx, int64_t inputs,
+                                                int64_t outputs, gpuspk_rule rule);
+    /* Writes the records of a layer of blocks. `next` is the layer after it if that is made of
+     * blocks too, and otherwise NULL. */
+    gpuspk_status (*write_records)(gpuspk_context *ctx, const gpuspk_packed_layer *layer,
+                                   const gpuspk_packed_layer *next);
 } gpuspk_network_table;
 
 #endif

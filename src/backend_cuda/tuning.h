@@ -137,6 +137,16 @@ enum { EAGER_LAYERS = 16, LAYERS_PER_DROP = 8 };
 enum { MOST_BATCH_ROWS = 1 << 18, BATCHES_IN_MEMORY = 8 };
 } // namespace tuning::network
 
+/* Layers of blocks, timed with `network` on 1024 to 16384 neurons on an H200. */
+namespace tuning::block_chain {
+/* Dead rows are dropped first after this many layers, and from the second number on each time the
+ * depth has doubled. A row's way through main memory costs as much as two layers. */
+enum { FIRST_BLOCK_CHECKPOINT = 3, DOUBLING_FROM = 8 };
+
+/* As many as fit in a kernel's parameters. */
+enum { BLOCK_CHAIN_LAYERS = 112 };
+} // namespace tuning::block_chain
+
 /* When a layer's dense copy is faster. Each rate is a kernel's multiply-adds per second as a share
  * of cuBLAS's, and a tile's grows with its rows. Set from `mlp` on 784-4096-4096-10 at 1 to 10,000
  * rows; FEW_ROWS_RATE was compared at sparsities of 50% and 60%. */

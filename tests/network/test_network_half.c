@@ -177,11 +177,6 @@ static void expect_kernel(gpuspk_network *network, gpuspk_dtype dtype, int64_t r
     ck_assert_str_eq(last_path(), name);
 }
 
-static bool has_sm90_kernels(void) {
-    return strcmp(context_info().instruction_set, "sm_90") == 0 &&
-           context_info().shared_memory >= 227 << 10;
-}
-
 START_TEST(each_method_is_taken) {
     const dense_layer thin = pruned(GPUSPK_F16, 256, 192, 0.1),
                       full = pruned(GPUSPK_F16, 256, 192, 0.9);

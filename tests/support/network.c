@@ -118,3 +118,68 @@ void dying_network(model *m, int side, int64_t rows, int layers) {
         append_layer(m, weights, GPUSPK_ACTIVATION_CHALLENGE, -0.3);
     }
 }
+
+long double *final_values(gpuspk_network *network, const model *m, gpuspk_tensor **live) {
+    gpuspk_sparse *final;
+    OK(gpuspk_network_infer(network, uploaded_inputs(m), live, &final));
+    own_tensor(*live);
+    return dense_values_of(own_sparse(final));
+}
+
+static void check_live_rows(const gpuspk_tensor *live, const long double *final, int64_t rows,
+                            int64_t outputs) {
+    const long double *listed = values_of(live);
+    const int64_t count = info_of(live).elements;
+    int64_t found = 0;
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t i = 0; i < outputs; i++)
+            if (final[row * outputs + i] != 0) {
+                EXPECT(found < count && listed[found++] == row, "row %" PRId64 " is not listed",
+                       row);
+                break;
+            }
+    ck_assert_int_eq(found, count);
+}
+
+void check_network(gpuspk_network *network, const model *m, double tolerance) {
+    const int64_t rows = m->inputs.rows, outputs = m->layers[m->count - 1].weights.cols;
+    gpuspk_tensor *live;
+    const long double *ours = final_values(network, m, &live);
+    for (int64_t row = 0; row < rows; row++) {
+        double *expected = reference_network(m->layers, m->count, &m->inputs, row);
+        for (int64_t i = 0; i < outputs; i++)
+            EXPECT(
+                close_to(ours[row * outputs + i], expected[i], tolerance * (1 + fabs(expected[i]))),
+                "row %" PRId64 ", output %" PRId64 " is %Lg, not %g", row, i,
+                ours[row * outputs + i], expected[i]);
+        free(expected);
+    }
+    check_live_rows(live, ours, rows, outputs);
+    OK(gpuspk_network_infer(network, uploaded_inputs(m), &live, NULL));
+    check_live_rows(own_tensor(live), ours, rows, outputs);
+
+    const bool plain = rows * max64(outputs, m->inputs.cols) > 100000 || random_below(&rng, 2);
+    gpuspk_tensor *x = fenced(random_below(&rng, 4) ? GPUSPK_F32 : GPUSPK_F64, 2,
+                              (int64_t[]){rows, m->inputs.cols}, plain)
+                           .view;
+    const fenced_tensor y = fenced(random_below(&rng, 4) ? GPUSPK_F32 : GPUSPK_F64, 2,
+                                   (int64_t[]){rows, outputs}, plain);
+    OK(gpuspk_sparse_to_dense(uploaded_inputs(m), x));
+    OK(gpuspk_network_forward(network, x, y.view));
+    const long double *dense = values_of(y.view);
+    for (int64_t i = 0; i < rows * outputs; i++)
+        EXPECT(close_to(dense[i], ours[i], 0), "forward gives %Lg at %" PRId64 ", infer %Lg",
+               dense[i], i, ours[i]);
+    OK(gpuspk_assign_scalar(GPUSPK_SET, NAN, y.view));
+    OK(gpuspk_network_forward_sparse(network, uploaded_inputs(m), y.view));
+    dense = values_of(y.view);
+    for (int64_t i = 0; i < rows * outputs; i++)
+        EXPECT(close_to(dense[i], ours[i], 0), "sparse rows give %Lg at %" PRId64 ", infer %Lg",
+               dense[i], i, ours[i]);
+    check_fence(y);
+}
+
+bool has_sm90_kernels(void) {
+    return strcmp(context_info().instruction_set, "sm_90") == 0 &&
+           context_info().shared_memory >= 227 << 10;
+}

@@ -28,6 +28,12 @@ gpuspk_sparse *uploaded_inputs(const model *m);
 /* Rows die at all depths, and a fifth live on. Weights are perturbed, so that no two are equal. */
 void dying_network(model *m, int side, int64_t rows, int layers);
 
+/* What gpuspk_network_infer() gives for the model's inputs, as dense rows. */
+long double *final_values(gpuspk_network *network, const model *m, gpuspk_tensor **live);
+/* Checks infer against the reference, and both kinds of forward against infer bit for bit. */
+void check_network(gpuspk_network *network, const model *m, double tolerance);
+bool has_sm90_kernels(void);
+
 /* What gpuspk_challenge_inputs() makes, on the host. */
 host_csr pen_drawings(int64_t count, int side, uint32_t seed);
 

@@ -96,12 +96,23 @@ static gpuspk_status drop_dead_rows(run_state *run, float *live) {
     return GPUSPK_OK;
 }
 
+/* Blocks are so fast that dropping rows pays less often: after layers 3, 5, 8, 16, 32 and so on. */
+static int64_t checkpoint_after(int64_t layers_done, bool blocks) {
+    using namespace tuning::block_chain;
+    if (!blocks)
+        return next_checkpoint(layers_done);
+    return layers_done < DOUBLING_FROM ? max64(FIRST_BLOCK_CHECKPOINT, layers_done * 3 / 2 + 1)
+                                       : 2 * layers_done;
+}
+
 /* The layer after the last of the pass that starts at `first`. */
 static int64_t pass_end(const gpuspk_packed_network *network, int64_t first) {
-    int64_t checkpoint = next_checkpoint(0), end = first + 1;
+    const bool blocks = network->layers[first].kernel == CHAIN_BLOCKS;
+    const int64_t most = blocks ? (int)tuning::block_chain::BLOCK_CHAIN_LAYERS : (int)CHAIN_LAYERS;
+    int64_t checkpoint = 0, end = first + 1;
     while (checkpoint <= first || checkpoint < network->zero_stays_from)
-        checkpoint = next_checkpoint(checkpoint);
-    const int64_t limit = min64(min64(checkpoint, first + CHAIN_LAYERS), network->count);
+        checkpoint = checkpoint_after(checkpoint, blocks);
+    const int64_t limit = min64(min64(checkpoint, first + most), network->count);
     while (end < limit && is_chain(&network->layers[first]) &&
            network->layers[end].kernel == network->layers[first].kernel)
         end++;
@@ -126,6 +137,10 @@ static gpuspk_status run_pass(run_state *run, int64_t first, int64_t end) {
         TRY(gpuspk_cuda_group_chain_pass(run->ctx, &p, layer, (int)(end - first)));
     else if (layer->kernel == CHAIN_SCATTERED)
         TRY(gpuspk_cuda_scattered_chain_pass(run->ctx, &p, layer, (int)(end - first)));
+#ifdef GPUSPK_SM90_KERNELS
+    else if (layer->kernel == CHAIN_BLOCKS)
+        TRY(gpuspk_cuda_block_chain_pass(run->ctx, &p, network, first, end));
+#endif
     else if (is_panel(layer))
         TRY(gpuspk_cuda_panel_pass(run->ctx, &p, layer));
     else
@@ -230,4 +245,12 @@ const gpuspk_network_table gpuspk_cuda_network = {gpuspk_cuda_layer_format,
                                                   run_tf32,
                                                   gpuspk_cuda_run_entries,
                                                   false,
-                                                  &gpuspk_cuda_tiles};
+                                                  &gpuspk_cuda_tiles,
+#ifdef GPUSPK_SM90_KERNELS
+                                                  gpuspk_cuda_block_formats,
+                                                  gpuspk_cuda_write_records
+#else
+                                                  NULL,
+                                                  NULL
+#endif
+};

@@ -18,7 +18,8 @@ gpuspk_layer_format gpuspk_cuda_layer_format(const gpuspk_context *ctx, int64_t 
                 2,
                 1,
                 1,
-                false};
+                false,
+                0};
     if (grouped)
         return {"panel-groups",
                 PANEL_GROUPS,
@@ -30,7 +31,8 @@ gpuspk_layer_format gpuspk_cuda_layer_format(const gpuspk_context *ctx, int64_t 
                 4,
                 1,
                 1,
-                false};
+                false,
+                0};
     const int run = SCATTERED_CHAIN_RUN;
     if (chains && outputs <= SCATTERED_CHAIN_OUTPUTS)
         return {"chain-scattered",
@@ -43,7 +45,8 @@ gpuspk_layer_format gpuspk_cuda_layer_format(const gpuspk_context *ctx, int64_t 
                 2,
                 MOST_CHAIN_ROWS / chain_rows,
                 whole ? 1 : chain_rows / 4,
-                whole};
+                whole,
+                0};
     static const struct {
         const char *name;
         int rows, banks, bank_stride;
@@ -54,7 +57,7 @@ gpuspk_layer_format gpuspk_cuda_layer_format(const gpuspk_context *ctx, int64_t 
                  {"tile-2", 2, 16, 1}};
     for (const auto &tile : tiles)
         if (tile_shared_bytes(inputs, tile.rows) <= room && inputs <= UINT16_MAX)
-            return {tile.name,  TILE_SCATTERED + tile.rows, 1,    WARP, STEP_RUN, STEP_RUN, 4, 2,
-                    tile.banks, tile.bank_stride,           false};
-    return {"panel-scattered", PANEL_SCATTERED, 1, 1, 4, 1, 1, 4, 1, 1, false};
+            return {tile.name,  TILE_SCATTERED + tile.rows, 1,     WARP, STEP_RUN, STEP_RUN, 4, 2,
+                    tile.banks, tile.bank_stride,           false, 0};
+    return {"panel-scattered", PANEL_SCATTERED, 1, 1, 4, 1, 1, 4, 1, 1, false, 0};
 }

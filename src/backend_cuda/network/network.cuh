@@ -14,6 +14,7 @@
 enum {
     CHAIN_GROUPS, /* *_chain.cu: many layers on a tile of rows that stays in shared memory */
     CHAIN_SCATTERED,
+    CHAIN_BLOCKS, /* sm90/block_chain.cu: the same on tensor cores, and across a cluster */
     PANEL_GROUPS, /* panel.cu: one layer, with its inputs in global memory */
     PANEL_SCATTERED,
     TILE_SCATTERED /* tile.cu: one layer on a few rows in shared memory; add the number of rows */
@@ -171,11 +172,13 @@ static __device__ inline float4 *shared_chunk(unsigned address) {
 }
 
 static inline bool is_chain(const gpuspk_packed_layer *layer) {
-    return layer->kernel == CHAIN_GROUPS || layer->kernel == CHAIN_SCATTERED;
+    return layer->kernel == CHAIN_GROUPS || layer->kernel == CHAIN_SCATTERED ||
+           layer->kernel == CHAIN_BLOCKS;
 }
 
 static inline bool is_grouped(const gpuspk_packed_layer *layer) {
-    return layer->kernel == CHAIN_GROUPS || layer->kernel == PANEL_GROUPS;
+    return layer->kernel == CHAIN_GROUPS || layer->kernel == PANEL_GROUPS ||
+           layer->kernel == CHAIN_BLOCKS;
 }
 
 static inline int64_t chain_shared_bytes(int64_t widest, int rows) {
@@ -195,7 +198,18 @@ static inline int64_t tile_shared_bytes(int64_t inputs, int rows) {
     return round_up(inputs + 1, WARP) * rows * (int64_t)sizeof(float);
 }
 
+/* See sm90/records.cuh. */
+enum { RECORD_BYTES = 2432 };
+static constexpr gpuspk_layer_format block_format(const char *name) {
+    return {name, CHAIN_BLOCKS, GPUSPK_GROUP, SLICE_GROUPS, STEP_RUN, STEP_RUN, STEP_RUN, 2, 1,
+            1,    false,        RECORD_BYTES};
+}
+
 extern "C" {
+gpuspk_status gpuspk_cuda_write_records(gpuspk_context *ctx, const gpuspk_packed_layer *layer,
+                                        const gpuspk_packed_layer *next);
+const gpuspk_layer_format *gpuspk_cuda_block_formats(const gpuspk_context *ctx, int64_t inputs,
+                                                     int64_t outputs, gpuspk_rule rule);
 gpuspk_layer_format gpuspk_cuda_layer_format(const gpuspk_context *ctx, int64_t inputs,
                                              int64_t outputs, bool grouped);
 const char *gpuspk_cuda_splitter(const gpuspk_context *ctx, const gpuspk_packed_network *network,
@@ -212,6 +226,10 @@ gpuspk_status gpuspk_cuda_group_chain_pass(gpuspk_context *ctx, const pass *p,
                                            const gpuspk_packed_layer *layers, int count);
 gpuspk_status gpuspk_cuda_scattered_chain_pass(gpuspk_context *ctx, const pass *p,
                                                const gpuspk_packed_layer *layers, int count);
+/* Two such passes in a row hand each other activations in a form of their own. */
+gpuspk_status gpuspk_cuda_block_chain_pass(gpuspk_context *ctx, const pass *p,
+                                           const gpuspk_packed_network *network, int64_t first,
+                                           int64_t end);
 gpuspk_status gpuspk_cuda_tile_pass(gpuspk_context *ctx, const pass *p,
                                     const gpuspk_packed_layer *layer);
 /* Reads and writes panels only. */

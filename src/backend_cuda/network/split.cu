@@ -174,7 +174,9 @@ gpuspk_status gpuspk_cuda_run_split(gpuspk_context *ctx, const gpuspk_packed_net
     for (int64_t i = 0; i < network->count; i++) {
         const gpuspk_packed_layer *layer = &network->layers[i];
         const gpuspk_layer_format format =
-            gpuspk_cuda_layer_format(ctx, layer->inputs, layer->outputs, is_grouped(layer));
+            layer->slots
+                ? block_format(NULL)
+                : gpuspk_cuda_layer_format(ctx, layer->inputs, layer->outputs, is_grouped(layer));
         const gpuspk_dense_rows out =
             i + 1 == network->count
                 ? batch->out

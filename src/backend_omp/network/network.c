@@ -37,7 +37,7 @@ static gpuspk_layer_format format(const gpuspk_context *ctx, int64_t inputs, int
                                   bool grouped) {
     (void)ctx, (void)outputs;
     gpuspk_layer_format chosen = {
-        "panel-groups", GPUSPK_CPU_GROUPS, GPUSPK_GROUP, 1, 1, 1, 1, 4, 1, 1, false};
+        "panel-groups", GPUSPK_CPU_GROUPS, GPUSPK_GROUP, 1, 1, 1, 1, 4, 1, 1, false, 0};
     if (!grouped) {
         const bool narrow = inputs <= UINT16_MAX;
         chosen.kernel_name = narrow ? "panel-scattered" : "panel-scattered-wide";

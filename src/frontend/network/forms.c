@@ -25,16 +25,22 @@ gpuspk_status gpuspk_hold_sparse(gpuspk_network *network, int64_t layer,
                                  const gpuspk_host_layer *weights) {
     gpuspk_context *ctx = network->object.ctx;
     gpuspk_layer_record *record = &network->records[layer];
-    gpuspk_packed_layer packed;
+    gpuspk_packed_layer packed = network->layers[layer];
+    const gpuspk_packed_layer *before = layer > 0 ? &network->layers[layer - 1] : NULL,
+                              *next = layer + 1 < network->packed.count
+                                          ? &network->layers[layer + 1]
+                                          : NULL;
     gpuspk_buffer *buffer, *dense = NULL;
-    TRY(gpuspk_pack_layer(ctx, weights, &packed, &buffer, &record->format));
+    TRY(gpuspk_pack_layer(ctx, weights, before, &packed, &buffer, &record->format));
+    if (packed.slots)
+        TRY(ctx->backend->network->write_records(ctx, &packed, next && next->slots ? next : NULL));
+    if (packed.slots && before && before->slots)
+        TRY(ctx->backend->network->write_records(ctx, before, &packed));
     if (network->options.kernels == GPUSPK_KERNELS_FASTEST && !running_form(record, GPUSPK_F32) &&
         ctx->backend->network->runs_dense(ctx, &packed, GPUSPK_MOST_BATCH_ROWS, uses_tf32(network)))
         TRY(make_dense_copy(ctx, weights, &dense));
     record->dense = gpuspk_keep(dense);
     record->buffer = gpuspk_keep(buffer);
-    packed.rule = network->layers[layer].rule;
-    packed.cap = network->layers[layer].cap;
     network->layers[layer] = packed;
     network->packed.keeps_subnormals |= weights->largest > LARGEST_FLUSHING_WEIGHT;
     return GPUSPK_OK;

@@ -2,6 +2,8 @@
 #include "frontend/network/packing.h"
 #include "frontend/sparse/sparse.h"
 
+#include <string.h>
+
 enum { ARRAY_ALIGNMENT = 256 };
 
 typedef struct {
@@ -9,6 +11,7 @@ typedef struct {
     gpuspk_layer_format format;
     gpuspk_units units;
     int64_t slices;
+    gpuspk_blocks blocks;
 } packing;
 
 /* The arrays of a packed layer, within one block of memory. */
@@ -16,7 +19,7 @@ typedef struct {
     int64_t *first_step;
     void *indices;
     float *weights, *biases;
-    int32_t *targets;
+    int32_t *targets, *slots;
 } packed_arrays;
 
 static int32_t member(const packing *p, int64_t slice, int lane, int place) {
@@ -29,7 +32,7 @@ static int64_t slice_steps(const packing *p, int64_t slice) {
     return round_up(fan_in(p->layer, member(p, slice, 0, 0)), p->format.quantum);
 }
 
-enum { FIRST_STEP, TARGETS, BIASES, INDICES, WEIGHTS, END };
+enum { FIRST_STEP, TARGETS, BIASES, INDICES, WEIGHTS, SLOTS, RECORDS, END };
 
 static void place_arrays(const packing *p, int64_t starts[END + 1]) {
     int64_t steps = 0;
@@ -42,6 +45,8 @@ static void place_arrays(const packing *p, int64_t starts[END + 1]) {
         [BIASES] = p->slices * per_step * (int64_t)sizeof(float),
         [INDICES] = steps * p->format.lanes * p->format.index_bytes,
         [WEIGHTS] = steps * per_step * (int64_t)sizeof(float),
+        [SLOTS] = p->blocks.slots ? p->layer->inputs * (int64_t)sizeof(int32_t) : 0,
+        [RECORDS] = p->slices * p->format.lanes * p->format.record_bytes,
     };
     starts[0] = 0;
     for (int i = 0; i < END; i++)
@@ -53,7 +58,8 @@ static packed_arrays arrays_in(char *block, const int64_t *starts) {
                            .indices = block + starts[INDICES],
                            .weights = (float *)(block + starts[WEIGHTS]),
                            .biases = (float *)(block + starts[BIASES]),
-                           .targets = (int32_t *)(block + starts[TARGETS])};
+                           .targets = (int32_t *)(block + starts[TARGETS]),
+                           .slots = (int32_t *)(block + starts[SLOTS])};
 }
 
 static void write_lane(const packing *p, int64_t slice, int lane,
@@ -86,7 +92,7 @@ static void write_lane(const packing *p, int64_t slice, int lane,
 }
 
 static gpuspk_status write_slices(gpuspk_context *ctx, const packing *p, const packed_arrays *out) {
-    gpuspk_slice_schedule schedule;
+    gpuspk_slice_schedule schedule = {.slots = p->blocks.slots};
     const int64_t most_steps = p->slices ? slice_steps(p, 0) : 0;
     TRY(HOST_SCRATCH(ctx, most_steps * p->format.lanes, schedule.order));
     TRY(HOST_SCRATCH(ctx, most_steps * p->format.lanes, schedule.links));
@@ -110,26 +116,46 @@ static gpuspk_status write_slices(gpuspk_context *ctx, const packing *p, const p
     return GPUSPK_OK;
 }
 
-gpuspk_status gpuspk_pack_layer(gpuspk_context *ctx, const gpuspk_host_layer *layer,
-                                gpuspk_packed_layer *packed, gpuspk_buffer **buffer,
-                                gpuspk_layer_format *format) {
-    packing p = {.layer = layer};
+/* Chooses the format, and the units in their order. */
+static gpuspk_status arrange(gpuspk_context *ctx, const gpuspk_packed_layer *before,
+                             gpuspk_rule rule, packing *p) {
+    const gpuspk_network_table *table = ctx->backend->network;
+    const gpuspk_host_layer *layer = p->layer;
     bool grouped;
-    TRY(gpuspk_find_groups(ctx, layer, &p.units, &grouped));
-    p.format = ctx->backend->network->format(ctx, layer->inputs, layer->outputs, grouped);
-    if (p.format.unit == 1)
-        TRY(gpuspk_single_units(ctx, layer, &p.units));
-    TRY(gpuspk_order_units(ctx, layer, &p.format, &p.units));
+    TRY(gpuspk_find_groups(ctx, layer, &p->units, &grouped));
+    p->format = table->format(ctx, layer->inputs, layer->outputs, grouped);
+    if (p->format.unit == 1)
+        TRY(gpuspk_single_units(ctx, layer, &p->units));
+    const gpuspk_units unsorted = p->units;
+    TRY(gpuspk_order_units(ctx, layer, &p->format, &p->units));
+    const gpuspk_layer_format *blocks =
+        p->format.unit > 1 && table->block_formats
+            ? table->block_formats(ctx, layer->inputs, layer->outputs, rule)
+            : NULL;
+    if (blocks)
+        TRY(gpuspk_find_blocks(ctx, layer, before, &unsorted, &p->units, &p->blocks));
+    if (blocks && p->blocks.slots)
+        p->format = blocks[p->blocks.input_scale != 0];
+    return GPUSPK_OK;
+}
+
+gpuspk_status gpuspk_pack_layer(gpuspk_context *ctx, const gpuspk_host_layer *layer,
+                                const gpuspk_packed_layer *before, gpuspk_packed_layer *packed,
+                                gpuspk_buffer **buffer, gpuspk_layer_format *format) {
+    packing p = {.layer = layer};
+    TRY(arrange(ctx, before, packed->rule, &p));
     p.slices = ceil_div(p.units.count, p.format.lanes);
 
     int64_t starts[END + 1];
     char *block;
     place_arrays(&p, starts);
     TRY(gpuspk_buffer_new(ctx, starts[END], 1, buffer));
-    TRY(HOST_SCRATCH(ctx, starts[END], block));
+    TRY(HOST_SCRATCH(ctx, starts[RECORDS], block));
     const packed_arrays on_host = arrays_in(block, starts);
     TRY(write_slices(ctx, &p, &on_host));
-    TRY(gpuspk_copy_in(ctx, (*buffer)->data, GPUSPK_HOST, block, starts[END]));
+    if (p.blocks.slots)
+        memcpy(on_host.slots, p.blocks.slots, (size_t)layer->inputs * sizeof *p.blocks.slots);
+    TRY(gpuspk_copy_in(ctx, (*buffer)->data, GPUSPK_HOST, block, starts[RECORDS]));
 
     const packed_arrays placed = arrays_in((*buffer)->data, starts);
     *packed = (gpuspk_packed_layer){.first_step = placed.first_step,
@@ -137,11 +163,17 @@ gpuspk_status gpuspk_pack_layer(gpuspk_context *ctx, const gpuspk_host_layer *la
                                     .weights = placed.weights,
                                     .targets = placed.targets,
                                     .biases = placed.biases,
+                                    .slots = p.blocks.slots ? placed.slots : NULL,
                                     .bytes = starts[END],
                                     .inputs = layer->inputs,
                                     .outputs = layer->outputs,
                                     .slices = (int32_t)p.slices,
+                                    .rule = packed->rule,
+                                    .cap = packed->cap,
+                                    .input_scale = p.blocks.input_scale,
+                                    .weight_scale = p.blocks.weight_scale,
                                     .kernel = (int16_t)p.format.kernel,
+                                    .short_weights = p.blocks.short_weights,
                                     .prescaled = layer->prescaled};
     *format = p.format;
     return GPUSPK_OK;

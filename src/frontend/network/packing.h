@@ -56,6 +56,19 @@ gpuspk_status gpuspk_single_units(gpuspk_context *ctx, const gpuspk_host_layer *
 gpuspk_status gpuspk_order_units(gpuspk_context *ctx, const gpuspk_host_layer *layer,
                                  const gpuspk_layer_format *format, gpuspk_units *units);
 
+typedef struct {
+    int32_t *slots; /* NULL if the layer is not made of blocks */
+    float input_scale, weight_scale;
+    bool short_weights;
+} gpuspk_blocks;
+
+/* Finds the slots and scales of gpuspk_packed_layer. `groups` becomes `unsorted`, which has the
+ * same groups in another order, if more activations then stay in their span. `before` is the layer
+ * before, or NULL. Waits. */
+gpuspk_status gpuspk_find_blocks(gpuspk_context *ctx, const gpuspk_host_layer *layer,
+                                 const gpuspk_packed_layer *before, const gpuspk_units *unsorted,
+                                 gpuspk_units *groups, gpuspk_blocks *blocks);
+
 /* The lanes of one slice. order[lane * steps + step] is the place, among the lane's own inputs, of
  * the one to use at that step, or -1 for padding. */
 typedef struct {
@@ -64,16 +77,18 @@ typedef struct {
     int64_t lengths[32];
     const int32_t *partner_sources[32];
     int64_t partner_lengths[32]; /* 0 with no partner */
+    const int32_t *slots;        /* of a layer that is made of blocks */
     int32_t *order;
     int32_t *links; /* scratch of the same size */
 } gpuspk_slice_schedule;
 
 void gpuspk_schedule_slice(const gpuspk_layer_format *format, gpuspk_slice_schedule *slice);
 
-/* Packs a layer into one temporary buffer. The rule and cap are left for the caller. */
+/* Packs a layer into one temporary buffer. On entry, `packed` has its rule and cap. `before` is the
+ * layer before, or NULL. */
 gpuspk_status gpuspk_pack_layer(gpuspk_context *ctx, const gpuspk_host_layer *layer,
-                                gpuspk_packed_layer *packed, gpuspk_buffer **buffer,
-                                gpuspk_layer_format *format);
+                                const gpuspk_packed_layer *before, gpuspk_packed_layer *packed,
+                                gpuspk_buffer **buffer, gpuspk_layer_format *format);
 
 /* Unpacks a layer into temporaries: its `count` weights as inputs x outputs, and its biases.
  * Waits. */

@@ -90,9 +90,24 @@ static void common_inputs_first(gpuspk_slice_schedule *slice, int lane) {
         order[step] = step - common < rest ? others[step - common] : -1;
 }
 
+static void in_order_of_slots(gpuspk_slice_schedule *slice, int lane) {
+    int32_t *order = slice->order + lane * slice->steps;
+    const int32_t *sources = slice->sources[lane];
+    for (int32_t i = 0; i < slice->steps; i++) {
+        const bool real = i < slice->lengths[lane];
+        int32_t at = i;
+        for (; real && at > 0 && slice->slots[sources[order[at - 1]]] > slice->slots[sources[i]];
+             at--)
+            order[at] = order[at - 1];
+        order[at] = real ? i : -1;
+    }
+}
+
 void gpuspk_schedule_slice(const gpuspk_layer_format *format, gpuspk_slice_schedule *slice) {
     for (int lane = 0; lane < format->lanes; lane++) {
-        if (format->banks <= 1)
+        if (slice->slots)
+            in_order_of_slots(slice, lane);
+        else if (format->banks <= 1)
             common_inputs_first(slice, lane);
         else if (lane % (format->banks * format->bank_stride) < format->bank_stride)
             schedule_set(format, slice, lane);
