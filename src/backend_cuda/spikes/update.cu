@@ -291,8 +291,9 @@ static __global__ void find_ceilings(const __grid_constant__ gpuspk_search s, in
 }
 
 static gpuspk_status ceilings(gpuspk_context *ctx, const gpuspk_search *s) {
-    const int64_t segments = segments_of(s), count = max64(s->bank.pairs * segments, 1);
-    return launch(ctx, find_ceilings, blocks_for(count, 256), 256, 0, *s, segments);
+    const int64_t segments = segments_of(s);
+    return launch(ctx, find_ceilings, blocks_for(s->bank.pairs * segments, 256), 256, 0, *s,
+                  segments);
 }
 
 static gpuspk_status score(gpuspk_context *ctx, const gpuspk_search *s) {

@@ -269,6 +269,5 @@ gpuspk_status gpuspk_make_bank(gpuspk_matcher *matcher, const gpuspk_factors *f,
     matcher->drawn = matcher->bank;
     if (drawn->rank > f->rank)
         TRY(store_factors(&l, drawn, &matcher->drawn));
-    TRY(find_correlations(&l));
-    return gpuspk_find_ceilings(matcher);
+    return find_correlations(&l);
 }

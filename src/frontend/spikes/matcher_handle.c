@@ -93,6 +93,7 @@ static gpuspk_status finish(gpuspk_matcher *fresh, const gpuspk_factors *f,
     }
     TRY(reset_gradients(fresh));
     TRY(gpuspk_make_bank(fresh, f, drawn));
+    TRY(gpuspk_find_ceilings(fresh));
     fresh->options.amplitudes = fresh->options.thresholds = NULL;
     return ctx->memory->synchronize(ctx);
 }

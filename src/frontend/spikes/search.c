@@ -43,7 +43,7 @@ static gpuspk_search describe_search(const gpuspk_matcher *matcher, const gpuspk
 gpuspk_status gpuspk_find_ceilings(gpuspk_matcher *matcher) {
     gpuspk_context *ctx = matcher->object.ctx;
     gpuspk_search s = describe_rules(matcher);
-    if (!ctx->backend->spikes->find_ceilings)
+    if (!ctx->backend->spikes->find_ceilings || s.bank.pairs == 0)
         return GPUSPK_OK;
     TRY(gpuspk_matcher_hold(matcher, s.bank.pairs, 4 * segments_of(&s), NULL, &s.bank.ceilings));
     matcher->bank.ceilings = s.bank.ceilings;
