@@ -69,8 +69,7 @@ typedef struct {
      * hold each as the sum of two f16 numbers. */
     float input_scale, weight_scale;
     int16_t kernel;
-    bool short_weights; /* it has scales, and no weight has more than 11 significant bits */
-    bool prescaled;     /* the weights are GPUSPK_WEIGHT_PRESCALE times too large */
+    bool prescaled; /* the weights are GPUSPK_WEIGHT_PRESCALE times too large */
 } gpuspk_packed_layer;
 
 typedef struct {

@@ -2,7 +2,6 @@
 #include "frontend/network/packing.h"
 
 #include <math.h>
-#include <string.h>
 
 /* A kernel for blocks splits each factor in two. Between these bounds the smaller part of a weight
  * is no subnormal number, and what a subnormal input loses changes a sum by less than 2^-94. */
@@ -51,12 +50,6 @@ static void choose_scales(const gpuspk_host_layer *layer, const gpuspk_packed_la
         fits = 0x1p-32F * before->cap * largest <= 0x1p-24F * fabsf(layer->biases[output]);
     blocks->input_scale = fits ? scale_for(before->cap) : 0;
     blocks->weight_scale = fits ? scale_for(largest) : 0;
-    for (int64_t i = 0; fits && i < layer->offsets[layer->outputs]; i++) {
-        uint32_t bits;
-        memcpy(&bits, &layer->weights[i], sizeof bits);
-        fits = bits % (1 << 13) == 0;
-    }
-    blocks->short_weights = fits;
 }
 
 /* Inputs that the same groups use. Class 0 has those that none uses. */

@@ -173,7 +173,6 @@ gpuspk_status gpuspk_pack_layer(gpuspk_context *ctx, const gpuspk_host_layer *la
                                     .input_scale = p.blocks.input_scale,
                                     .weight_scale = p.blocks.weight_scale,
                                     .kernel = (int16_t)p.format.kernel,
-                                    .short_weights = p.blocks.short_weights,
                                     .prescaled = layer->prescaled};
     *format = p.format;
     return GPUSPK_OK;

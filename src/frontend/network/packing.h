@@ -59,7 +59,6 @@ gpuspk_status gpuspk_order_units(gpuspk_context *ctx, const gpuspk_host_layer *l
 typedef struct {
     int32_t *slots; /* NULL if the layer is not made of blocks */
     float input_scale, weight_scale;
-    bool short_weights;
 } gpuspk_blocks;
 
 /* Finds the slots and scales of gpuspk_packed_layer. `groups` becomes `unsorted`, which has the
