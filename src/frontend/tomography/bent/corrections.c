@@ -16,8 +16,8 @@
 #define CLEARLY_BETTER 0.87
 
 /* Two fits of the same picks whose rays have settled differently differ by up to this much, in the
- * logarithm of the objective. */
-#define BETWEEN_MINIMA 0.2
+ * logarithm of the objective. Rounding alone can move their ratio by over 0.1. */
+#define BETWEEN_MINIMA 0.3
 
 /* A fit that is this many times worse than it may be gets no second start. */
 #define HOPELESS 3
