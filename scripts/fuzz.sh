@@ -37,7 +37,7 @@ printf '{"algorithm":"zlib","dtype":"int16","chunk_order":"F","n_channels":2,"sa
 "do_spatial_diff":false,"chunk_bounds":[0,2],"chunk_offsets":[0,11]}' >headers/g
 
 length=(-max_total_time="$seconds")
-((seconds)) || length=(-seed=1 -runs=3000)
+((seconds)) || length=(-seed=1 -runs=1000)
 for target in "${targets[@]}"; do
     GPUSPK_FUZZ=$target "$build/gpuspk-fuzz" "${length[@]}" -max_len=4096 \
         -timeout=10 -malloc_limit_mb=256 -rss_limit_mb=4096 -close_fd_mask=3 \

@@ -39,7 +39,8 @@ grep -L va_start "${c_files[@]}" | tidy_in_batches_of 12
 nvcc=$(sed -n 's/^GPUSPK_NVCC:FILEPATH=\(\/.*\)/\1/p' "$build_folder/CMakeCache.txt")
 [[ -n $nvcc ]] || exit 0
 # clang 14 is older than the CUDA headers, and needs help to read them. The analyser gets a smaller
-# budget, since it spends it on every instance of a template.
+# budget, since it spends it on every instance of a template. The check for needless copies takes 20 s
+# on each file that includes CUB, and our structs are all plain.
 cuda=$(dirname "$(dirname "$(realpath "$nvcc")")")
 touch "$scratch/texture_fetch_functions.h"
 for name in ca cg cs wb; do
@@ -49,7 +50,8 @@ done >"$scratch/cache_hints.h"
 cat >>"$scratch/cache_hints.h" <<'END'
 __device__ int __reduce_min_sync(unsigned, int), __reduce_max_sync(unsigned, int);
 END
-git ls-files -z '*.cu' | xargs -0 -P "$(nproc)" -I {} clang-tidy --quiet {} -- \
+git ls-files -z '*.cu' | xargs -0 -P "$(nproc)" -I {} clang-tidy --quiet {} \
+    --checks=-performance-unnecessary-value-param -- \
     -x cuda --cuda-host-only --cuda-gpu-arch=sm_80 --cuda-path="$cuda" -nocudalib -std=c++17 \
     -Wno-unknown-cuda-version -fno-caret-diagnostics -isystem "$cuda/include/cccl" \
     -isystem "$scratch" -include cache_hints.h \

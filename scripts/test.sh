@@ -13,6 +13,6 @@ build build -DGPUSPK_TESTS=ON -DGPUSPK_PYTHON=ON -DPython_EXECUTABLE="$PWD/build
 # Where that build has CUDA, one without it must install and link too.
 if [[ -d build/CMakeFiles/gpuspk_cuda.dir ]]; then
     build build/without-cuda -DGPUSPK_CUDA=OFF -DGPUSPK_AVX=OFF -DGPUSPK_MPI=OFF \
-        -DCMAKE_BUILD_TYPE=Debug
+        -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG=-O0
     GPUSPK_BACKEND=omp tests/install.sh "$PWD/build/without-cuda"
 fi

@@ -4,12 +4,23 @@
 
 #include <sys/mman.h>
 
+static bool is_among(const char *name, const char *names) {
+    char word[64];
+    snprintf(word, sizeof word, " %s ", name);
+    return strstr(names, word);
+}
+
+/* The tag `kernels` marks suites that are worth running for each instruction set and size of GPU.
+ * The tag `accuracy` marks slow ones that score jobs, whose code other suites also run. */
 static void add_suite(SRunner *runner, const char *name, void (*add_tests)(TCase *)) {
     Suite *suite = suite_create(name);
     TCase *tests = tcase_create(name);
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_set_timeout(tests, 300);
-    if (!strstr("context destroy host io faults streams", name) && strncmp(name, "cli", 3) != 0)
+    if (is_among(name, " beds bending systematic cli_false_spikes "))
+        tcase_set_tags(tests, "accuracy");
+    else if (!is_among(name, " context destroy host io faults streams sorter inversion surveys ") &&
+             strncmp(name, "cli", 3) != 0)
         tcase_set_tags(tests, "kernels");
     add_tests(tests);
     suite_add_tcase(suite, tests);
