@@ -126,16 +126,17 @@ START_TEST(only_a_sync_channel_may_lack_a_site) {
 }
 END_TEST
 
-START_TEST(a_probe_in_the_wrong_order_draws_a_warning) {
+START_TEST(a_probe_in_the_wrong_order_is_refused) {
     const tissue day = record_tissue(32, 6, 1);
     int32_t places[32];
     for (int c = 0; c < 32; c++)
         places[c] = _i ? 11 * c % 32 : c;
     write_flat("day.dat", &day, GPUSPK_SAMPLE_INT16, 32, places);
     save_values("probe.npy", GPUSPK_F64, 2, (int64_t[]){32, 2}, sites_of(&day));
-    EXPECT_RUN(!_i, "",
-               "gpuspk sort day.dat --channels 32 --rate 30000 --probe probe.npy -o out 2>log; "
-               "test -d out || exit 2; grep 'order of channels' log");
+    const char *sort = "gpuspk sort day.dat --channels 32 --rate 30000 --probe probe.npy -o out";
+    EXPECT_RUN(_i, _i ? "order of channels" : "units", "%s", sort);
+    EXPECT_RUN(_i, "", "test -e out");
+    EXPECT_RUN(0, "units", "%s --unchecked --force", sort);
 }
 END_TEST
 
@@ -240,7 +241,7 @@ void add_cli_sort_tests(TCase *tests) {
     tcase_add_test(tests, several_files_are_one_recording);
     tcase_add_test(tests, probes_give_the_channels_and_their_sites);
     tcase_add_test(tests, the_folder_has_the_shanks);
-    tcase_add_loop_test(tests, a_probe_in_the_wrong_order_draws_a_warning, 0, 2);
+    tcase_add_loop_test(tests, a_probe_in_the_wrong_order_is_refused, 0, 2);
     tcase_add_test(tests, only_a_sync_channel_may_lack_a_site);
     tcase_add_loop_test(tests, a_wrong_probe_is_refused, 0, 5);
     tcase_add_test(tests, open_ephys_gives_the_sites_of_the_right_probe);

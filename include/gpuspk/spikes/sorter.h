@@ -32,7 +32,7 @@ typedef struct gpuspk_sort_options {
     gpuspk_drift_choice drift;
     int32_t reference; /* a gpuspk_reference; -1: the median if distant channels share noise */
     double highpass;   /* in Hz; 0: none */
-    int64_t unchecked; /* nonzero: sort even if the number of channels seems wrong */
+    int64_t unchecked; /* nonzero: sort even if the channels' number or order seems wrong */
     gpuspk_stage_fn progress; /* may be NULL */
     void *progress_user;
     gpuspk_warning_fn warning; /* may be NULL */

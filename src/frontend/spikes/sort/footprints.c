@@ -173,7 +173,7 @@ static signs signs_of(const survey *s, const double *sums, int32_t home, float *
 
 /* A fault of one electrode leaves its neighbours untouched. But so do all neurons if the sites are
  * further apart than the probe's file says. */
-static void weigh_signs(const survey *s, const signs *found, model_list templates) {
+static gpuspk_status weigh_signs(const survey *s, const signs *found, model_list templates) {
     int64_t compact = 0, torn = 0;
     for (int64_t k = 0; k < templates.count; k++) {
         compact += found[k].compact && found[k].kind != NOT_NEURAL;
@@ -182,10 +182,12 @@ static void weigh_signs(const survey *s, const signs *found, model_list template
     for (int64_t k = 0; k < templates.count; k++)
         templates.models[k].footprint =
             found[k].isolated && 2 * compact > templates.count ? NOT_NEURAL : found[k].kind;
-    if (torn >= 3 && 2 * torn > compact && s->options.warning && s->options.process == 0)
-        s->options.warning(s->options.warning_user,
-                           "many spikes appear on sites that are far apart and not on those "
-                           "between, so check the probe's order of channels");
+    if (torn >= 3 && 2 * torn > compact && !s->options.unchecked)
+        return FAIL(GPUSPK_ERROR_NO_SOLUTION,
+                    "%s: many spikes appear on sites that are far apart and not on those between; "
+                    "check the probe's order of channels, or give options.unchecked",
+                    s->recording.name);
+    return GPUSPK_OK;
 }
 
 gpuspk_status gpuspk_judge_footprints(const survey *s, const footprints *f) {
@@ -211,6 +213,5 @@ gpuspk_status gpuspk_judge_footprints(const survey *s, const footprints *f) {
     for (int64_t k = 0; k < templates.count; k++)
         if (f->counts[k] >= FEWEST_SPIKES)
             found[k] = signs_of(s, values + 2 * k * n, templates.models[k].home, room);
-    weigh_signs(s, found, templates);
-    return GPUSPK_OK;
+    return weigh_signs(s, found, templates);
 }
