@@ -221,6 +221,21 @@ START_TEST(a_neuron_that_starts_as_another_stops_is_not_that_one) {
 }
 END_TEST
 
+/* A tetrode is too short for the drift to be corrected, so the neuron needs several templates. */
+START_TEST(a_neuron_that_drifts_along_a_tetrode_is_one_unit) {
+    tissue day = quiet_tissue(4, 1, 20 * (int64_t)RATE);
+    for (int64_t time = 300; time < day.samples - 300; time += 100 + random_below(&rng, 400)) {
+        day.shift = (_i ? 30 : 20) * sin((_i ? 25 : 6) * (double)time / (double)day.samples);
+        plant(&day, 0, time, _i ? 800 : 400);
+    }
+    gpuspk_sort_report r;
+    gpuspk_units *units = sort_tissue(&day, NULL, &r);
+    expect_truth(&day, &r, 0.97);
+    ck_assert(r.templates.count > 1 && r.units[0].good);
+    gpuspk_units_destroy(units);
+}
+END_TEST
+
 START_TEST(the_shrinking_spikes_of_bursts_are_one_unit) {
     tissue day = quiet_tissue(4, 1, 4 * (int64_t)RATE);
     for (int64_t time = 300; time < day.samples - 600; time += 900 + random_below(&rng, 300))
@@ -364,6 +379,7 @@ void add_sorter_tests(TCase *tests) {
     tcase_add_loop_test(tests, neurons_that_fire_together_keep_their_spikes, 0, 2);
     tcase_add_test(tests, overlaps_of_fast_neurons_make_no_template);
     tcase_add_test(tests, a_neuron_that_starts_as_another_stops_is_not_that_one);
+    tcase_add_loop_test(tests, a_neuron_that_drifts_along_a_tetrode_is_one_unit, 0, 2);
     tcase_add_loop_test(tests, neurons_are_not_taken_for_artefacts, 0, 2);
     tcase_add_test(tests, the_shrinking_spikes_of_bursts_are_one_unit);
     tcase_add_test(tests, the_median_copies_no_spike_under_field_potentials);

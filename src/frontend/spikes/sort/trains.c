@@ -16,6 +16,7 @@ gpuspk_status gpuspk_gather_trains(const sort_job *job, const int32_t *labels, i
     gpuspk_context *ctx = job->s.ctx;
     TRY(HOST_SCRATCH(ctx, count + 2, t->starts));
     TRY(HOST_SCRATCH(ctx, job->count, t->times));
+    TRY(HOST_SCRATCH(ctx, job->count, t->spikes));
     TRY(HOST_SCRATCH(ctx, job->count, t->amplitudes));
     TRY(HOST_SCRATCH(ctx, job->count, t->relatives));
     for (const sorted_spike *spike = job->spikes; spike < job->spikes + job->count; spike++)
@@ -27,6 +28,7 @@ gpuspk_status gpuspk_gather_trains(const sort_job *job, const int32_t *labels, i
         if (spike->number >= 0 && labels[spike->number] >= 0) {
             const int64_t at = t->starts[labels[spike->number] + 1]++;
             t->times[at] = spike->time;
+            t->spikes[at] = spike - job->spikes;
             t->amplitudes[at] = spike->amplitude;
             t->relatives[at] = spike->relative;
         }
@@ -102,9 +104,7 @@ static bool ends_bursts(const survey *s, const trains *t, int64_t a, int64_t b, 
            violated < 0.03 * after + 1 && mean_amplitude(t, a) > mean_amplitude(t, b);
 }
 
-/* A neuron that drifts from one template to another keeps its size as it does, and for a while its
- * spikes go to either. One that stops as another starts does neither. */
-static bool hands_over(const trains *t, int64_t a, int64_t b, bool same) {
+turns gpuspk_turns_of(const trains *t, int64_t a, int64_t b) {
     double changes = 0, growth = 0;
     for (int64_t i = t->starts[a], j = t->starts[b], last = -1;
          i < t->starts[a + 1] || j < t->starts[b + 1];) {
@@ -117,7 +117,14 @@ static bool hands_over(const trains *t, int64_t a, int64_t b, bool same) {
         }
         last = at;
     }
-    return (same || changes >= 4) && fabs(growth) < 0.25 * changes;
+    return (turns){changes, fabs(growth) < 0.25 * changes};
+}
+
+/* A neuron that drifts from one template to another keeps its size as it does, and for a while its
+ * spikes go to either. One that stops as another starts does neither. */
+static bool hands_over(const trains *t, int64_t a, int64_t b, bool same) {
+    const turns taken = gpuspk_turns_of(t, a, b);
+    return (same || taken.changes >= 4) && taken.keep_size;
 }
 
 bool gpuspk_are_one_train(const survey *s, const trains *t, int64_t a, int64_t b, double height,

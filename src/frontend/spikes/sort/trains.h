@@ -6,7 +6,7 @@
 
 /* The spikes with each label, in the order of time. */
 typedef struct {
-    int64_t *starts, *times;
+    int64_t *starts, *times, *spikes; /* the last are their places in the job */
     float *amplitudes, *relatives;
 } trains;
 
@@ -17,6 +17,15 @@ gpuspk_status gpuspk_gather_trains(const sort_job *job, const int32_t *labels, i
 static inline int64_t spikes_in(const trains *t, int64_t label) {
     return t->starts[label + 1] - t->starts[label];
 }
+
+/* How often a spike of one train follows one of the other, and whether the two are then about
+ * equally large. */
+typedef struct {
+    double changes;
+    bool keep_size;
+} turns;
+
+turns gpuspk_turns_of(const trains *t, int64_t a, int64_t b);
 
 /* Whether two trains cannot well be two neurons: one is silent for a refractory period around the
  * other's spikes; they come at different shifts of the probe at a height; or, if the cosine of

@@ -1,10 +1,12 @@
 /* From the templates and their spikes to the report. */
 #include "frontend/spikes/sort/artefacts.h"
+#include "frontend/spikes/sort/handover.h"
 
 #include <stdlib.h>
 
-/* The cosines from which two templates may be one neuron, and from which they are much alike. */
-static const float related = 0.7F, alike = 0.9F;
+/* The cosines from which two templates may be the ends of one neuron's drift, from which their
+ * trains may show them to be one neuron, and from which they are much alike. */
+static const float akin = 0.5F, related = 0.7F, alike = 0.9F;
 
 typedef struct {
     sort_job *job;
@@ -58,7 +60,8 @@ static void join(const summary *y, const trains *t, int32_t a, int32_t b) {
 }
 
 /* Joins a template with the most similar of those with more spikes that are the same neuron. As it
- * may lie between two others on that neuron's way, it also joins all that are much alike. */
+ * may lie between two others on that neuron's way, it also joins all that are much alike, and all
+ * to which it hands over. */
 static void join_template(const summary *y, const trains *t, int32_t k) {
     const survey *s = &y->job->s;
     float best = related;
@@ -69,6 +72,8 @@ static void join_template(const summary *y, const trains *t, int32_t k) {
             distance_between(&s->probe, y->shapes[k].home, y->shapes[other].home) > 100)
             continue;
         const float cosine = gpuspk_align_clusters(s, y->shapes + other, y->shapes + k, &lag);
+        if (cosine > akin && gpuspk_is_handed_over(y->job, t, y->shapes, k, other))
+            join(y, t, k, other);
         if (cosine <= fminf(best, alike) ||
             !gpuspk_are_one_train(s, t, k, other, y->heights[k], cosine))
             continue;
