@@ -161,9 +161,7 @@ multiply_run(const plan &p, const expander<LAYOUT, 2 * COUNT> &expansion, ring<2
             next = take_strip<2 * COUNT>(expansion, at, strip, lane);
         wait_for_products();
         pin(sums);
-        __syncwarp();
-        if (lane == 0)
-            arrive(used);
+        arrive(used);
         if (lane == 0 && p.cluster_blocks > 1)
             arrive_in_block(used, peer);
     };
@@ -195,7 +193,10 @@ static __global__ void __launch_bounds__(block_threads(ROWS, GROUPS), 1)
     if ((int)threadIdx.x < p.stages) {
         start_barrier(all.full() + lane * p.stage_bytes,
                       LAYOUT == GPUSPK_TILES_TWO_OF_FOUR ? 2 : 3);
-        start_barrier(all.empty() + lane * p.stage_bytes, p.block_strips * p.cluster_blocks);
+        /* Each of this block's lanes has read a strip. The other block's warps share only the rows,
+         * which their products have read. */
+        start_barrier(all.empty() + lane * p.stage_bytes,
+                      p.block_strips * (WARP + p.cluster_blocks - 1));
     }
     wait_for_cluster();
     if (warp >= WARPS) {
