@@ -55,15 +55,19 @@ gpuspk_status gpuspk_window_outcome(gpuspk_window *w, gpuspk_status status) {
     return status;
 }
 
-static gpuspk_status make_room(gpuspk_context *ctx, gpuspk_window *w, int64_t samples) {
+/* The caller is about to write the first `coming` samples. */
+static gpuspk_status make_room(gpuspk_context *ctx, gpuspk_window *w, int64_t samples,
+                               int64_t coming) {
     const int64_t pitch = w->slack ? pitch_for_samples(samples + w->slack) : samples;
     gpuspk_buffer *buffer;
     TRY(gpuspk_buffer_new(ctx, pitch, w->channels * (int64_t)sizeof(float), &buffer));
     const gpuspk_view whole = gpuspk_view_of(buffer->data, GPUSPK_F32, 2,
                                              w->slack ? (int64_t[]){w->channels, pitch}
                                                       : (int64_t[]){pitch, w->channels});
-    if (w->slack)
-        TRY(gpuspk_view_fill(ctx, &whole, 0));
+    if (w->slack) {
+        const gpuspk_view rest = gpuspk_view_sliced(whole, 1, coming, pitch - coming);
+        TRY(gpuspk_view_fill(ctx, &rest, 0));
+    }
     w->rows = w->slack ? gpuspk_view_transposed(whole, 0, 1) : whole;
     w->buffer = gpuspk_keep(buffer);
     return GPUSPK_OK;
@@ -80,7 +84,8 @@ static gpuspk_status feed(gpuspk_context *ctx, gpuspk_window *w, const gpuspk_vi
                           bool ends, gpuspk_batch_fn handle, void *user) {
     const int64_t samples = chunk ? chunk->shape[0] : 0, full = w->before + w->batch + w->after;
     if (!w->buffer && samples > 0)
-        TRY(make_room(ctx, w, ends ? min64(samples, full) : full));
+        TRY(make_room(ctx, w, ends ? min64(samples, full) : full,
+                      min64(samples, w->batch + w->after)));
     const gpuspk_object *mark = ctx->temporaries;
     for (int64_t taken = 0;; gpuspk_drop_temporaries(ctx, mark)) {
         const int64_t missing = w->next + w->batch + w->after - (w->first + w->held),

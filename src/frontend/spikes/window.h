@@ -8,7 +8,7 @@ typedef struct {
     int64_t batch, before, after, channels;
     int64_t slack; /* if not 0, samples are stored [channel][sample], with this many more after */
     gpuspk_buffer *buffer; /* the owner drops it */
-    gpuspk_view rows;      /* [sample][channel] in f32: the room, which starts as zeros */
+    gpuspk_view rows;      /* [sample][channel] in f32: the room; with slack, all is finite */
     int64_t first, held;   /* samples in it */
     int64_t next;          /* the first of the next batch */
 } gpuspk_window;
