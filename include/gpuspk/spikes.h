@@ -118,7 +118,8 @@ typedef enum gpuspk_channel_state {
     GPUSPK_CHANNEL_GOOD = 0,
     GPUSPK_CHANNEL_NOISY = 1,
     GPUSPK_CHANNEL_DEAD = 2,
-    GPUSPK_CHANNEL_NOISY_AT_TIMES = 3
+    GPUSPK_CHANNEL_NOISY_AT_TIMES = 3,
+    GPUSPK_CHANNEL_DEAD_AT_TIMES = 4
 } gpuspk_channel_state;
 
 /* A channel that was left out. This struct never grows. */

@@ -136,10 +136,12 @@
     X(locate_spikes)                                                                               \
     X(weigh_sites)                                                                                 \
     X(subtract_running_means)                                                                      \
+    X(follow_dead)                                                                                 \
+    X(find_dead)                                                                                   \
     X(follow_noisy)                                                                                \
     X(find_noisy)                                                                                  \
-    X(widen_noisy)                                                                                 \
-    X(replace_noisy)                                                                               \
+    X(widen_marks)                                                                                 \
+    X(replace_bad)                                                                                 \
     X(find_artefacts)                                                                              \
     X(blank_artefacts)                                                                             \
     X(render_templates)                                                                            \

@@ -1,14 +1,15 @@
 /* Bad channels, artefacts and neurons without templates add no spikes to those of `match`. */
 #include "support/two_days.h"
 
-/* From the start, dead, or only for a moment. */
+/* Noisy or dead, and from the start or only for a moment. */
 START_TEST(a_bad_channel_adds_no_spikes) {
     const tissue day = usual_days();
-    for (int64_t t = _i == 2 ? 21000 : 0; t < (_i == 2 ? 23500 : day.samples); t++)
+    for (int64_t t = _i >= 2 ? 21000 : 0; t < (_i >= 2 ? 23500 : day.samples); t++)
         day.counts[t * CHANNELS + 8] =
-            _i == 1 ? 5 : day.counts[t * CHANNELS + 8] + 150 * random_normal(&rng);
+            _i % 2 ? 5 : day.counts[t * CHANNELS + 8] + 150 * random_normal(&rng);
     save_day(&day);
-    expect_match(&day, "", _i == 0 ? "8 (noisy)" : _i == 1 ? "8 (dead)" : "8 (noisy for");
+    expect_match(&day, "",
+                 (const char *[]){"8 (noisy)", "8 (dead)", "8 (noisy for", "8 (dead for"}[_i]);
 }
 END_TEST
 
@@ -212,7 +213,7 @@ START_TEST(several_ranks_give_the_files_of_one_process) {
 END_TEST
 
 void add_cli_false_spikes_tests(TCase *tests) {
-    tcase_add_loop_test(tests, a_bad_channel_adds_no_spikes, 0, 3);
+    tcase_add_loop_test(tests, a_bad_channel_adds_no_spikes, 0, 4);
     tcase_add_test(tests, artefacts_add_no_spikes_and_are_listed);
     tcase_add_loop_test(tests, weak_and_uneven_artefacts_add_no_spikes, 0, 2);
     tcase_add_test(tests, the_later_spikes_of_a_burst_are_kept);

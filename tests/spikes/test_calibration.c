@@ -109,14 +109,16 @@ START_TEST(amplitudes_and_thresholds_decide_a_spikes_template) {
 }
 END_TEST
 
-/* Channel 2 is noisy in block 3 of the second batch, and an artefact strikes sample 2000. */
+/* Channel 2 is noisy or dead in block 3 of the second batch, and an artefact strikes sample 2000.
+ */
 START_TEST(the_guards_replace_only_what_is_bad) {
     seed(0);
-    const int64_t samples = 14000, n = _i ? 100 : 6, noisy = 8192 + 3 * 1024;
+    const int64_t samples = 14000, n = _i % 2 ? 100 : 6, faulty = 8192 + 3 * 1024;
+    const bool dead = _i >= 2;
     double *raw = test_memory(samples * n, sizeof *raw), *ones = test_memory(n, sizeof *ones);
     for (int64_t i = 0; i < samples * n; i++) {
-        const bool loud = i % n == 2 && i / n >= noisy && i / n < noisy + 1024;
-        raw[i] = i / n == 2000 ? 50 : (float)((loud ? 20 : 1) * random_normal(&rng));
+        const bool bad = i % n == 2 && i / n >= faulty && i / n < faulty + 1024;
+        raw[i] = i / n == 2000 ? 50 : (float)((!bad ? 1 : dead ? 0.1 : 20) * random_normal(&rng));
         ones[i % n] = 1;
     }
     const gpuspk_preprocessor_options options = {sizeof options,
@@ -125,8 +127,8 @@ START_TEST(the_guards_replace_only_what_is_bad) {
                                                  .batch = 8192,
                                                  .noise = tensor_of(GPUSPK_F32, 1, &n, ones),
                                                  .artefact_level = 4};
-    const long double expected[2][9] = {{1990, 2011, -1},
-                                        {10240, 11264, 2, 11264, 12288, 2, 12288, 13312, 2}};
+    const long double expected[2][12] = {
+        {1990, 2011, -1, 0}, {10240, 11264, 2, dead, 11264, 12288, 2, dead, 12288, 13312, 2, dead}};
     gpuspk_preprocessor *p;
     OK(gpuspk_preprocessor_create(ctx, n, &options, &p));
     for (int64_t part = 0; part < 2; part++) {
@@ -136,8 +138,8 @@ START_TEST(the_guards_replace_only_what_is_bad) {
         OK(gpuspk_preprocessor_faults(p, &faults));
         const long double *listed = values_of(own_tensor(faults)),
                           *ours = values_of(own_tensor(ready));
-        ck_assert_int_eq(info_of(faults).elements, part ? 9 : 3);
-        for (int i = 0; i < (part ? 9 : 3); i++)
+        ck_assert_int_eq(info_of(faults).elements, part ? 12 : 4);
+        for (int i = 0; i < (part ? 12 : 4); i++)
             ck_assert(listed[i] == expected[part][i]);
         for (int64_t i = 0, count = info_of(ready).elements; i < count; i++) {
             const int64_t t = 8192 * part + i / n;
@@ -208,6 +210,6 @@ void add_calibration_tests(TCase *tests) {
     tcase_add_test(tests, a_staggered_probes_sites_are_found_and_numbered);
     tcase_add_loop_test(tests, a_range_holds_a_units_own_mode, 0, 4);
     tcase_add_loop_test(tests, amplitudes_and_thresholds_decide_a_spikes_template, 0, 2);
-    tcase_add_loop_test(tests, the_guards_replace_only_what_is_bad, 0, 2);
+    tcase_add_loop_test(tests, the_guards_replace_only_what_is_bad, 0, 4);
     tcase_add_loop_test(tests, a_calibration_finds_the_map_the_sign_and_a_dead_channel, 0, 2);
 }

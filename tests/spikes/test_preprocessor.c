@@ -93,7 +93,7 @@ START_TEST(causal_guards_act_only_after_a_fault) {
     double *raw = test_memory((int64_t)SAMPLES * CHANNELS, sizeof *raw);
     for (int i = 0, t = 0; i < SAMPLES * CHANNELS; t = ++i / CHANNELS)
         raw[i] = t == ARTEFACT ? 50
-                               : random_between(&rng, 0.5, 1) *
+                               : random_between(&rng, 0.5, 1) * (random_below(&rng, 2) ? 1 : -1) *
                                      (i % CHANNELS == 1 && t >= 1000 && t < 3000 ? 9 : 1);
     gpuspk_preprocessor_options options = GPUSPK_PREPROCESSOR_OPTIONS_INIT;
     gpuspk_preprocessor *p;

@@ -265,13 +265,18 @@ START_TEST(the_median_copies_no_spike_under_field_potentials) {
 }
 END_TEST
 
-START_TEST(a_channel_that_is_noisy_for_a_while_makes_no_unit) {
+/* It is noisy or dead for a sixth of the time, or dead for a third and so left out altogether. */
+START_TEST(a_channel_that_is_bad_for_a_while_makes_no_unit) {
+    const gpuspk_channel_state states[] = {GPUSPK_CHANNEL_NOISY_AT_TIMES,
+                                           GPUSPK_CHANNEL_DEAD_AT_TIMES, GPUSPK_CHANNEL_DEAD};
     const tissue day = record_tissue(16, 3, 9);
-    for (int64_t t = RATE; t < RATE + RATE / 2; t++)
-        day.counts[t * 16 + 5] += 300 * random_normal(&rng);
+    for (int64_t t = RATE; t < RATE + (_i == 2 ? RATE : RATE / 2); t++)
+        day.counts[t * 16 + 7] = _i ? 0 : day.counts[t * 16 + 7] + 300 * random_normal(&rng);
     gpuspk_sort_report r;
     gpuspk_units *units = sort_tissue(&day, NULL, &r);
     expect_truth(&day, &r, 0.95);
+    ck_assert(r.bad_channel_count == 1 && r.bad_channels->channel == 7);
+    ck_assert_int_eq(r.bad_channels->state, states[_i]);
     gpuspk_units_destroy(units);
 }
 END_TEST
@@ -383,7 +388,7 @@ void add_sorter_tests(TCase *tests) {
     tcase_add_loop_test(tests, neurons_are_not_taken_for_artefacts, 0, 2);
     tcase_add_test(tests, the_shrinking_spikes_of_bursts_are_one_unit);
     tcase_add_test(tests, the_median_copies_no_spike_under_field_potentials);
-    tcase_add_test(tests, a_channel_that_is_noisy_for_a_while_makes_no_unit);
+    tcase_add_loop_test(tests, a_channel_that_is_bad_for_a_while_makes_no_unit, 0, 3);
     tcase_add_loop_test(tests, artefacts_are_no_good_units, 0, ARTEFACT_KINDS);
     tcase_add_loop_test(tests, a_recording_without_units_says_why, 0, 3);
     tcase_add_test(tests, what_cannot_be_sorted_is_refused);

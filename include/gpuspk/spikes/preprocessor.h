@@ -2,7 +2,7 @@
  *
  * In this order it picks channels, subtracts each channel's mean, subtracts each sample's median
  * over the channels, runs a third-order Butterworth high-pass forward and backward, and whitens.
- * On request it also guards the matcher against noisy channels and artefacts, within each batch. */
+ * On request it also guards the matcher against bad channels and artefacts, within each batch. */
 #ifndef GPUSPK_PREPROCESSOR_H
 #define GPUSPK_PREPROCESSOR_H
 
@@ -31,8 +31,9 @@ typedef struct gpuspk_preprocessor_options {
     const gpuspk_tensor *channels;  /* the ones to pick, in order; NULL: all */
     const gpuspk_tensor *whitening; /* square; a sample x becomes whitening x. May be NULL */
     /* Each picked channel's usual deviation after the filter, or 0 for one that is not watched.
-     * While a channel is over about three times that, judged every 1024 samples, it is replaced by
-     * what the others and the whitening predict of its noise. NULL: none is watched. */
+     * While a channel is noisy, at over about three times that, or dead, at under a quarter of it,
+     * it is replaced by what the others and the whitening predict of its noise. It is judged every
+     * 1024 samples. NULL: none is watched. */
     const gpuspk_tensor *noise;
     /* A sample is an artefact if most of its whitened channels exceed this in magnitude, or 0.65 of
      * it for about half a millisecond. It becomes zeros, with up to a millisecond on each side.
@@ -83,9 +84,10 @@ gpuspk_status gpuspk_preprocessor_push(gpuspk_preprocessor *preprocessor,
 /* Ends the recording, and gives the rest. The next push starts another at sample 0. */
 gpuspk_status gpuspk_preprocessor_flush(gpuspk_preprocessor *preprocessor, gpuspk_tensor **ready);
 
-/* Makes *faults a new i64 tensor [stretches][3] of what the guards replaced in the samples that the
- * last push or flush gave: the first sample, the one past the last, and the noisy channel's place
- * among the picked ones, or -1 for an artefact. A stretch may continue an earlier one. Waits. */
+/* Makes *faults a new i64 tensor [stretches][4] of what the guards replaced in the samples that the
+ * last push or flush gave: the first sample, the one past the last, the bad channel's place
+ * among the picked ones or -1 for an artefact, and 1 if that channel was dead or else 0. A stretch
+ * may continue an earlier one. Waits. */
 gpuspk_status gpuspk_preprocessor_faults(const gpuspk_preprocessor *preprocessor,
                                          gpuspk_tensor **faults);
 

@@ -31,10 +31,12 @@ void tell_bad_channels(cli *c, const gpuspk_bad_channel *channels, int64_t count
     const char *named = "";
     for (int64_t i = 0; i < count; i++) {
         const gpuspk_bad_channel bad = channels[i];
-        const char *state = bad.state == GPUSPK_CHANNEL_DEAD ? "dead" : "noisy";
+        const char *state =
+            bad.state == GPUSPK_CHANNEL_DEAD || bad.state == GPUSPK_CHANNEL_DEAD_AT_TIMES ? "dead"
+                                                                                          : "noisy";
         if (i < MOST_NAMED)
             named = cli_text(c, "%s%s%d (%s%s)", named, i ? ", " : "", bad.channel, state,
-                             bad.state == GPUSPK_CHANNEL_NOISY_AT_TIMES
+                             bad.state >= GPUSPK_CHANNEL_NOISY_AT_TIMES
                                  ? cli_text(c, " for %.3g s", (double)bad.samples / rate)
                                  : "");
         json_array_append_new(list, json_pack("{si ss sI}", "channel", bad.channel, "state", state,

@@ -33,7 +33,7 @@ gpuspk_status gpuspk_guard_init(gpuspk_context *ctx, const gpuspk_preprocessor_o
                         .margin = (int64_t)fmin(fmax(options->sample_rate / 1000, 1), 1000),
                         .level = (float)fmin(options->artefact_level, 1e38)};
     if (options->causal) {
-        TRY(gpuspk_buffer_keep(ctx, channels, sizeof(float), &g->shares));
+        TRY(gpuspk_buffer_keep(ctx, 3 * channels, sizeof(float), &g->courses));
         TRY(gpuspk_buffer_keep(ctx, 2 * g->margin + g->batch, 1, &g->over_level));
     }
     return options->noise ? watch_channels(ctx, options->noise, options->whitening, g) : GPUSPK_OK;
@@ -43,7 +43,7 @@ void gpuspk_guard_release(gpuspk_guard *g) {
     gpuspk_drop(g->noise);
     gpuspk_drop(g->precision);
     gpuspk_drop(g->marks);
-    gpuspk_drop(g->shares);
+    gpuspk_drop(g->courses);
     gpuspk_drop(g->over_level);
 }
 
@@ -67,28 +67,59 @@ gpuspk_status gpuspk_guard_begin(gpuspk_context *ctx, gpuspk_guard *g, int64_t f
     return gpuspk_view_fill(ctx, &all, 0);
 }
 
+gpuspk_status gpuspk_guard_inputs(gpuspk_context *ctx, const gpuspk_guard *g,
+                                  const gpuspk_window *raw, const int32_t *picks, int64_t begin,
+                                  int64_t end, uint8_t **marks) {
+    *marks = NULL;
+    if (!g->noise)
+        return GPUSPK_OK;
+    const int64_t count = ceil_div(end - begin, GPUSPK_NOISE_BLOCK) * g->channels;
+    TRY(SCRATCH(ctx, count, *marks));
+    const int64_t before = begin - raw->first;
+    step_find_dead step = {(float *)raw->rows.data + before * raw->channels,
+                           end - begin,
+                           raw->channels,
+                           g->channels,
+                           before,
+                           raw->first + raw->held - end,
+                           picks,
+                           g->noise->data,
+                           *marks,
+                           .first = begin};
+    if (!g->courses)
+        return ctx->backend->primitives->find_dead(ctx, count, &step);
+    const gpuspk_view courses = gpuspk_vector_view(g->courses->data, GPUSPK_F32, 3 * g->channels);
+    TRY(begin == 0 ? gpuspk_view_fill(ctx, &courses, 0) : GPUSPK_OK);
+    step.shares = (float *)g->courses->data + g->channels;
+    step.latest = step.shares + g->channels;
+    return ctx->backend->primitives->follow_dead(ctx, g->channels, &step);
+}
+
 gpuspk_status gpuspk_guard_channels(gpuspk_context *ctx, const gpuspk_guard *g,
-                                    const gpuspk_view *filtered, int64_t begin) {
+                                    const gpuspk_view *filtered, int64_t begin, uint8_t *marks) {
     if (!g->noise)
         return GPUSPK_OK;
     const gpuspk_primitive_table *steps = ctx->backend->primitives;
     const int64_t blocks = ceil_div(filtered->shape[0], GPUSPK_NOISE_BLOCK);
-    step_find_noisy step = {
-        filtered->data,     filtered->shape[0],
-        g->channels,        g->noise->data,
-        g->precision->data, .noisy = (uint8_t *)g->marks->data + channel_marks(g, begin)};
-    TRY(SCRATCH(ctx, blocks * g->channels, step.loud));
+    step_find_noisy step = {filtered->data,
+                            filtered->shape[0],
+                            g->channels,
+                            g->noise->data,
+                            g->precision->data,
+                            marks,
+                            (uint8_t *)g->marks->data + channel_marks(g, begin),
+                            .shares = g->courses ? g->courses->data : NULL};
     TRY(SCRATCH(ctx, blocks, step.counts));
-    if (g->shares) {
-        const gpuspk_view shares =
-            gpuspk_vector_view(step.shares = g->shares->data, GPUSPK_F32, g->channels);
-        TRY(begin == 0 ? gpuspk_view_fill(ctx, &shares, 0) : GPUSPK_OK);
-        TRY(steps->follow_noisy(ctx, g->channels, &step));
-    } else {
-        TRY(steps->find_noisy(ctx, blocks * g->channels, &step));
-    }
-    TRY(steps->widen_noisy(ctx, blocks, &step));
-    return steps->replace_noisy(ctx, step.rows, &step);
+    TRY(step.shares ? steps->follow_noisy(ctx, g->channels, &step)
+                    : steps->find_noisy(ctx, blocks * g->channels, &step));
+    TRY(steps->widen_marks(ctx, blocks, &step));
+    return steps->replace_bad(ctx, step.rows, &step);
+}
+
+const uint8_t *gpuspk_guard_marks(const gpuspk_guard *g, int64_t begin) {
+    return g->noise && g->marks && begin < g->first + g->samples
+               ? (uint8_t *)g->marks->data + channel_marks(g, begin)
+               : NULL;
 }
 
 /* Puts the marks of the rows before a batch in their place. Every earlier batch was a whole one. */
@@ -120,7 +151,7 @@ gpuspk_status gpuspk_guard_samples(gpuspk_context *ctx, const gpuspk_guard *g,
 }
 
 /* Returns their number. With no `rows` it only counts. */
-static int64_t list_stretches(const gpuspk_guard *g, const uint8_t *marks, int64_t (*rows)[3]) {
+static int64_t list_stretches(const gpuspk_guard *g, const uint8_t *marks, int64_t (*rows)[4]) {
     const int64_t end = g->first + g->samples;
     int64_t count = 0;
     for (const uint8_t *at = marks, *past; (at = memchr(at, 1, (size_t)(marks + g->samples - at)));
@@ -128,16 +159,19 @@ static int64_t list_stretches(const gpuspk_guard *g, const uint8_t *marks, int64
         past = memchr(at, 0, (size_t)(marks + g->samples - at));
         past = past ? past : marks + g->samples;
         if (rows)
-            memcpy(rows[count], (int64_t[]){g->first + (at - marks), g->first + (past - marks), -1},
+            memcpy(rows[count],
+                   (int64_t[]){g->first + (at - marks), g->first + (past - marks), -1, 0},
                    sizeof *rows);
     }
     for (int64_t batch = g->first; batch < end; batch += g->batch) {
         const int64_t last = min64(batch + g->batch, end);
-        const uint8_t *noisy = marks + channel_marks(g, batch);
-        for (int64_t at = batch; at < last; at += GPUSPK_NOISE_BLOCK, noisy += g->channels)
-            for (int64_t c = 0; c < g->channels; count += noisy[c++])
-                if (noisy[c] && rows)
-                    memcpy(rows[count], (int64_t[]){at, min64(at + GPUSPK_NOISE_BLOCK, last), c},
+        const uint8_t *bad = marks + channel_marks(g, batch);
+        for (int64_t at = batch; at < last; at += GPUSPK_NOISE_BLOCK, bad += g->channels)
+            for (int64_t c = 0; c < g->channels; count += bad[c++] != 0)
+                if (bad[c] && rows)
+                    memcpy(rows[count],
+                           (int64_t[]){at, min64(at + GPUSPK_NOISE_BLOCK, last), c,
+                                       (bad[c] & GPUSPK_MARK_DEAD) != 0},
                            sizeof *rows);
     }
     return count;
@@ -149,12 +183,12 @@ gpuspk_status gpuspk_guard_faults(gpuspk_context *ctx, const gpuspk_guard *g,
     if (g->marks)
         TRY(gpuspk_on_host(ctx, g->marks->data, channel_marks(g, g->first + g->samples), &marks));
     const int64_t count = marks ? list_stretches(g, marks, NULL) : 0;
-    int64_t(*rows)[3];
+    int64_t(*rows)[4];
     gpuspk_tensor *fresh;
     TRY(HOST_SCRATCH(ctx, count, rows));
     if (marks && count > 0)
         list_stretches(g, marks, rows);
-    TRY(gpuspk_tensor_of_host(ctx, GPUSPK_I64, 2, (int64_t[]){count, 3}, rows, &fresh));
+    TRY(gpuspk_tensor_of_host(ctx, GPUSPK_I64, 2, (int64_t[]){count, 4}, rows, &fresh));
     *faults = gpuspk_keep(fresh);
     return GPUSPK_OK;
 }

@@ -1,8 +1,8 @@
-/* A preprocessor's guards against noisy channels and artefacts. */
+/* A preprocessor's guards against dead or noisy channels and artefacts. */
 #ifndef GPUSPK_FRONTEND_SPIKES_GUARD_H
 #define GPUSPK_FRONTEND_SPIKES_GUARD_H
 
-#include "frontend/tensor/tensor.h"
+#include "frontend/spikes/window.h"
 #include "gpuspk/spikes/preprocessor.h"
 
 typedef struct {
@@ -13,9 +13,10 @@ typedef struct {
      * each channel in each block of each batch. */
     gpuspk_buffer *marks;
     int64_t first, samples;
-    /* What causal guards carry from batch to batch, or else NULL: each channel's share of large
-     * samples, and the marks of the last 2 margin rows with room for a batch's after them. */
-    gpuspk_buffer *shares, *over_level;
+    /* What causal guards carry from batch to batch, or else NULL: the channels' shares of large
+     * samples, their shares of small steps and their latest samples; and the marks of the last 2
+     * margin rows with room for a batch's after them. */
+    gpuspk_buffer *courses, *over_level;
 } gpuspk_guard;
 
 /* The options' whitening must have been checked. */
@@ -27,11 +28,19 @@ void gpuspk_guard_release(gpuspk_guard *guard);
 gpuspk_status gpuspk_guard_begin(gpuspk_context *ctx, gpuspk_guard *guard, int64_t first,
                                  int64_t samples);
 
-/* Each changes a batch, which starts at sample `begin`: before the whitening, and after it. */
+/* These take a batch, which starts at sample `begin`, in turn. The first marks the dead channels in
+ * a temporary. The others change the batch, before the whitening and after it. */
+gpuspk_status gpuspk_guard_inputs(gpuspk_context *ctx, const gpuspk_guard *guard,
+                                  const gpuspk_window *raw, const int32_t *picks, int64_t begin,
+                                  int64_t end, uint8_t **marks);
 gpuspk_status gpuspk_guard_channels(gpuspk_context *ctx, const gpuspk_guard *guard,
-                                    const gpuspk_view *filtered, int64_t begin);
+                                    const gpuspk_view *filtered, int64_t begin, uint8_t *marks);
 gpuspk_status gpuspk_guard_samples(gpuspk_context *ctx, const gpuspk_guard *guard,
                                    const gpuspk_view *whitened, int64_t begin);
+
+/* A byte for each channel, on the backend, which is not 0 if it was replaced at the start of a
+ * batch of the last delivery. NULL if none is watched, or the delivery ends before that. */
+const uint8_t *gpuspk_guard_marks(const gpuspk_guard *guard, int64_t begin);
 
 gpuspk_status gpuspk_guard_faults(gpuspk_context *ctx, const gpuspk_guard *guard,
                                   gpuspk_tensor **faults);

@@ -243,6 +243,8 @@ static gpuspk_status prepare_batch(void *user, const gpuspk_window *window, int6
     const gpuspk_preprocessor *p = d->preprocessor;
     gpuspk_context *ctx = p->object.ctx;
     gpuspk_view rows;
+    uint8_t *marks;
+    TRY(gpuspk_guard_inputs(ctx, &p->guard, window, p->picks->data, begin, end, &marks));
     TRY(gpuspk_view_scratch(ctx, GPUSPK_F32, 2, (int64_t[]){window->rows.shape[0], p->outputs},
                             &rows));
     TRY(subtract_references(p, rows.data));
@@ -250,7 +252,7 @@ static gpuspk_status prepare_batch(void *user, const gpuspk_window *window, int6
         TRY(filter_rows(p, rows.data, begin - window->first, end - window->first));
     const gpuspk_view from = gpuspk_view_sliced(rows, 0, begin - window->first, end - begin),
                       to = gpuspk_view_sliced(d->ready, 0, begin - d->first, end - begin);
-    TRY(gpuspk_guard_channels(ctx, &p->guard, &from, begin));
+    TRY(gpuspk_guard_channels(ctx, &p->guard, &from, begin, marks));
     TRY(p->whitening ? whiten(p, &from, &to) : gpuspk_view_assign(ctx, GPUSPK_SET, &from, &to));
     return gpuspk_guard_samples(ctx, &p->guard, &to, begin);
 }
@@ -268,6 +270,10 @@ gpuspk_status gpuspk_preprocessor_advance(gpuspk_preprocessor *p, const gpuspk_v
     TRY(gpuspk_guard_begin(ctx, &p->guard, p->window.next, samples));
     return gpuspk_window_feed(ctx, &p->window, chunk, !chunk, prepare_batch,
                               &(delivery){p, (*ready)->view, p->window.next});
+}
+
+const uint8_t *gpuspk_preprocessor_marks(const gpuspk_preprocessor *p, int64_t begin) {
+    return gpuspk_guard_marks(&p->guard, begin);
 }
 
 void gpuspk_preprocessor_restart(gpuspk_preprocessor *p) {

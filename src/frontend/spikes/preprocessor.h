@@ -13,6 +13,9 @@ gpuspk_status gpuspk_preprocessor_check(const gpuspk_preprocessor *p, const gpus
 gpuspk_status gpuspk_preprocessor_advance(gpuspk_preprocessor *p, const gpuspk_view *chunk,
                                           gpuspk_tensor **ready);
 
+/* As gpuspk_guard_marks(). */
+const uint8_t *gpuspk_preprocessor_marks(const gpuspk_preprocessor *p, int64_t begin);
+
 /* Ends the recording, and gives nothing. */
 void gpuspk_preprocessor_restart(gpuspk_preprocessor *p);
 

@@ -95,6 +95,21 @@ gpuspk_status gpuspk_judge_band(const gpuspk_calibrating *job, gpuspk_band *band
     return GPUSPK_OK;
 }
 
+/* The jump of one channel to its rail can outweigh all its noise in the sample, and so spoil the
+ * whitening. The largest spikes give a block about 20 times its usual norm. */
+static void exclude_jumps(const float *norms, int64_t channels, float usual, float *room,
+                          const gpuspk_filtered *f) {
+    for (int64_t c = 0; c < channels; c++) {
+        for (int64_t b = 0; b < f->blocks; b++)
+            room[b] = norms[b * channels + c];
+        const float most = 30 * fmaxf(gpuspk_select(room, f->blocks, 0.75), usual);
+        for (int64_t b = 0; b < f->blocks; b++)
+            if (norms[b * channels + c] > most)
+                f->usable[max64(b - 1, 0)] = f->usable[b] = f->usable[min64(b + 1, f->blocks - 1)] =
+                    false;
+    }
+}
+
 /* A block's level is the median norm of its channels, which spikes hardly move on a probe. On a
  * tetrode they do, so there only far more is an artefact. */
 static gpuspk_status find_usable(const gpuspk_calibrating *job, const gpuspk_sample *s,
@@ -124,7 +139,10 @@ static gpuspk_status find_usable(const gpuspk_calibrating *job, const gpuspk_sam
     const float usual = gpuspk_select(room, sounding, 0.75),
                 most = usual * (job->channels >= 16 ? 1.6F : 4);
     for (int64_t b = 0; b < f->blocks; b++)
-        f->usable_count += f->usable[b] = levels[b] > 0.1F * usual && levels[b] <= most;
+        f->usable[b] = levels[b] > 0.1F * usual && levels[b] <= most;
+    exclude_jumps(norms, job->channels, usual, room, f);
+    for (int64_t b = 0; b < f->blocks; b++)
+        f->usable_count += f->usable[b];
     return GPUSPK_OK;
 }
 

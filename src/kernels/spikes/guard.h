@@ -1,4 +1,4 @@
-/* Steps that find noisy channels and artefacts in a batch, and remove them before matching.
+/* Steps that find dead or noisy channels and artefacts in a batch, and remove them before matching.
  * Detection reads only a subsample of the data, and repair touches only what was detected. */
 #ifndef GPUSPK_KERNELS_SPIKES_GUARD_H
 #define GPUSPK_KERNELS_SPIKES_GUARD_H
@@ -7,18 +7,86 @@
 
 enum { GPUSPK_NOISE_BLOCK = 1024, GPUSPK_NOISE_STRIDE = 16 };
 
+/* The bits of a channel's mark. */
+enum { GPUSPK_MARK_NOISY = 1, GPUSPK_MARK_DEAD = 2 };
+
+/* A batch of raw samples, [row][input]. After a reference, a dead channel would be flat no more. */
+typedef struct {
+    const float *data;
+    int64_t rows, inputs, channels;
+    int64_t before, after; /* the rows of its margins, which lie around it */
+    const int32_t *picks;
+    const float *noise; /* per channel */
+    uint8_t *marks;     /* [block][channel] */
+    /* For follow_dead() alone: the number of the first row in the stream, and for each channel two
+     * values that are zeros before the first batch. */
+    int64_t first;
+    float *shares, *latest;
+} step_find_dead, step_follow_dead;
+
+/* Between samples that are a stride apart, a fifth of a sound channel's steps are this small, and
+ * five sixths of those of a channel with a fifth of the noise. */
+GPUSPK_INLINE bool is_small_step(float from, float to, float noise) {
+    return fabsf(to - from) < 0.4F * noise;
+}
+
+/* Whether over three quarters of the steps between two rows are small. */
+GPUSPK_INLINE bool stands_still(const step_find_dead *s, int64_t channel, int64_t from,
+                                int64_t to) {
+    const float *x = s->data + s->picks[channel];
+    const int64_t apart = max64((to - from) * GPUSPK_NOISE_STRIDE / GPUSPK_NOISE_BLOCK, 1);
+    int seen = 0, small = 0;
+    for (int64_t row = from; row + GPUSPK_NOISE_STRIDE < to; row += apart, seen++)
+        small += is_small_step(x[row * s->inputs], x[(row + GPUSPK_NOISE_STRIDE) * s->inputs],
+                               s->noise[channel]);
+    return seen >= 48 && 4 * small > 3 * seen;
+}
+
+/* Per block and channel. A short last block is extended back. The filter rings on both sides of
+ * the jump with which a channel dies, so the margins count for the first block and the last. */
+GPUSPK_INLINE void find_dead(const step_find_dead *s, int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; i++) {
+        const int64_t block = i / s->channels, c = i % s->channels,
+                      last = min64((block + 1) * GPUSPK_NOISE_BLOCK, s->rows);
+        const bool dead = stands_still(s, c, max64(last - GPUSPK_NOISE_BLOCK, 0), last) ||
+                          (block == 0 && stands_still(s, c, -s->before, 0)) ||
+                          (last == s->rows && stands_still(s, c, last, last + s->after));
+        s->marks[i] = dead ? GPUSPK_MARK_DEAD : 0;
+    }
+}
+
+/* Per channel: the same rule without looking ahead. The whole batch is judged by the share of small
+ * steps before it, in which a step's weight fades over about a block. */
+GPUSPK_INLINE void follow_dead(const step_follow_dead *s, int64_t begin, int64_t end) {
+    float *__restrict shares = s->shares, *__restrict latest = s->latest;
+    for (int64_t block = 0; block * GPUSPK_NOISE_BLOCK < s->rows; block++)
+        for (int64_t c = begin; c < end; c++)
+            s->marks[block * s->channels + c] = shares[c] > 0.75F ? GPUSPK_MARK_DEAD : 0;
+    for (int64_t row = round_up(s->first, GPUSPK_NOISE_STRIDE) - s->first; row < s->rows;
+         row += GPUSPK_NOISE_STRIDE)
+        for (int64_t c = begin; c < end; c++) {
+            const float x = s->data[row * s->inputs + s->picks[c]];
+            /* A share that fell to 0 would pass through the subnormal numbers, which are slow. */
+            const float small = is_small_step(latest[c], x, s->noise[c]) ? 1 : 1e-6F;
+            shares[c] += (small - shares[c]) * GPUSPK_NOISE_STRIDE / GPUSPK_NOISE_BLOCK;
+            latest[c] = x;
+        }
+}
+
 /* A batch of filtered samples, [row][channel], in blocks of GPUSPK_NOISE_BLOCK rows. */
 typedef struct {
     float *data;
     int64_t rows, channels;
     const float *noise;     /* per channel */
     const float *precision; /* [channel][channel]: the inverse of the noise's covariance */
-    uint8_t *loud, *noisy;  /* [block][channel]; the second starts as zeros */
-    int32_t *counts;        /* per block: how many of its channels are noisy */
-    float *shares; /* per channel, for follow_noisy() alone; zeros before the first batch */
-} step_find_noisy, step_follow_noisy, step_widen_noisy, step_replace_noisy;
+    /* [block][channel]: the marks, which start with the dead channels', and those that stand. The
+     * latter start as zeros. */
+    uint8_t *marks, *bad;
+    int32_t *counts; /* per block: how many of its channels are bad */
+    float *shares;   /* per channel, for follow_noisy() alone; zeros before the first batch */
+} step_find_noisy, step_follow_noisy, step_widen_marks, step_replace_bad;
 
-/* Per block and channel: the channel is loud if over 40% of the subsample exceeds 2.5 times its
+/* Per block and channel: the channel is noisy if over 40% of the subsample exceeds 2.5 times its
  * noise. Counting ignores spikes, which are large but brief. A short last block is extended
  * back. */
 GPUSPK_INLINE void find_noisy(const step_find_noisy *s, int64_t begin, int64_t end) {
@@ -30,58 +98,61 @@ GPUSPK_INLINE void find_noisy(const step_find_noisy *s, int64_t begin, int64_t e
         for (int64_t row = max64(last - GPUSPK_NOISE_BLOCK, 0); row < last;
              row += GPUSPK_NOISE_STRIDE, seen++)
             over += fabsf(s->data[row * s->channels + channel]) > limit;
-        s->loud[i] = limit > 0 && over >= 8 && 5 * over > 2 * seen;
+        s->marks[i] |= limit > 0 && over >= 8 && 5 * over > 2 * seen ? GPUSPK_MARK_NOISY : 0;
     }
 }
 
-/* Per channel: the same rule without looking ahead. The whole batch is judged by the share of large
- * samples before it, in which a sample's weight fades over about a block. */
+/* Per channel: the same rule without looking ahead, in the manner of follow_dead(). */
 GPUSPK_INLINE void follow_noisy(const step_follow_noisy *s, int64_t begin, int64_t end) {
     float *__restrict shares = s->shares;
     for (int64_t block = 0; block * GPUSPK_NOISE_BLOCK < s->rows; block++)
         for (int64_t c = begin; c < end; c++)
-            s->loud[block * s->channels + c] = s->noise[c] > 0 && shares[c] > 0.4F;
+            s->marks[block * s->channels + c] |=
+                s->noise[c] > 0 && shares[c] > 0.4F ? GPUSPK_MARK_NOISY : 0;
     for (int64_t row = 0; row < s->rows; row++)
         for (int64_t c = begin; c < end; c++) {
-            /* A share that fell to 0 would pass through the subnormal numbers, which are slow. */
             const float over =
                 fabsf(s->data[row * s->channels + c]) > 2.5F * s->noise[c] ? 1 : 1e-6F;
             shares[c] += (over - shares[c]) / GPUSPK_NOISE_BLOCK;
         }
 }
 
-/* Per block: a channel is noisy if it is loud here or in a neighbouring block, where the noise may
- * have begun or ended. If most channels are, too few are left to predict them from, so none is
- * marked and the block is left to the test for artefacts. */
-GPUSPK_INLINE void widen_noisy(const step_widen_noisy *s, int64_t begin, int64_t end) {
+/* Per block: a mark also stands in the neighbouring blocks, where the fault may have begun or
+ * ended. If most channels are noisy, too few are left to predict them from, so the block is left to
+ * the test for artefacts. If most are dead, the recording has a gap. */
+GPUSPK_INLINE void widen_marks(const step_widen_marks *s, int64_t begin, int64_t end) {
     for (int64_t block = begin; block < end; block++) {
         const int64_t last = (s->rows - 1) / GPUSPK_NOISE_BLOCK;
-        const uint8_t *before = s->loud + max64(block - 1, 0) * s->channels,
-                      *own = s->loud + block * s->channels,
-                      *after = s->loud + min64(block + 1, last) * s->channels;
-        uint8_t *noisy = s->noisy + block * s->channels;
-        int32_t count = 0;
-        for (int64_t c = 0; c < s->channels; c++)
-            count += before[c] | own[c] | after[c];
-        s->counts[block] = 2 * (int64_t)count > s->channels ? 0 : count;
+        const uint8_t *before = s->marks + max64(block - 1, 0) * s->channels,
+                      *own = s->marks + block * s->channels,
+                      *after = s->marks + min64(block + 1, last) * s->channels;
+        uint8_t *bad = s->bad + block * s->channels;
+        int32_t noisy = 0, either = 0;
+        for (int64_t c = 0; c < s->channels; c++) {
+            const int mark = before[c] | own[c] | after[c];
+            noisy += mark & GPUSPK_MARK_NOISY;
+            either += mark != 0;
+        }
+        const bool gap = 2 * (int64_t)either > s->channels;
+        s->counts[block] = !gap ? either : 2 * (int64_t)noisy > s->channels ? 0 : noisy;
         for (int64_t c = 0; c < s->channels && s->counts[block] > 0; c++)
-            noisy[c] = before[c] | own[c] | after[c];
+            bad[c] = (before[c] | own[c] | after[c]) & (gap ? GPUSPK_MARK_NOISY : UINT8_MAX);
     }
 }
 
-/* Per row: replaces the noisy channels by their conditional expectation given the others, which up
+/* Per row: replaces the bad channels by their conditional expectation given the others, which up
  * to three Gauss-Seidel sweeps approximate. Those values minimise the whitened row's norm. */
-GPUSPK_INLINE void replace_noisy(const step_replace_noisy *s, int64_t begin, int64_t end) {
+GPUSPK_INLINE void replace_bad(const step_replace_bad *s, int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; row++) {
         const int32_t count = s->counts[row / GPUSPK_NOISE_BLOCK];
-        const uint8_t *noisy = s->noisy + row / GPUSPK_NOISE_BLOCK * s->channels;
+        const uint8_t *bad = s->bad + row / GPUSPK_NOISE_BLOCK * s->channels;
         float *x = s->data + row * s->channels;
         for (int64_t c = 0; c < s->channels && count > 0; c++)
-            x[c] = noisy[c] ? 0 : x[c];
+            x[c] = bad[c] ? 0 : x[c];
         for (int64_t sweep = 0; sweep < min64(count, 3); sweep++)
             for (int64_t c = 0; c < s->channels; c++) {
                 const float *weights = s->precision + c * s->channels;
-                if (!noisy[c] || !(weights[c] > 0))
+                if (!bad[c] || !(weights[c] > 0))
                     continue;
                 float sum = 0;
                 for (int64_t other = 0; other < s->channels; other++)

@@ -37,7 +37,8 @@ static gpuspk_status note_misfits(match_job *job, const found_spikes *found) {
                                   : gpuspk_find_crowds(&one, found->shapes + begin,
                                                        job->matching.threshold, stretches);
         for (int64_t i = 0; i < count; i++)
-            TRY(gpuspk_note_fault(&job->faults, (fault){stretches[i][0], stretches[i][1], MISFIT}));
+            TRY(gpuspk_note_fault(&job->faults,
+                                  (fault){stretches[i][0], stretches[i][1], MISFIT, 0}));
     }
     return GPUSPK_OK;
 }

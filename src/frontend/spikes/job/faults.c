@@ -7,10 +7,20 @@
 
 enum { LOOK_BACK = 16 };
 
+gpuspk_status gpuspk_last_faults(gpuspk_context *ctx, const gpuspk_preprocessor *preprocessor,
+                                 const fault **faults, int64_t *count) {
+    gpuspk_tensor *list;
+    TRY(gpuspk_preprocessor_faults(preprocessor, &list));
+    gpuspk_make_temporary(list);
+    *count = list->view.shape[0];
+    return gpuspk_view_on_host(ctx, &list->view, GPUSPK_I64, faults);
+}
+
 /* A fault that continues one of the latest only makes that one longer. */
 gpuspk_status gpuspk_note_fault(fault_list *list, fault found) {
     for (int64_t i = list->count - 1; i >= max64(list->count - LOOK_BACK, 0); i--)
-        if (list->faults[i].channel == found.channel && list->faults[i].end == found.begin) {
+        if (list->faults[i].channel == found.channel && list->faults[i].dead == found.dead &&
+            list->faults[i].end == found.begin) {
             list->faults[i].end = found.end;
             return GPUSPK_OK;
         }
@@ -64,7 +74,7 @@ gpuspk_status gpuspk_widen_artefacts(match_job *job) {
     }
     count = join_stretches(rows, count);
     for (int64_t i = 0; i < count; i++)
-        TRY(gpuspk_note_fault(list, (fault){rows[i][0], rows[i][1], MISFIT}));
+        TRY(gpuspk_note_fault(list, (fault){rows[i][0], rows[i][1], MISFIT, 0}));
     return GPUSPK_OK;
 }
 
@@ -87,17 +97,23 @@ gpuspk_status gpuspk_report_faults(match_job *job) {
     const int32_t *states = job->calibration.states;
     const fault *faults = job->faults.faults;
     gpuspk_bad_channel *bad;
+    int64_t *dead;
     TRY(HOST_SCRATCH(job->ctx, job->templates.channels, bad));
+    TRY(HOST_SCRATCH(job->ctx, job->templates.channels, dead));
     for (int64_t i = 0; i < job->faults.count; i++)
-        if (faults[i].channel >= 0)
+        if (faults[i].channel >= 0) {
             bad[faults[i].channel].samples += faults[i].end - faults[i].begin;
+            dead[faults[i].channel] += faults[i].dead * (faults[i].end - faults[i].begin);
+        }
     for (int64_t c = 0; c < job->templates.channels; c++) {
         const bool always = states && states[c] != GPUSPK_CHANNEL_GOOD;
         if (always || bad[c].samples > 0)
-            bad[job->report.bad_channel_count++] = (gpuspk_bad_channel){
-                job->report.channel_map[c],
-                always ? (gpuspk_channel_state)states[c] : GPUSPK_CHANNEL_NOISY_AT_TIMES,
-                always ? job->recording.samples : bad[c].samples};
+            bad[job->report.bad_channel_count++] =
+                (gpuspk_bad_channel){job->report.channel_map[c],
+                                     always ? (gpuspk_channel_state)states[c]
+                                     : 2 * dead[c] > bad[c].samples ? GPUSPK_CHANNEL_DEAD_AT_TIMES
+                                                                    : GPUSPK_CHANNEL_NOISY_AT_TIMES,
+                                     always ? job->recording.samples : bad[c].samples};
     }
     job->report.bad_channels = bad;
     return list_artefacts(job);

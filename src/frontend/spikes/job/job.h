@@ -29,9 +29,9 @@ typedef struct {
  * stretch is a misfit, as misfits.h defines it; or it is a misfit that has added spikes. */
 enum { BLANKED = -1, MISFIT = -2, HARMFUL_MISFIT = -3 };
 
-/* Samples of a noisy channel, which the preprocessor replaced, or of all channels. */
+/* Samples of a bad channel, which the preprocessor replaced, or of all channels. */
 typedef struct {
-    int64_t begin, end, channel;
+    int64_t begin, end, channel, dead;
 } fault;
 
 typedef struct {
@@ -122,6 +122,10 @@ gpuspk_status gpuspk_choose_thresholds(match_job *job);
 gpuspk_status gpuspk_apply_curation(match_job *job);
 
 /* faults.c: the last puts the artefacts and the bad channels in the report. */
+
+/* Gives gpuspk_preprocessor_faults() on the host, as a temporary. */
+gpuspk_status gpuspk_last_faults(gpuspk_context *ctx, const gpuspk_preprocessor *preprocessor,
+                                 const fault **faults, int64_t *count);
 gpuspk_status gpuspk_note_fault(fault_list *list, fault found);
 /* An artefact that lasts, such as the noise of chewing, swells and fades. This makes each a misfit
  * that reaches further than what was found of it. */

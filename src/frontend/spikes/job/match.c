@@ -1,5 +1,6 @@
 /* gpuspk_match(): checking its arguments, and running its steps. */
 #include "frontend/spikes/job/drift.h"
+#include "frontend/spikes/job/outages.h"
 #include "frontend/spikes/job/selection.h"
 #include "frontend/spikes/job/warm_up.h"
 #include "runtime/host_memory.h"
@@ -240,8 +241,10 @@ static gpuspk_status search(match_job *job, double began) {
     TRY(gpuspk_context_trim(job->ctx));
     if (o->processes > 1)
         TRY(gpuspk_gather_results(job));
-    if (!plain && o->process == 0)
+    if (!plain && o->process == 0) {
+        TRY(gpuspk_drop_impostors(job, &totals));
         TRY(gpuspk_select_spikes(job, &totals));
+    }
     TRY(complete_report(job, &totals));
     rounds[o->refine] = gpuspk_round_of(job, &totals);
     job->report.rounds = rounds;

@@ -149,14 +149,13 @@ static gpuspk_status part_of(const searching *s, const gpuspk_tensor *ready, int
 }
 
 static gpuspk_status take_faults(const searching *s) {
-    gpuspk_tensor *list;
     const fault *faults;
-    TRY(gpuspk_preprocessor_faults(s->preprocessor, &list));
-    gpuspk_make_temporary(list);
-    TRY(gpuspk_view_on_host(s->job->ctx, &list->view, GPUSPK_I64, &faults));
-    for (int64_t i = 0; i < list->view.shape[0]; i++) {
+    int64_t count;
+    TRY(gpuspk_last_faults(s->job->ctx, s->preprocessor, &faults, &count));
+    for (int64_t i = 0; i < count; i++) {
         const fault own = {max64(s->origin + faults[i].begin, s->begin),
-                           min64(s->origin + faults[i].end, s->end), faults[i].channel};
+                           min64(s->origin + faults[i].end, s->end), faults[i].channel,
+                           faults[i].dead};
         if (own.begin < own.end)
             TRY(gpuspk_note_fault(&s->job->faults, own));
     }

@@ -1,4 +1,5 @@
 #include "frontend/spikes/job/selection.h"
+#include "frontend/spikes/job/sifting.h"
 #include "frontend/spikes/levels.h"
 #include "frontend/spikes/unit_rule.h"
 #include "runtime/parallel.h"
@@ -15,8 +16,6 @@ typedef struct {
     double *floors;                 /* the same: the least amplitude that is told from noise */
     gpuspk_usual_noise noise;
     struct follower *followers; /* for each template; NULL if none has many spikes out of range */
-    search_totals *totals;
-    float *rows; /* room for a spike's, if there is a residual */
     spooled *block;
 } selection;
 
@@ -64,21 +63,6 @@ static bool in_range(const selection *s, spooled spike) {
     const double size = fabsf(spike.amplitude);
     return size >= s->ranges[3 * k] && size <= s->ranges[3 * k + 2] &&
            stands_out(s, spike, s->floors[k]);
-}
-
-/* Adds a spike to the residual again. */
-static gpuspk_status put_back(const selection *s, spooled spike) {
-    const gpuspk_match_options *o = &s->job->options;
-    const gpuspk_factors *f = &s->job->drawn;
-    const int64_t length = f->length, channels = f->channels, rank = f->rank;
-    TRY(o->read_residual(o->residual_user, spike.time, length, s->rows));
-    for (int64_t factor = spike.number * rank; factor < (spike.number + 1) * rank; factor++)
-        for (int64_t t = 0; t < length; t++) {
-            const float weight = spike.amplitude * f->temporal[factor * length + t];
-            for (int64_t i = 0; i < channels; i++)
-                s->rows[t * channels + i] += weight * f->spatial[factor * channels + i];
-        }
-    return o->write_residual(o->residual_user, spike.time, length, s->rows);
 }
 
 typedef void (*spike_visitor)(selection *s, spooled spike);
@@ -149,34 +133,9 @@ static bool is_selected(selection *s, spooled spike) {
            resembles_unit(rule, spike.amplitude, &spike.shape);
 }
 
-/* Leaves only the selected spikes in the spool. */
-static gpuspk_status sift(selection *s) {
-    gpuspk_spool *spool = s->job->spool;
-    spooled *some = s->block;
-    int64_t total = 0;
-    s->next = 0;
-    for (int64_t first = 0; first < spool->count; first += BLOCK) {
-        const int64_t count = min64(spool->count - first, BLOCK);
-        int64_t kept = 0;
-        TRY(gpuspk_job_progress(s->job));
-        TRY(gpuspk_spool_read(spool, first, count, some));
-        for (int64_t i = 0; i < count; i++) {
-            if (is_selected(s, some[i])) {
-                some[kept++] = some[i];
-                continue;
-            }
-            s->job->report.set_aside++;
-            s->totals->spikes--;
-            s->totals->energy +=
-                s->job->energies[some[i].number] * some[i].amplitude * some[i].amplitude;
-            TRY(s->rows ? put_back(s, some[i]) : GPUSPK_OK);
-        }
-        if (total + kept < first + count)
-            TRY(gpuspk_spool_write(spool, total, kept, some));
-        total += kept;
-    }
-    spool->count = total;
-    return GPUSPK_OK;
+static void judge(void *user, const spooled *spikes, int64_t count, bool *kept) {
+    for (int64_t i = 0; i < count; i++)
+        kept[i] = is_selected(user, spikes[i]);
 }
 
 /* Sets a template's floor, and takes the noise under it out of the tally. Returns the amplitude up
@@ -416,9 +375,6 @@ gpuspk_status gpuspk_select_spikes(match_job *job, search_totals *totals) {
     const gpuspk_object *mark = ctx->temporaries;
     selection s;
     TRY(learn(job, totals, &s));
-    if (job->options.write_residual)
-        TRY(HOST_SCRATCH(ctx, job->templates.length * job->templates.channels, s.rows));
-    s.totals = totals;
     for (int64_t k = 0; k < job->templates.count; k++)
         job->rules[k] = (gpuspk_unit_rule){s.ranges[3 * k],
                                            s.ranges[3 * k + 2],
@@ -426,7 +382,8 @@ gpuspk_status gpuspk_select_spikes(match_job *job, search_totals *totals) {
                                            s.noise,
                                            s.rules ? s.rules[k] : (gpuspk_shape_rule){0},
                                            leeway_of(&s, k)};
-    TRY(sift(&s));
+    s.next = 0;
+    TRY(gpuspk_sift_spool(job, totals, judge, &s));
     job->report.faint_templates = faint;
     for (int32_t k = 0; k < job->templates.count; k++)
         if (is_faint(&s, k))

@@ -1,5 +1,6 @@
 /* Making a live search from what a job on a baseline recording has chosen. */
 #include "frontend/spikes/job/drift.h"
+#include "frontend/spikes/job/outages.h"
 #include "frontend/spikes/live/verdicts.h"
 
 #include <stdlib.h>
@@ -17,8 +18,9 @@ static void dispose(void *object) {
     gpuspk_drop(live->weights);
     gpuspk_drop(live->filters);
     gpuspk_drop(live->block);
-    void *const arrays[] = {live->units, live->rules,  live->levels, live->outcome,
-                            live->near,  live->spikes, live};
+    void *const arrays[] = {
+        live->units,  live->rules,           live->levels,       live->outcome,    live->near,
+        live->spikes, live->outage.profiles, live->outage.sizes, live->outage.bad, live};
     for (int i = 0; i < GPUSPK_COUNT(arrays); i++)
         free(arrays[i]);
 }
@@ -179,6 +181,11 @@ static gpuspk_status copy_rules(const match_job *job, gpuspk_live *live) {
     TRY(gpuspk_host_resize(count, sizeof *live->rules, &live->rules));
     TRY(gpuspk_host_resize(count, sizeof *live->levels, &live->levels));
     memcpy(live->rules, job->rules, (size_t)count * sizeof *live->rules);
+    gpuspk_outage *o = &live->outage;
+    TRY(gpuspk_host_resize(job->templates.channels, sizeof *o->bad, &o->bad));
+    TRY(gpuspk_host_resize(count * job->templates.channels, sizeof *o->profiles, &o->profiles));
+    TRY(gpuspk_host_resize(count, sizeof *o->sizes, &o->sizes));
+    gpuspk_describe_outage(job, o);
     return GPUSPK_OK;
 }
 

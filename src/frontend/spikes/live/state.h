@@ -3,6 +3,7 @@
 #ifndef GPUSPK_FRONTEND_SPIKES_LIVE_STATE_H
 #define GPUSPK_FRONTEND_SPIKES_LIVE_STATE_H
 
+#include "frontend/spikes/impostors.h"
 #include "frontend/spikes/live/level.h"
 #include "frontend/spikes/matcher.h"
 #include "gpuspk/spikes/live.h"
@@ -32,6 +33,7 @@ struct gpuspk_live {
     int32_t *units;
     gpuspk_unit_rule *rules;
     gpuspk_level *levels;
+    gpuspk_outage outage;         /* the handle frees its arrays, which it has if it has rules */
     gpuspk_live_outcome *outcome; /* followed by the search's spikes */
     /* The spikes that reach into the window, in order. Those before it have positions below 0. */
     gpuspk_found_spike *near;

@@ -1,4 +1,5 @@
 #include "frontend/spikes/live/verdicts.h"
+#include "frontend/spikes/preprocessor.h"
 #include "frontend/tensor/assign.h"
 
 #include <stdlib.h>
@@ -77,10 +78,37 @@ gpuspk_status gpuspk_measure_live_shapes(const gpuspk_live *live, int64_t first,
     return gpuspk_copy_out(ctx, GPUSPK_HOST, shapes, live->shapes, count * (int64_t)sizeof *shapes);
 }
 
+/* The silence after a stream's end has no marks, and keeps the outage that was last found. */
+static gpuspk_status find_outage(gpuspk_live *live) {
+    gpuspk_outage *o = &live->outage;
+    const uint8_t *marks =
+        gpuspk_preprocessor_marks(live->preprocessor, live->searched - live->search.batch);
+    if (!marks)
+        return GPUSPK_OK;
+    TRY(gpuspk_on_host(live->object.ctx, marks, o->channels, &marks));
+    o->bad_count = 0;
+    for (int32_t c = 0; c < o->channels; c++)
+        if (marks[c])
+            o->bad[o->bad_count++] = c;
+    return GPUSPK_OK;
+}
+
+static bool is_impostor(const gpuspk_live *live, gpuspk_found_spike spike) {
+    if (live->outage.bad_count == 0)
+        return false;
+    for (int64_t i = 0; i < live->near_count; i++)
+        if (abs(live->near[i].position - spike.position) < live->search.trial.bank.length &&
+            gpuspk_is_left_over(&live->outage, spike.number, spike.amplitude, live->near[i].number,
+                                live->near[i].amplitude))
+            return true;
+    return gpuspk_is_displaced(&live->outage, spike.number, spike.amplitude);
+}
+
 static bool is_reported(const gpuspk_live *live, gpuspk_found_spike spike, int64_t time,
                         const gpuspk_shape *shape) {
     return !live->rules ||
            (resembles_unit(live->rules + spike.number, spike.amplitude, shape) &&
+            !is_impostor(live, spike) &&
             gpuspk_follow_level(live->rules + spike.number, live->levels + spike.number, time,
                                 fabsf(spike.amplitude)));
 }
@@ -95,6 +123,8 @@ gpuspk_status gpuspk_take_final_spikes(gpuspk_live *live, int64_t samples) {
     TRY(HOST_SCRATCH(live->object.ctx, count, shapes));
     if (count > 0 && live->matcher->cores)
         TRY(gpuspk_measure_live_shapes(live, first, count, shapes));
+    if (count > 0 && live->rules)
+        TRY(find_outage(live));
     if (live->count + count > live->capacity) {
         TRY(gpuspk_host_resize(2 * (live->count + count), sizeof *live->spikes, &live->spikes));
         live->capacity = 2 * (live->count + count);

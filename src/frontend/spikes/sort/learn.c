@@ -2,6 +2,7 @@
  * so far and detects spikes in what they leave, and all these are clustered anew. */
 #include "frontend/spikes/sort/bank.h"
 #include "frontend/spikes/sort/footprints.h"
+#include "frontend/spikes/sort/outages.h"
 #include "frontend/spikes/sort/sorter.h"
 #include "frontend/spikes/sort/team.h"
 #include "runtime/host_memory.h"
@@ -39,6 +40,7 @@ typedef struct {
     pool *spikes;          /* a group for each channel, and then for each template */
     raster *raster;        /* may be NULL; it gets a bin for each batch that is visited */
     footprints footprints; /* of the last sweep */
+    double *outages;       /* the same */
 } collecting;
 
 static void add_to_raster(const survey *s, raster *r, int64_t bin, const event_list *list,
@@ -69,6 +71,8 @@ static gpuspk_status collect(void *user, const batch *whole) {
         add_to_raster(s, c->raster, b.turn, &list, sources);
     for (int64_t i = 0; i < list.count; i++) {
         const event e = list.events[i];
+        if (gpuspk_is_near_outage(s, &b, e.place))
+            continue;
         group *g = c->spikes->groups + (e.number < 0 ? e.place.home : s->probe.channels + e.number);
         snippet *spike;
         TRY(gpuspk_next_snippet(g, e.place.home, &spike));
@@ -182,6 +186,8 @@ static gpuspk_status record(void *user, const batch *whole) {
     TRY(gpuspk_move_bank(c->bank, b.number));
     TRY(gpuspk_match_events(&job->s, c->bank->matcher, c->bank->homes, true, &b, &list));
     gpuspk_keep_own_events(&job->s, &b, true, &list);
+    gpuspk_drop_leftover_events(&job->s, &b, &list);
+    gpuspk_total_outages(&job->s, &b, c->outages);
     TRY(gpuspk_describe_events(&job->s, &b, &list, columns, &features, NULL));
     TRY(gpuspk_add_footprints(&job->s, whole, &list, &c->footprints));
     TRY(make_room(job, list.count));
@@ -223,7 +229,9 @@ static gpuspk_status find_all_spikes(sort_job *job) {
     s->stage = "matching";
     TRY(gpuspk_new_bank(s, job->knots, job->templates, &c.bank));
     TRY(gpuspk_start_footprints(s, job->templates, &c.footprints));
+    TRY(HOST_SCRATCH(s->ctx, 2 * s->probe.channels, c.outages));
     TRY(gpuspk_sweep(s, s->batches, record, &c));
+    TRY(gpuspk_list_outages(s, c.outages));
     TRY(gpuspk_judge_footprints(s, &c.footprints));
     gpuspk_drop_temporaries(s->ctx, mark);
     return gather_spikes(job);

@@ -53,6 +53,11 @@ static gpuspk_status measure_columns(gpuspk_context *ctx, gpuspk_view rows, int6
     return GPUSPK_OK;
 }
 
+static gpuspk_status measure_stretch(const sample *m, int64_t number, float *levels) {
+    return measure_columns(
+        m->s->ctx, gpuspk_view_sliced(m->filtered, 0, number * m->length, m->length), 64, levels);
+}
+
 static gpuspk_status filter_stretches(sample *m) {
     survey *s = m->s;
     gpuspk_tensor *picks, *ready;
@@ -80,8 +85,7 @@ static gpuspk_status drop_silences(sample *m) {
     float loudness[MOST_STRETCHES], sorted[MOST_STRETCHES], *levels;
     TRY(HOST_SCRATCH(m->s->ctx, channels, levels));
     for (int64_t i = 0; i < count; i++) {
-        TRY(measure_columns(m->s->ctx, gpuspk_view_sliced(m->filtered, 0, i * m->length, m->length),
-                            64, levels));
+        TRY(measure_stretch(m, i, levels));
         sorted[i] = loudness[i] = gpuspk_select(levels, channels, 0.8);
     }
     const float loudest = gpuspk_select(sorted, count, 1),
@@ -93,11 +97,43 @@ static gpuspk_status drop_silences(sample *m) {
     return m->count > 0 && m->count < count ? filter_stretches(m) : GPUSPK_OK;
 }
 
+static gpuspk_channel_state state_at(float level, float usual, float present) {
+    return level < 0.2F * usual                ? GPUSPK_CHANNEL_DEAD
+           : level > 4 * fmaxf(usual, present) ? GPUSPK_CHANNEL_NOISY
+                                               : GPUSPK_CHANNEL_GOOD;
+}
+
+/* A channel is bad if it is so on the whole, or in a quarter of the stretches. A shorter fault is
+ * left to the preprocessor's guard. `room` has a float for each channel. */
+static gpuspk_status judge_channels(const sample *m, float usual, float *room,
+                                    gpuspk_channel_state *states) {
+    const int64_t channels = m->s->probe.channels;
+    float *levels;
+    int32_t *counts;
+    TRY(HOST_SCRATCH(m->s->ctx, channels, levels));
+    TRY(HOST_SCRATCH(m->s->ctx, channels, counts));
+    for (int64_t c = 0; c < channels; c++)
+        states[c] = state_at(m->levels[c], usual, 0);
+    for (int64_t i = 0; i < m->count; i++) {
+        TRY(measure_stretch(m, i, levels));
+        const float present =
+            gpuspk_select(memcpy(room, levels, 4 * (size_t)channels), channels, 0.5);
+        for (int64_t c = 0; c < channels && present > 0.5F * usual; c++) {
+            const gpuspk_channel_state state = state_at(levels[c], usual, present);
+            if (state && ++counts[c] == max64(ceil_div(m->count, 4), 2) && !states[c])
+                states[c] = state;
+        }
+    }
+    return GPUSPK_OK;
+}
+
 static gpuspk_status drop_bad_channels(sample *m) {
     survey *s = m->s;
     probe *p = &s->probe;
     float *room;
+    gpuspk_channel_state *states;
     int64_t live = 0, kept = 0;
+    TRY(HOST_SCRATCH(s->ctx, p->channels, states));
     TRY(HOST_SCRATCH(s->ctx, p->channels, room));
     TRY(HOST_SCRATCH(s->ctx, p->channels, s->bad));
     memcpy(room, m->levels, (size_t)p->channels * sizeof *room);
@@ -107,11 +143,11 @@ static gpuspk_status drop_bad_channels(sample *m) {
             room[live++] = m->levels[c];
     const float usual = live ? gpuspk_select_at(room, live, (live - 1) / 2) : 0;
     m->count = usual > 0 ? m->count : 0;
+    TRY(judge_channels(m, usual, room, states));
     for (int64_t c = 0; c < p->channels && usual > 0; c++) {
-        const bool dead = m->levels[c] < 0.2F * usual;
-        if (dead || m->levels[c] > 4 * usual) {
-            s->bad[s->bad_count++] = (gpuspk_bad_channel){
-                p->map[c], dead ? GPUSPK_CHANNEL_DEAD : GPUSPK_CHANNEL_NOISY, s->recording.samples};
+        if (states[c]) {
+            s->bad[s->bad_count++] =
+                (gpuspk_bad_channel){p->map[c], states[c], s->recording.samples};
             continue;
         }
         p->map[kept] = p->map[c];

@@ -99,6 +99,7 @@ static gpuspk_status find_units(sort_job *job) {
     TRY(gpuspk_make_detector(s));
     TRY(gpuspk_find_spikes(job));
     job->report.motion = s->motion;
+    job->report.bad_channel_count = s->bad_count;
     if (s->options.process > 0)
         return give_reason(job, "only the first process of a team gets them");
     if (job->templates.count > 0) {

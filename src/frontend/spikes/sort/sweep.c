@@ -1,5 +1,4 @@
 #include "frontend/spikes/sort/sweep.h"
-#include "frontend/spikes/job/job.h"
 #include "frontend/spikes/job/read_ahead.h"
 #include "frontend/spikes/sort/motion.h"
 #include "frontend/tensor/assign.h"
@@ -19,6 +18,7 @@ typedef struct {
     void *user;
     gpuspk_preprocessor *stages[2]; /* the second may be NULL */
     gpuspk_window window;
+    fault_list outages;
     correction correction;
     int64_t first, prepared; /* the run's first batch, and the next that the preprocessor gives */
     batch_range visited;     /* of the run's batches */
@@ -30,27 +30,56 @@ typedef struct {
 static void dispose(void *object) {
     sweeping *w = object;
     gpuspk_drop(w->window.buffer);
+    free(w->outages.faults);
     free(w);
+}
+
+static void forget_outages(fault_list *list, int64_t before) {
+    int64_t kept = 0;
+    for (int64_t i = 0; i < list->count; i++)
+        if (list->faults[i].end > before)
+            list->faults[kept++] = list->faults[i];
+    list->count = kept;
 }
 
 static gpuspk_status hand_over(void *user, const gpuspk_window *window, int64_t begin,
                                int64_t end) {
     sweeping *w = user;
     const survey *s = w->s;
+    const int64_t origin = w->first * s->batch + window->first;
+    forget_outages(&w->outages, origin);
     const batch b = {*window,
                      w->first + begin / s->batch,
                      w->turn,
-                     w->first * s->batch + window->first,
+                     origin,
                      begin - window->first,
-                     end - window->first};
+                     end - window->first,
+                     w->outages.faults,
+                     w->outages.count};
     if (b.number < w->visited.begin || b.number >= w->visited.end)
         return GPUSPK_OK;
     TRY(w->visit(w->user, &b));
     return tell_progress(s, ++w->turn - w->turns[0], w->turns[1] - w->turns[0]);
 }
 
+static gpuspk_status note_outages(sweeping *w) {
+    const int64_t first = w->first * w->s->batch;
+    const fault *faults;
+    int64_t count;
+    TRY(gpuspk_last_faults(w->s->ctx, w->stages[w->stages[1] != NULL], &faults, &count));
+    for (int64_t i = 0; i < count; i++) {
+        const fault own = {first + faults[i].begin, first + faults[i].end, faults[i].channel,
+                           faults[i].dead};
+        if (own.channel >= 0)
+            TRY(gpuspk_note_fault(&w->outages, own));
+    }
+    return GPUSPK_OK;
+}
+
 static gpuspk_status take_prepared(sweeping *w, const gpuspk_view *ready) {
     const survey *s = w->s;
+    if (ready->shape[0] > 0)
+        TRY(note_outages(w));
     for (int64_t at = 0; at < ready->shape[0]; at += s->batch, w->prepared++) {
         const gpuspk_object *mark = s->ctx->temporaries;
         const gpuspk_view rows =

@@ -2,6 +2,7 @@
 #ifndef GPUSPK_FRONTEND_SPIKES_SORT_SWEEP_H
 #define GPUSPK_FRONTEND_SPIKES_SORT_SWEEP_H
 
+#include "frontend/spikes/job/job.h"
 #include "frontend/spikes/sort/survey.h"
 
 /* Whitened samples with the drift undone, and with margins. */
@@ -11,6 +12,10 @@ typedef struct {
     int64_t turn;       /* among the batches of the sweep */
     int64_t origin;     /* the recording's sample at the window's position 0 */
     int64_t begin, end; /* the positions at which the batch's own spikes start */
+    /* Of single channels, in the recording's samples: those that meet the window, and later ones.
+     */
+    const fault *outages;
+    int64_t outage_count;
 } batch;
 
 /* Its temporaries are dropped after it. */
