@@ -6,7 +6,8 @@ is found if its best cluster has hits / (hits + misses + false spikes) of at lea
 is false or a duplicate if it is no unit's best, or agrees with none to 0.5.
 
 Recordings and the peers' figures stay in the folder, so a second run repeats only gpuspk. It needs
-`pip install spikeinterface`, and for the peers also numba, pandas and scikit-learn, or kilosort.
+`pip install spikeinterface`, and for the peers also numba, pandas, scikit-learn, hdbscan and torch,
+or kilosort.
 """
 
 import argparse

@@ -62,10 +62,11 @@ static void check_spike(int64_t time, int32_t unit, int64_t from, int64_t *count
     counts[unit]++;
 }
 
+/* The filter rings before a death too, so the end of the earlier batch must be left out as well. */
 START_TEST(they_are_reported_and_add_no_spikes) {
     seed(_i);
     const gpuspk_waveforms w = four_templates();
-    gpuspk_matches *matches = matches_of(&w, record(&w, _i ? 30000 : 0), SAMPLES);
+    gpuspk_matches *matches = matches_of(&w, record(&w, _i ? 1000 : 0), SAMPLES);
     gpuspk_match_report r = GPUSPK_MATCH_REPORT_INIT;
     int64_t counts[UNITS] = {0};
     OK(gpuspk_matches_info(matches, &r));
@@ -73,7 +74,7 @@ START_TEST(they_are_reported_and_add_no_spikes) {
     for (int i = 0; i < 2; i++) {
         const gpuspk_bad_channel bad = r.bad_channels[i];
         ck_assert(bad.channel == 3 + 3 * i && bad.state == GPUSPK_CHANNEL_DEAD_AT_TIMES);
-        ck_assert(bad.samples >= SAMPLES - DEATH && bad.samples <= SAMPLES - DEATH + 2048);
+        ck_assert(bad.samples > SAMPLES - DEATH && bad.samples <= SAMPLES - DEATH + 2048);
     }
     for (int64_t i = 0; i < r.spikes; i++) {
         int64_t time;
@@ -91,7 +92,7 @@ START_TEST(they_add_no_spikes_to_a_live_search) {
     enum { FIRST = DEATH - 3000 };
     seed(_i);
     const gpuspk_waveforms w = four_templates();
-    const float *data = record(&w, _i ? 30000 : 0);
+    const float *data = record(&w, _i ? 1000 : 0);
     gpuspk_matches *matches = matches_of(&w, data, FIRST);
     gpuspk_live *live;
     const gpuspk_live_spike *spikes;

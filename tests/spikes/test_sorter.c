@@ -269,8 +269,10 @@ END_TEST
 START_TEST(a_channel_that_is_bad_for_a_while_makes_no_unit) {
     const gpuspk_channel_state states[] = {GPUSPK_CHANNEL_NOISY_AT_TIMES,
                                            GPUSPK_CHANNEL_DEAD_AT_TIMES, GPUSPK_CHANNEL_DEAD};
-    const tissue day = record_tissue(16, 3, 9);
-    for (int64_t t = RATE; t < RATE + (_i == 2 ? RATE : RATE / 2); t++)
+    tissue day = quiet_tissue(16, 1, 9 * (int64_t)RATE);
+    for (int64_t time = 300; time < day.samples - 300; time += 150 + random_below(&rng, 300))
+        plant(&day, 0, time, 600);
+    for (int64_t t = RATE; t < RATE + day.samples / (_i == 2 ? 3 : 6); t++)
         day.counts[t * 16 + 7] = _i ? 0 : day.counts[t * 16 + 7] + 300 * random_normal(&rng);
     gpuspk_sort_report r;
     gpuspk_units *units = sort_tissue(&day, NULL, &r);
