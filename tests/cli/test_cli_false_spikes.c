@@ -13,6 +13,18 @@ START_TEST(a_bad_channel_adds_no_spikes) {
 }
 END_TEST
 
+/* A median before the filter would copy the spikes of a few channels to all the others. */
+START_TEST(field_potentials_that_vary_with_depth_add_no_spikes) {
+    const tissue day = usual_days();
+    for (int64_t t = 0; t < day.samples; t++)
+        for (int64_t c = 0; c < CHANNELS; c++)
+            day.counts[t * CHANNELS + c] += 2000 * sin((double)t / 300 + (double)c / 8);
+    save_day(&day);
+    EXPECT_RUN(0, "", MATCH "--reference median");
+    expect_units(&day, 0.97);
+}
+END_TEST
+
 static void add_pulses(const tissue *day) {
     for (int64_t c = 0; c < CHANNELS; c++) {
         const double gain = random_between(&rng, 100, 900);
@@ -214,6 +226,7 @@ END_TEST
 
 void add_cli_false_spikes_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_bad_channel_adds_no_spikes, 0, 4);
+    tcase_add_test(tests, field_potentials_that_vary_with_depth_add_no_spikes);
     tcase_add_test(tests, artefacts_add_no_spikes_and_are_listed);
     tcase_add_loop_test(tests, weak_and_uneven_artefacts_add_no_spikes, 0, 2);
     tcase_add_test(tests, the_later_spikes_of_a_burst_are_kept);

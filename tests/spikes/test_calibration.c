@@ -109,6 +109,17 @@ START_TEST(amplitudes_and_thresholds_decide_a_spikes_template) {
 }
 END_TEST
 
+START_TEST(a_wire_at_its_rail_is_not_half_of_an_int32) {
+    enum { VALUES = 1 << 15 };
+    int16_t *values = test_memory(VALUES, sizeof *values);
+    for (int i = 0; i < VALUES; i++)
+        values[i] = (int16_t)(i % 4 == 2 ? INT16_MAX : lrint(25 * random_normal(&rng)));
+    gpuspk_sample_type type = GPUSPK_SAMPLE_INT16;
+    OK(gpuspk_judge_sample_type(values, 2 * (int64_t)VALUES, &type));
+    ck_assert_int_eq(type, GPUSPK_SAMPLE_INT16);
+}
+END_TEST
+
 /* Channel 2 is noisy or dead in block 3 of the second batch, and an artefact strikes sample 2000.
  */
 START_TEST(the_guards_replace_only_what_is_bad) {
@@ -210,6 +221,7 @@ void add_calibration_tests(TCase *tests) {
     tcase_add_test(tests, a_staggered_probes_sites_are_found_and_numbered);
     tcase_add_loop_test(tests, a_range_holds_a_units_own_mode, 0, 4);
     tcase_add_loop_test(tests, amplitudes_and_thresholds_decide_a_spikes_template, 0, 2);
+    tcase_add_test(tests, a_wire_at_its_rail_is_not_half_of_an_int32);
     tcase_add_loop_test(tests, the_guards_replace_only_what_is_bad, 0, 4);
     tcase_add_loop_test(tests, a_calibration_finds_the_map_the_sign_and_a_dead_channel, 0, 2);
 }

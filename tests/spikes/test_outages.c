@@ -1,4 +1,4 @@
-/* Channels that are dead for a part of a recording. */
+/* Channels that are dead for a part of a recording, or that jump. */
 #include "support/simulated.h"
 
 enum { CHANNELS = 8, UNITS = 4, LENGTH = 41, PEAK = 14, APART = 150 };
@@ -62,6 +62,28 @@ static void check_spike(int64_t time, int32_t unit, int64_t from, int64_t *count
     counts[unit]++;
 }
 
+static void check_spikes(const gpuspk_matches *matches, int64_t spikes, int64_t from,
+                         int64_t *counts) {
+    for (int64_t i = 0; i < spikes; i++) {
+        int64_t time;
+        int32_t unit;
+        OK(gpuspk_matches_read(matches, i, 1, &time, NULL, &unit, NULL));
+        check_spike(time, unit, from, counts);
+    }
+}
+
+static void search_live(gpuspk_matches *baseline, const float *data, int64_t begin, int64_t end,
+                        int64_t from, int64_t *counts) {
+    gpuspk_live *live;
+    const gpuspk_live_spike *spikes;
+    int64_t count;
+    OK(gpuspk_live_create(baseline, NULL, &live));
+    OK(gpuspk_live_push(live, GPUSPK_F32, data + begin * CHANNELS, end - begin, &spikes, &count));
+    for (int64_t i = 0; i < count; i++)
+        check_spike(begin + spikes[i].time, spikes[i].unit, from, counts);
+    gpuspk_live_destroy(live);
+}
+
 /* The filter rings before a death too, so the end of the earlier batch must be left out as well. */
 START_TEST(they_are_reported_and_add_no_spikes) {
     seed(_i);
@@ -76,12 +98,7 @@ START_TEST(they_are_reported_and_add_no_spikes) {
         ck_assert(bad.channel == 3 + 3 * i && bad.state == GPUSPK_CHANNEL_DEAD_AT_TIMES);
         ck_assert(bad.samples > SAMPLES - DEATH && bad.samples <= SAMPLES - DEATH + 2048);
     }
-    for (int64_t i = 0; i < r.spikes; i++) {
-        int64_t time;
-        int32_t unit;
-        OK(gpuspk_matches_read(matches, i, 1, &time, NULL, &unit, NULL));
-        check_spike(time, unit, DEATH - 6000, counts);
-    }
+    check_spikes(matches, r.spikes, DEATH - 6000, counts);
     ck_assert(counts[0] >= 5 && counts[1] >= 5 && counts[2] >= 5 && counts[3] >= 28);
     gpuspk_matches_destroy(matches);
 }
@@ -94,21 +111,53 @@ START_TEST(they_add_no_spikes_to_a_live_search) {
     const gpuspk_waveforms w = four_templates();
     const float *data = record(&w, _i ? 1000 : 0);
     gpuspk_matches *matches = matches_of(&w, data, FIRST);
-    gpuspk_live *live;
-    const gpuspk_live_spike *spikes;
-    int64_t count, counts[UNITS] = {0};
-    OK(gpuspk_live_create(matches, NULL, &live));
-    gpuspk_matches_destroy(matches);
-    OK(gpuspk_live_push(live, GPUSPK_F32, data + (int64_t)FIRST * CHANNELS, SAMPLES - FIRST,
-                        &spikes, &count));
-    for (int64_t i = 0; i < count; i++)
-        check_spike(FIRST + spikes[i].time, spikes[i].unit, DEATH + 1500, counts);
+    int64_t counts[UNITS] = {0};
+    search_live(matches, data, FIRST, SAMPLES, DEATH + 1500, counts);
     ck_assert_int_ge(counts[3], 16);
-    gpuspk_live_destroy(live);
+    gpuspk_matches_destroy(matches);
+}
+END_TEST
+
+/* Channel 3 is at its rail for 3 ms, between two spikes. */
+START_TEST(a_jump_adds_no_spikes) {
+    enum { JUMP = 100 * APART + 30, BASELINE = 12000 };
+    seed(0);
+    const gpuspk_waveforms w = four_templates();
+    float *data = record(&w, 0);
+    for (int64_t t = JUMP; t < JUMP + 90; t++)
+        data[t * CHANNELS + 3] = 1000;
+    gpuspk_matches *matches = matches_of(&w, data, _i ? BASELINE : 2 * BASELINE);
+    gpuspk_match_report r = GPUSPK_MATCH_REPORT_INIT;
+    int64_t counts[UNITS] = {0};
+    OK(gpuspk_matches_info(matches, &r));
+    if (_i) {
+        search_live(matches, data, 0, 2 * (int64_t)BASELINE, 0, counts);
+    } else {
+        ck_assert(r.bad_channel_count == 1 && r.bad_channels->channel == 3);
+        check_spikes(matches, r.spikes, 0, counts);
+    }
+    ck_assert(counts[0] >= 33 && counts[1] >= 33 && counts[2] >= 38 && counts[3] >= 38);
+    gpuspk_matches_destroy(matches);
+}
+END_TEST
+
+/* The units' peaks reach 300 deviations. */
+START_TEST(a_huge_spike_is_no_jump) {
+    seed(0);
+    const gpuspk_waveforms w = four_templates();
+    for (int i = 0; i < UNITS * LENGTH * CHANNELS; i++)
+        w.values[i] *= 12.5F;
+    gpuspk_matches *matches = matches_of(&w, record(&w, 0), DEATH);
+    gpuspk_match_report r = GPUSPK_MATCH_REPORT_INIT;
+    OK(gpuspk_matches_info(matches, &r));
+    ck_assert(r.bad_channel_count == 0 && r.spikes >= DEATH / APART - 2);
+    gpuspk_matches_destroy(matches);
 }
 END_TEST
 
 void add_outages_tests(TCase *tests) {
     tcase_add_loop_test(tests, they_are_reported_and_add_no_spikes, 0, 2);
     tcase_add_loop_test(tests, they_add_no_spikes_to_a_live_search, 0, 2);
+    tcase_add_loop_test(tests, a_jump_adds_no_spikes, 0, 2);
+    tcase_add_test(tests, a_huge_spike_is_no_jump);
 }

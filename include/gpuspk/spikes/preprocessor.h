@@ -32,8 +32,8 @@ typedef struct gpuspk_preprocessor_options {
     const gpuspk_tensor *whitening; /* square; a sample x becomes whitening x. May be NULL */
     /* Each picked channel's usual deviation after the filter, or 0 for one that is not watched.
      * While a channel is noisy, at over about three times that, or dead, at under a quarter of it,
-     * it is replaced by what the others and the whitening predict of its noise. It is judged every
-     * 1024 samples. NULL: none is watched. */
+     * or jumps by 60 times it, it is replaced by what the others and the whitening predict of its
+     * noise. It is judged every 1024 samples. NULL: none is watched. */
     const gpuspk_tensor *noise;
     /* A sample is an artefact if most of its whitened channels exceed this in magnitude, or 0.65 of
      * it for about half a millisecond. It becomes zeros, with up to a millisecond on each side.
@@ -43,12 +43,16 @@ typedef struct gpuspk_preprocessor_options {
      * of about the last second, and the filter runs only forward, so waveforms get other shapes. A
      * channel is judged before each batch, and an artefact is blanked for 2 ms after it. */
     int64_t causal;
+    /* Nonzero: the median comes after the filter. Where field potentials differ between the
+     * channels, the median of the raw samples is that of a few of them, and copies their spikes to
+     * the rest. */
+    int64_t filter_first;
 } gpuspk_preprocessor_options;
 
 #define GPUSPK_PREPROCESSOR_OPTIONS_INIT                                                           \
     {                                                                                              \
         sizeof(gpuspk_preprocessor_options), GPUSPK_REFERENCE_MEDIAN, 0, 30000.0, 300.0, 60000,    \
-            NULL, NULL, NULL, 0.0, 0                                                               \
+            NULL, NULL, NULL, 0.0, 0, 0                                                            \
     }
 void gpuspk_preprocessor_options_init(gpuspk_preprocessor_options *options, size_t size);
 

@@ -232,10 +232,28 @@ static gpuspk_status make_room_for_whitened(gpuspk_calibrating *job) {
     return GPUSPK_OK;
 }
 
+/* The median stays before the filter, as in Kilosort, unless that adds a tenth to the noise. */
+static gpuspk_status place_median(gpuspk_calibrating *job, gpuspk_choices choices) {
+    const gpuspk_object *mark = job->ctx->temporaries;
+    float levels[2];
+    choices.reference = GPUSPK_REFERENCE_MEDIAN;
+    for (int late = 0; late < 2; late++, gpuspk_drop_temporaries(job->ctx, mark)) {
+        gpuspk_filtered filtered;
+        job->filter_first = late;
+        TRY(gpuspk_filter_sample(job, &job->sample, &choices, &filtered));
+        levels[late] = filtered.level;
+    }
+    job->filter_first = levels[0] > 1.1F * levels[1];
+    return GPUSPK_OK;
+}
+
 static gpuspk_status hold_contest(gpuspk_calibrating *job, int64_t rows, contest *c) {
     gpuspk_band band;
     TRY(gpuspk_take_sample(job, rows, 0.5, &job->sample));
     TRY(gpuspk_judge_band(job, &band));
+    if (band == GPUSPK_BAND_WIDE && job->options.reference != GPUSPK_REFERENCE_NONE &&
+        job->channels >= FEWEST_FOR_A_MEDIAN)
+        TRY(place_median(job, presumed(job, band)));
     if (job->ctx->backend->space != GPUSPK_HOST)
         TRY(make_room_for_whitened(job));
     *c = (contest){job, job->ctx->temporaries, .started = false};
@@ -293,6 +311,7 @@ static gpuspk_status deliver(const contest *c, const gpuspk_object *mark, gpuspk
     out->preparing.reference = chosen->reference;
     out->preparing.sample_rate = job->options.recording->rate;
     out->preparing.high_pass = chosen->high_pass;
+    out->preparing.filter_first = job->filter_first;
     out->preparing.channels = picks;
     out->preparing.whitening = p->applied;
     out->preparing.noise = noise;

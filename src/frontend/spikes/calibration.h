@@ -101,6 +101,7 @@ typedef struct {
     gpuspk_view unwhitening; /* the given whitening's inverse; no data if there is none */
     double *sorted_noise;    /* the deviations that it implies, or NULL */
     gpuspk_sample sample;
+    bool filter_first; /* for any choices with both a median and a filter */
     /* Host memory for the whitened sample, unless that is the backend's. All trials share it. */
     float *whitened;
 } gpuspk_calibrating;
@@ -111,6 +112,7 @@ typedef struct {
     gpuspk_view rows;
     bool *usable;
     int64_t blocks, usable_count;
+    float level; /* the usual norm of a block of a channel */
     float *some; /* on the host: [some_count][channels], spread over the usable blocks */
     int64_t some_count;
 } gpuspk_filtered;

@@ -3,6 +3,8 @@
 #include "frontend/spikes/host.h"
 #include "frontend/tensor/assign.h"
 
+enum { COURSE_VALUES = 2 + GPUSPK_JUMP_SAMPLES };
+
 static gpuspk_status watch_channels(gpuspk_context *ctx, const gpuspk_tensor *noise,
                                     const gpuspk_tensor *whitening, gpuspk_guard *g) {
     REQUIRE_HANDLE(ctx, noise);
@@ -33,7 +35,7 @@ gpuspk_status gpuspk_guard_init(gpuspk_context *ctx, const gpuspk_preprocessor_o
                         .margin = (int64_t)fmin(fmax(options->sample_rate / 1000, 1), 1000),
                         .level = (float)fmin(options->artefact_level, 1e38)};
     if (options->causal) {
-        TRY(gpuspk_buffer_keep(ctx, 3 * channels, sizeof(float), &g->courses));
+        TRY(gpuspk_buffer_keep(ctx, COURSE_VALUES * channels, sizeof(float), &g->courses));
         TRY(gpuspk_buffer_keep(ctx, 2 * g->margin + g->batch, 1, &g->over_level));
     }
     return options->noise ? watch_channels(ctx, options->noise, options->whitening, g) : GPUSPK_OK;
@@ -88,7 +90,8 @@ gpuspk_status gpuspk_guard_inputs(gpuspk_context *ctx, const gpuspk_guard *g,
                            .first = begin};
     if (!g->courses)
         return ctx->backend->primitives->find_dead(ctx, count, &step);
-    const gpuspk_view courses = gpuspk_vector_view(g->courses->data, GPUSPK_F32, 3 * g->channels);
+    const gpuspk_view courses =
+        gpuspk_vector_view(g->courses->data, GPUSPK_F32, COURSE_VALUES * g->channels);
     TRY(begin == 0 ? gpuspk_view_fill(ctx, &courses, 0) : GPUSPK_OK);
     step.shares = (float *)g->courses->data + g->channels;
     step.latest = step.shares + g->channels;

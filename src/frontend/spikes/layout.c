@@ -56,6 +56,17 @@ static double mean_step(const char *bytes, gpuspk_sample_type type, int64_t coun
     return sum * apart / (double)count;
 }
 
+/* Whether the even words cover most of their range. Those of a channel at its rail do not. */
+static bool are_scattered(const char *bytes, int64_t words) {
+    enum { BINS = 16 };
+    int64_t counts[BINS] = {0}, used = 0;
+    for (int64_t i = 0; i < words; i += 2)
+        counts[(int)value_at(bytes, GPUSPK_SAMPLE_UINT16, i) * BINS >> 16]++;
+    for (int bin = 0; bin < BINS; bin++)
+        used += 200 * counts[bin] > words;
+    return used > BINS / 2;
+}
+
 static gpuspk_sample_type integer_type(const char *bytes, int64_t words, gpuspk_sample_type said) {
     const double low = mean_step(bytes, GPUSPK_SAMPLE_INT16, words, 0, 2),
                  high = mean_step(bytes, GPUSPK_SAMPLE_INT16, words, 1, 2),
@@ -68,7 +79,8 @@ static gpuspk_sample_type integer_type(const char *bytes, int64_t words, gpuspk_
         extended += below && value_at(bytes, GPUSPK_SAMPLE_INT16, i + 1) == -1;
     }
     /* The upper half of an int32 is the lower one's sign, or steady beside a random lower one. */
-    const bool wide = (100 * negative > words && extended == negative) || (low > 1e4 && high < 1e3);
+    const bool wide = (100 * negative > words && extended == negative) ||
+                      (low > 1e4 && high < 1e3 && are_scattered(bytes, words));
     if (wide || (said == GPUSPK_SAMPLE_INT32 && (high < 0.05 * low || low > 1e4)))
         return GPUSPK_SAMPLE_INT32;
     /* With the wrong sign, values wrap around. */

@@ -9,16 +9,16 @@
 
 #include <stdlib.h>
 
-PUBLIC_STRUCT(gpuspk_preprocessor_options, GPUSPK_PREPROCESSOR_OPTIONS_INIT, causal);
+PUBLIC_STRUCT(gpuspk_preprocessor_options, GPUSPK_PREPROCESSOR_OPTIONS_INIT, filter_first);
 PUBLIC_STRUCT(gpuspk_preprocessor_report, GPUSPK_PREPROCESSOR_REPORT_INIT, latency);
 
 struct gpuspk_preprocessor {
     gpuspk_object object;
     gpuspk_window window;
     int64_t outputs;
-    bool median;
+    bool median, late_median;         /* before the filter, and after it */
     gpuspk_high_pass filter;          /* its tangent is 0 if there is none */
-    gpuspk_buffer *picks, *whitening; /* i32, and f32 or NULL */
+    gpuspk_buffer *picks, *whitening; /* i32: the picks, and 0 to outputs - 1; f32 or NULL */
     gpuspk_guard guard;
     /* What a causal one carries from batch to batch, or else NULL: the inputs' means in f64 over
      * about `memory` samples, and the filter's state. */
@@ -71,7 +71,7 @@ static gpuspk_status take_picks(gpuspk_preprocessor *p, const gpuspk_tensor *cha
         TRY(gpuspk_on_host(ctx, packed.data, gpuspk_view_bytes(&packed), &given));
     }
     int32_t *picks;
-    TRY(HOST_SCRATCH(ctx, p->outputs, picks));
+    TRY(HOST_SCRATCH(ctx, 2 * p->outputs, picks));
     for (int64_t i = 0; i < p->outputs; i++) {
         const double pick = given ? given[i] : (double)i;
         if (!(pick >= 0 && pick < (double)p->window.channels) || pick != floor(pick))
@@ -79,9 +79,10 @@ static gpuspk_status take_picks(gpuspk_preprocessor *p, const gpuspk_tensor *cha
                         "channels[%" PRId64 "] is %g, not one of the inputs 0 to %" PRId64, i, pick,
                         p->window.channels - 1);
         picks[i] = (int32_t)pick;
+        picks[p->outputs + i] = (int32_t)i;
     }
-    TRY(gpuspk_buffer_keep(ctx, p->outputs, sizeof *picks, &p->picks));
-    return gpuspk_copy_in(ctx, p->picks->data, GPUSPK_HOST, picks, 4 * p->outputs);
+    TRY(gpuspk_buffer_keep(ctx, 2 * p->outputs, sizeof *picks, &p->picks));
+    return gpuspk_copy_in(ctx, p->picks->data, GPUSPK_HOST, picks, 8 * p->outputs);
 }
 
 static gpuspk_view whitening_of(const gpuspk_preprocessor *p) {
@@ -122,7 +123,9 @@ static gpuspk_status create(gpuspk_context *ctx, int64_t inputs,
     gpuspk_preprocessor *p;
     TRY(gpuspk_object_new(ctx, sizeof *p, dispose, &p));
     TRY(gpuspk_design_high_pass(chosen.sample_rate, chosen.high_pass, &p->filter));
-    p->median = chosen.reference == GPUSPK_REFERENCE_MEDIAN;
+    const bool late = chosen.filter_first && p->filter.tangent > 0;
+    p->median = chosen.reference == GPUSPK_REFERENCE_MEDIAN && !late;
+    p->late_median = chosen.reference == GPUSPK_REFERENCE_MEDIAN && late;
     const int64_t margin = chosen.causal ? 0 : p->filter.settling;
     p->window = (gpuspk_window){chosen.batch, margin, margin, .channels = inputs};
     TRY(gpuspk_window_check(&p->window));
@@ -212,6 +215,19 @@ static gpuspk_status filter_rows(const gpuspk_preprocessor *p, float *rows, int6
                                                    held - end, width, -width, NULL});
 }
 
+/* Replaces the view by a temporary. */
+static gpuspk_status subtract_late_median(const gpuspk_preprocessor *p, gpuspk_view *rows) {
+    gpuspk_context *ctx = p->object.ctx;
+    const float *filtered = rows->data;
+    gpuspk_view means;
+    TRY(gpuspk_view_scratch(ctx, GPUSPK_F32, 1, &p->outputs, &means));
+    TRY(gpuspk_view_fill(ctx, &means, 0));
+    TRY(gpuspk_scratch(ctx, p->window.rows.shape[0], 4 * p->outputs, &rows->data));
+    return ctx->backend->spikes->reference(
+        ctx, &(gpuspk_reference_job){filtered, means.data, (int32_t *)p->picks->data + p->outputs,
+                                     rows->data, rows->shape[0], p->outputs, p->outputs, true});
+}
+
 /* A BLAS may have threads of its own, whatever the context's are, and waiting for those would spoil
  * the latency. It uses none for a small product, so a short causal batch goes in strips. */
 static gpuspk_status whiten(const gpuspk_preprocessor *p, const gpuspk_view *from,
@@ -250,8 +266,10 @@ static gpuspk_status prepare_batch(void *user, const gpuspk_window *window, int6
     TRY(subtract_references(p, rows.data));
     if (p->filter.tangent > 0)
         TRY(filter_rows(p, rows.data, begin - window->first, end - window->first));
-    const gpuspk_view from = gpuspk_view_sliced(rows, 0, begin - window->first, end - begin),
-                      to = gpuspk_view_sliced(d->ready, 0, begin - d->first, end - begin);
+    gpuspk_view from = gpuspk_view_sliced(rows, 0, begin - window->first, end - begin);
+    const gpuspk_view to = gpuspk_view_sliced(d->ready, 0, begin - d->first, end - begin);
+    if (p->late_median)
+        TRY(subtract_late_median(p, &from));
     TRY(gpuspk_guard_channels(ctx, &p->guard, &from, begin, marks));
     TRY(p->whitening ? whiten(p, &from, &to) : gpuspk_view_assign(ctx, GPUSPK_SET, &from, &to));
     return gpuspk_guard_samples(ctx, &p->guard, &to, begin);

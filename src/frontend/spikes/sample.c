@@ -140,6 +140,7 @@ static gpuspk_status find_usable(const gpuspk_calibrating *job, const gpuspk_sam
                 most = usual * (job->channels >= 16 ? 1.6F : 4);
     for (int64_t b = 0; b < f->blocks; b++)
         f->usable[b] = levels[b] > 0.1F * usual && levels[b] <= most;
+    f->level = usual;
     exclude_jumps(norms, job->channels, usual, room, f);
     for (int64_t b = 0; b < f->blocks; b++)
         f->usable_count += f->usable[b];
@@ -183,9 +184,12 @@ gpuspk_status gpuspk_filter_sample(const gpuspk_calibrating *job, const gpuspk_s
     *f = (gpuspk_filtered){.blocks = sample->raw->view.shape[0] / BLOCK};
     TRY(gpuspk_tensor_of_host(ctx, GPUSPK_I32, 1, &job->channels,
                               job->options.maps + choices->map * job->channels, &picks));
-    const gpuspk_preprocessor_options options = {
-        sizeof options, choices->reference, .sample_rate = job->options.recording->rate,
-        .high_pass = choices->high_pass, .channels = picks};
+    const gpuspk_preprocessor_options options = {sizeof options,
+                                                 choices->reference,
+                                                 .sample_rate = job->options.recording->rate,
+                                                 .high_pass = choices->high_pass,
+                                                 .channels = picks,
+                                                 .filter_first = job->filter_first};
     TRY(gpuspk_preprocess_alone(options, sample->raw, &ready));
     f->rows = ready->view;
     if (f->blocks == 0)

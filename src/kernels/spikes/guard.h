@@ -10,6 +10,8 @@ enum { GPUSPK_NOISE_BLOCK = 1024, GPUSPK_NOISE_STRIDE = 16 };
 /* The bits of a channel's mark. */
 enum { GPUSPK_MARK_NOISY = 1, GPUSPK_MARK_DEAD = 2 };
 
+enum { GPUSPK_JUMP_SAMPLES = 6 };
+
 /* A batch of raw samples, [row][input]. After a reference, a dead channel would be flat no more. */
 typedef struct {
     const float *data;
@@ -18,8 +20,9 @@ typedef struct {
     const int32_t *picks;
     const float *noise; /* per channel */
     uint8_t *marks;     /* [block][channel] */
-    /* For follow_dead() alone: the number of the first row in the stream, and for each channel two
-     * values that are zeros before the first batch. */
+    /* For follow_dead() alone: the number of the first row in the stream, each channel's share of
+     * small steps, and its latest samples as [GPUSPK_JUMP_SAMPLES][channel]. Both are zeros before
+     * the first batch. */
     int64_t first;
     float *shares, *latest;
 } step_find_dead, step_follow_dead;
@@ -28,6 +31,26 @@ typedef struct {
  * five sixths of those of a channel with a fifth of the noise. */
 GPUSPK_INLINE bool is_small_step(float from, float to, float noise) {
     return fabsf(to - from) < 0.4F * noise;
+}
+
+/* Whether six samples, which are a stride apart and so many floats in memory, hold a jump in their
+ * middle, as from a loose contact. A spike may be as large, but it comes back sooner. */
+GPUSPK_INLINE bool is_jump(const float *x, int64_t apart, float noise) {
+    const float from = x[2 * apart], jump = x[3 * apart] - from, slack = 0.3F * fabsf(jump);
+    return noise > 0 && fabsf(jump) > 60 * noise && fabsf(x[0] - from) < slack &&
+           fabsf(x[apart] - from) < slack && (x[4 * apart] - from) / jump > 0.3F &&
+           (x[5 * apart] - from) / jump > 0.3F;
+}
+
+/* Whether a channel jumps between two rows. */
+GPUSPK_INLINE bool jumps(const step_find_dead *s, int64_t channel, int64_t from, int64_t to) {
+    const int64_t stride = GPUSPK_NOISE_STRIDE,
+                  end = min64(to - 2 * stride, s->rows + s->after - 5 * stride);
+    bool found = false;
+    for (int64_t row = max64(from - 3 * stride, -s->before); row < end; row += stride)
+        found |= is_jump(s->data + row * s->inputs + s->picks[channel], stride * s->inputs,
+                         s->noise[channel]);
+    return found;
 }
 
 /* Whether over three quarters of the steps between two rows are small. */
@@ -43,7 +66,7 @@ GPUSPK_INLINE bool stands_still(const step_find_dead *s, int64_t channel, int64_
 }
 
 /* Per block and channel. A short last block is extended back. The filter rings on both sides of
- * the jump with which a channel dies, so the margins count for the first block and the last. */
+ * a jump, so the margins count for the first block and the last. */
 GPUSPK_INLINE void find_dead(const step_find_dead *s, int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; i++) {
         const int64_t block = i / s->channels, c = i % s->channels,
@@ -51,26 +74,35 @@ GPUSPK_INLINE void find_dead(const step_find_dead *s, int64_t begin, int64_t end
         const bool dead = stands_still(s, c, max64(last - GPUSPK_NOISE_BLOCK, 0), last) ||
                           (block == 0 && stands_still(s, c, -s->before, 0)) ||
                           (last == s->rows && stands_still(s, c, last, last + s->after));
-        s->marks[i] = dead ? GPUSPK_MARK_DEAD : 0;
+        const bool loose = jumps(s, c, block == 0 ? -s->before : block * GPUSPK_NOISE_BLOCK,
+                                 last == s->rows ? last + s->after : last);
+        s->marks[i] = dead ? GPUSPK_MARK_DEAD : loose ? GPUSPK_MARK_NOISY : 0;
     }
 }
 
-/* Per channel: the same rule without looking ahead. The whole batch is judged by the share of small
- * steps before it, in which a step's weight fades over about a block. */
+/* Per channel: the same rules without looking ahead. The batch is judged by the share of small
+ * steps at its end, in which a step's weight fades over about a block. A jump counts as a block of
+ * them. */
 GPUSPK_INLINE void follow_dead(const step_follow_dead *s, int64_t begin, int64_t end) {
-    float *__restrict shares = s->shares, *__restrict latest = s->latest;
-    for (int64_t block = 0; block * GPUSPK_NOISE_BLOCK < s->rows; block++)
-        for (int64_t c = begin; c < end; c++)
-            s->marks[block * s->channels + c] = shares[c] > 0.75F ? GPUSPK_MARK_DEAD : 0;
+    const int64_t n = s->channels, newest = (GPUSPK_JUMP_SAMPLES - 1) * n;
     for (int64_t row = round_up(s->first, GPUSPK_NOISE_STRIDE) - s->first; row < s->rows;
          row += GPUSPK_NOISE_STRIDE)
         for (int64_t c = begin; c < end; c++) {
-            const float x = s->data[row * s->inputs + s->picks[c]];
+            float *latest = s->latest + c;
+            for (int64_t at = 0; at < newest; at += n)
+                latest[at] = latest[at + n];
+            latest[newest] = s->data[row * s->inputs + s->picks[c]];
             /* A share that fell to 0 would pass through the subnormal numbers, which are slow. */
-            const float small = is_small_step(latest[c], x, s->noise[c]) ? 1 : 1e-6F;
-            shares[c] += (small - shares[c]) * GPUSPK_NOISE_STRIDE / GPUSPK_NOISE_BLOCK;
-            latest[c] = x;
+            const float small =
+                is_small_step(latest[newest - n], latest[newest], s->noise[c]) ? 1 : 1e-6F;
+            s->shares[c] += (small - s->shares[c]) * GPUSPK_NOISE_STRIDE / GPUSPK_NOISE_BLOCK;
+            if (s->first + row >= (int64_t)GPUSPK_JUMP_SAMPLES * GPUSPK_NOISE_STRIDE &&
+                is_jump(latest, n, s->noise[c]))
+                s->shares[c] = 1;
         }
+    for (int64_t block = 0; block * GPUSPK_NOISE_BLOCK < s->rows; block++)
+        for (int64_t c = begin; c < end; c++)
+            s->marks[block * n + c] = s->shares[c] > 0.75F ? GPUSPK_MARK_DEAD : 0;
 }
 
 /* A batch of filtered samples, [row][channel], in blocks of GPUSPK_NOISE_BLOCK rows. */
@@ -102,7 +134,8 @@ GPUSPK_INLINE void find_noisy(const step_find_noisy *s, int64_t begin, int64_t e
     }
 }
 
-/* Per channel: the same rule without looking ahead, in the manner of follow_dead(). */
+/* Per channel: the same rule without looking ahead. The whole batch is judged by the share of large
+ * samples before it, in which a sample's weight fades over about a block. */
 GPUSPK_INLINE void follow_noisy(const step_follow_noisy *s, int64_t begin, int64_t end) {
     float *__restrict shares = s->shares;
     for (int64_t block = 0; block * GPUSPK_NOISE_BLOCK < s->rows; block++)
@@ -119,7 +152,7 @@ GPUSPK_INLINE void follow_noisy(const step_follow_noisy *s, int64_t begin, int64
 
 /* Per block: a mark also stands in the neighbouring blocks, where the fault may have begun or
  * ended. If most channels are noisy, too few are left to predict them from, so the block is left to
- * the test for artefacts. If most are dead, the recording has a gap. */
+ * the test for artefacts. If nearly all are dead, the recording has a gap. */
 GPUSPK_INLINE void widen_marks(const step_widen_marks *s, int64_t begin, int64_t end) {
     for (int64_t block = begin; block < end; block++) {
         const int64_t last = (s->rows - 1) / GPUSPK_NOISE_BLOCK;
@@ -133,8 +166,8 @@ GPUSPK_INLINE void widen_marks(const step_widen_marks *s, int64_t begin, int64_t
             noisy += mark & GPUSPK_MARK_NOISY;
             either += mark != 0;
         }
-        const bool gap = 2 * (int64_t)either > s->channels;
-        s->counts[block] = !gap ? either : 2 * (int64_t)noisy > s->channels ? 0 : noisy;
+        const bool gap = 8 * (int64_t)either > 7 * s->channels;
+        s->counts[block] = 2 * (int64_t)noisy > s->channels ? 0 : gap ? noisy : either;
         for (int64_t c = 0; c < s->channels && s->counts[block] > 0; c++)
             bad[c] = (before[c] | own[c] | after[c]) & (gap ? GPUSPK_MARK_NOISY : UINT8_MAX);
     }

@@ -19,6 +19,7 @@ struct gpuspk_live {
     gpuspk_live_report report;
     int64_t time_offset, threads;
     int64_t searched; /* the samples of this stream that are in the scores */
+    int64_t flooded;  /* the sample before which a search that was cut short has spoilt them */
 
     /* These lie in the block too, which is zeros when a stream starts. */
     float *history;  /* [span + 1][channel]: the window's samples, and a row of zeros */

@@ -35,7 +35,7 @@ static gpuspk_status search_batch(gpuspk_live *live, const gpuspk_view *rows, in
         const gpuspk_view block =
             gpuspk_vector_view(live->block->data, GPUSPK_F32, live->block->bytes / 4);
         TRY(gpuspk_view_fill(ctx, &block, 0));
-        live->near_count = live->outage.bad_count = 0;
+        live->near_count = live->outage.bad_count = live->flooded = 0;
         if (live->levels)
             memset(live->levels, 0, (size_t)live->matcher->bank.count * sizeof *live->levels);
     }

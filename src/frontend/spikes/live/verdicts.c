@@ -29,6 +29,7 @@ static gpuspk_status renew_near(gpuspk_live *live, int64_t *first) {
           sizeof *live->near, by_position);
     live->near_count = *first + live->outcome->count;
     live->report.cut_short += live->outcome->cut_short;
+    live->flooded = live->outcome->cut_short ? live->searched : live->flooded;
     return GPUSPK_OK;
 }
 
@@ -107,7 +108,8 @@ static bool is_impostor(const gpuspk_live *live, gpuspk_found_spike spike) {
 static bool is_reported(const gpuspk_live *live, gpuspk_found_spike spike, int64_t time,
                         const gpuspk_shape *shape) {
     return !live->rules ||
-           (resembles_unit(live->rules + spike.number, spike.amplitude, shape) &&
+           (time >= live->flooded &&
+            resembles_unit(live->rules + spike.number, spike.amplitude, shape) &&
             !is_impostor(live, spike) &&
             gpuspk_follow_level(live->rules + spike.number, live->levels + spike.number, time,
                                 fabsf(spike.amplitude)));

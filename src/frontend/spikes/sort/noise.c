@@ -65,13 +65,9 @@ static gpuspk_status filter_stretches(sample *m) {
     s->preparing.channels = picks;
     m->filtered = gpuspk_view_of(m->filtered.data, GPUSPK_F32, 2,
                                  (int64_t[]){m->count * m->length, s->probe.channels});
-    gpuspk_preprocessor_options stages[2];
-    const int stage_count = stages_of(s, stages);
     const gpuspk_object *mark = s->ctx->temporaries;
     for (int64_t i = 0; i < m->count; i++, gpuspk_drop_temporaries(s->ctx, mark)) {
-        ready = m->raw[i];
-        for (int stage = 0; stage < stage_count; stage++)
-            TRY(gpuspk_preprocess_alone(stages[stage], ready, &ready));
+        TRY(gpuspk_preprocess_alone(s->preparing, m->raw[i], &ready));
         const gpuspk_view from = gpuspk_view_sliced(ready->view, 0, m->margin, m->length),
                           to = gpuspk_view_sliced(m->filtered, 0, i * m->length, m->length);
         TRY(gpuspk_view_assign(s->ctx, GPUSPK_SET, &from, &to));
@@ -196,7 +192,8 @@ static gpuspk_status take_median(sample *m) {
     if (s->options.highpass > 0) {
         s->preparing.high_pass = 0;
         TRY(filter_stretches(m));
-        s->filters_first = gpuspk_select(m->levels, s->probe.channels, 0.5) > 1.5F * filtered;
+        s->preparing.filter_first =
+            gpuspk_select(m->levels, s->probe.channels, 0.5) > 1.5F * filtered;
         s->preparing.high_pass = s->options.highpass;
     }
     return filter_stretches(m);

@@ -53,7 +53,6 @@ typedef struct {
     int64_t bad_count;
     gpuspk_bad_channel *bad;
     gpuspk_preprocessor_options preparing; /* it has no whitening if the recording is silent */
-    bool filters_first;                    /* the median comes after the filter, and not before */
     const gpuspk_tensor *whole_whitening;  /* that one with no channel projected out */
     const double *whitening;
     const float *unwhitening;
@@ -80,19 +79,6 @@ static inline bool is_sortable(double rate) {
 static inline void set_batch(survey *s, double seconds) {
     s->batch = llround(seconds * s->recording.rate);
     s->batches = ceil_div(s->recording.samples, s->batch);
-}
-
-/* Gives the options of the one or two preprocessors that prepare the samples in turn. Where field
- * potentials differ between the channels, the median of the raw samples is that of a few of them,
- * and would copy their spikes to all the others. */
-static inline int stages_of(const survey *s, gpuspk_preprocessor_options stages[2]) {
-    stages[0] = stages[1] = s->preparing;
-    if (!s->filters_first)
-        return 1;
-    stages[0].reference = GPUSPK_REFERENCE_NONE;
-    stages[0].whitening = stages[0].noise = stages[1].channels = NULL;
-    stages[0].artefact_level = stages[1].high_pass = 0;
-    return 2;
 }
 
 /* Where a process's share of some items starts. */

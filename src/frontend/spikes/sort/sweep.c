@@ -16,7 +16,7 @@ typedef struct {
     const survey *s;
     batch_fn visit;
     void *user;
-    gpuspk_preprocessor *stages[2]; /* the second may be NULL */
+    gpuspk_preprocessor *preprocessor;
     gpuspk_window window;
     fault_list outages;
     correction correction;
@@ -66,7 +66,7 @@ static gpuspk_status note_outages(sweeping *w) {
     const int64_t first = w->first * w->s->batch;
     const fault *faults;
     int64_t count;
-    TRY(gpuspk_last_faults(w->s->ctx, w->stages[w->stages[1] != NULL], &faults, &count));
+    TRY(gpuspk_last_faults(w->s->ctx, w->preprocessor, &faults, &count));
     for (int64_t i = 0; i < count; i++) {
         const fault own = {first + faults[i].begin, first + faults[i].end, faults[i].channel,
                            faults[i].dead};
@@ -121,25 +121,13 @@ static gpuspk_status next_chunk(sweeping *w, gpuspk_read_ahead *reader, int64_t 
     return room ? gpuspk_view_assign(s->ctx, GPUSPK_SET, &(*chunk)->view, &room->view) : GPUSPK_OK;
 }
 
-/* Pushes a chunk through a stage, or flushes that if it is NULL. */
-static gpuspk_status pass_stage(const sweeping *w, int stage, const gpuspk_tensor *chunk,
-                                gpuspk_tensor **ready) {
-    TRY(gpuspk_blame_from(&w->s->recording, w->first * w->s->batch,
-                          chunk ? gpuspk_preprocessor_push(w->stages[stage], chunk, ready)
-                                : gpuspk_preprocessor_flush(w->stages[stage], ready)));
-    gpuspk_make_temporary(*ready);
-    return GPUSPK_OK;
-}
-
+/* With no chunk it flushes the preprocessor. */
 static gpuspk_status prepare(sweeping *w, const gpuspk_tensor *chunk) {
     gpuspk_tensor *ready;
-    TRY(pass_stage(w, 0, chunk, &ready));
-    if (w->stages[1] && ready->view.shape[0] > 0)
-        TRY(pass_stage(w, 1, ready, &ready));
-    TRY(take_prepared(w, &ready->view));
-    if (chunk || !w->stages[1])
-        return GPUSPK_OK;
-    TRY(pass_stage(w, 1, NULL, &ready));
+    TRY(gpuspk_blame_from(&w->s->recording, w->first * w->s->batch,
+                          chunk ? gpuspk_preprocessor_push(w->preprocessor, chunk, &ready)
+                                : gpuspk_preprocessor_flush(w->preprocessor, &ready)));
+    gpuspk_make_temporary(ready);
     return take_prepared(w, &ready->view);
 }
 
@@ -219,13 +207,10 @@ gpuspk_status gpuspk_sweep(const survey *s, int64_t wanted, batch_fn visit, void
         TRY(gpuspk_start_correction(s, &w->correction));
         TRY(gpuspk_whiten_correction(&w->correction, s->preparing.whitening, s->whole_whitening));
     }
-    gpuspk_preprocessor_options stages[2];
-    for (int stage = 0, count = stages_of(s, stages); stage < count; stage++) {
-        stages[stage].batch = s->batch;
-        TRY(gpuspk_preprocessor_create(ctx, stage ? s->probe.channels : s->recording.channels,
-                                       stages + stage, w->stages + stage));
-        gpuspk_make_temporary(w->stages[stage]);
-    }
+    gpuspk_preprocessor_options preparing = s->preparing;
+    preparing.batch = s->batch;
+    TRY(gpuspk_preprocessor_create(ctx, s->recording.channels, &preparing, &w->preprocessor));
+    gpuspk_make_temporary(w->preprocessor);
     TRY(tell_progress(s, 0, 1));
     batch_range visited[RUNS];
     sample_range read[RUNS];
