@@ -283,6 +283,34 @@ START_TEST(a_channel_that_is_bad_for_a_while_makes_no_unit) {
 }
 END_TEST
 
+START_TEST(a_surge_of_noise_on_all_channels_makes_no_unit) {
+    const tissue day = record_drifting(16, 3, 9, 9 * (int64_t)RATE, NULL);
+    for (int64_t i = 16 * (int64_t)RATE; i < 40 * (int64_t)RATE; i++)
+        day.counts[i] += 30 * random_normal(&rng);
+    gpuspk_sort_report r;
+    gpuspk_units *units = sort_tissue(&day, NULL, &r);
+    expect_truth(&day, &r, 0.9);
+    gpuspk_units_destroy(units);
+}
+END_TEST
+
+/* On channel 0 the converter's step is 1.8 times the noise, so most samples are 0. */
+START_TEST(coarse_samples_make_no_channel_bad) {
+    tissue day = quiet_tissue(4, 1, TISSUE_SAMPLES);
+    for (int64_t time = 300; time < day.samples - 300; time += 200 + random_below(&rng, 400))
+        plant(&day, 0, time, 400);
+    for (int64_t i = 0; i < day.samples * day.channels; i++)
+        day.counts[i] = round(day.counts[i] / (i % 4 ? 12 : 22)) * (i % 4 ? 12 : 22);
+    gpuspk_sort_options options = GPUSPK_SORT_OPTIONS_INIT;
+    options.highpass = 100;
+    gpuspk_sort_report r;
+    gpuspk_units *units = sort_tissue(&day, &options, &r);
+    expect_truth(&day, &r, 0.97);
+    ck_assert_int_eq(r.bad_channel_count, 0);
+    gpuspk_units_destroy(units);
+}
+END_TEST
+
 typedef enum { PULSES, POPS, CLOCKED_PULSES, SATURATION, ARTEFACT_KINDS } artefact_kind;
 
 static void add_artefact(const tissue *t, artefact_kind kind, int64_t time) {
@@ -391,6 +419,8 @@ void add_sorter_tests(TCase *tests) {
     tcase_add_test(tests, the_shrinking_spikes_of_bursts_are_one_unit);
     tcase_add_test(tests, the_median_copies_no_spike_under_field_potentials);
     tcase_add_loop_test(tests, a_channel_that_is_bad_for_a_while_makes_no_unit, 0, 3);
+    tcase_add_test(tests, a_surge_of_noise_on_all_channels_makes_no_unit);
+    tcase_add_test(tests, coarse_samples_make_no_channel_bad);
     tcase_add_loop_test(tests, artefacts_are_no_good_units, 0, ARTEFACT_KINDS);
     tcase_add_loop_test(tests, a_recording_without_units_says_why, 0, 3);
     tcase_add_test(tests, what_cannot_be_sorted_is_refused);

@@ -68,6 +68,11 @@ float gpuspk_select(float *values, int64_t count, double share) {
     return count ? gpuspk_select_at(values, count, place) : 0;
 }
 
+float gpuspk_channel_deviation(const float *values, int64_t count, int64_t stride, float *room) {
+    const float usual = gpuspk_deviation(values, count, stride, room);
+    return fmaxf(usual, 0.75F * gpuspk_select(room, count, 0.8) / 1.2816F);
+}
+
 float gpuspk_deviation(const float *values, int64_t count, int64_t stride, float *room) {
     for (int64_t i = 0; i < count; i++)
         room[i] = fabsf(values[i * stride]);

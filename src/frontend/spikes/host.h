@@ -24,6 +24,10 @@ float gpuspk_select(float *values, int64_t count, double share);
 /* From the median magnitude of every `stride`-th value. `room` holds `count` values. */
 float gpuspk_deviation(const float *values, int64_t count, int64_t stride, float *room);
 
+/* The same for samples, over half of which are about 0 if the converter's step exceeds the noise.
+ * It is then at least three quarters of what the largest fifth gives. */
+float gpuspk_channel_deviation(const float *values, int64_t count, int64_t stride, float *room);
+
 /* Leaves the filter alone for a corner of 0. */
 gpuspk_status gpuspk_design_high_pass(double rate, double corner, gpuspk_high_pass *filter);
 

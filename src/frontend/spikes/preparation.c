@@ -137,7 +137,8 @@ static gpuspk_status measure_noise(const gpuspk_calibrating *job, const gpuspk_p
     TRY(HOST_SCRATCH(ctx, rows, room));
     for (int64_t c = 0; c < n; c++)
         if (!p->states[c])
-            *most = fmaxf(*most, levels[good++] = gpuspk_deviation(values + c, rows, n, room));
+            *most =
+                fmaxf(*most, levels[good++] = gpuspk_channel_deviation(values + c, rows, n, room));
     *usual = gpuspk_select(levels, good, 0.5);
     return GPUSPK_OK;
 }

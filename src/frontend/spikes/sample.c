@@ -248,7 +248,7 @@ gpuspk_status gpuspk_judge_states(const gpuspk_calibrating *job, gpuspk_preparat
     for (int64_t part = 0; part < PARTS; part++) {
         const float *some = p->filtered.some + part * rows * channels;
         for (int64_t c = 0; c < channels; c++)
-            levels[part * channels + c] = gpuspk_deviation(some + c, rows, channels, room);
+            levels[part * channels + c] = gpuspk_channel_deviation(some + c, rows, channels, room);
         count_outliers(job, levels + part * channels, job->sorted_noise,
                        job->sorted_noise ? 2.2F : 3, room, loud);
     }

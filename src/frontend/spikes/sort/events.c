@@ -1,6 +1,6 @@
 /* The spikes of one batch: matched, detected, told from the echoes of larger ones, and described.
  */
-#include "frontend/spikes/sort/sweep.h"
+#include "frontend/spikes/sort/outages.h"
 
 #include <stdlib.h>
 
@@ -104,8 +104,9 @@ gpuspk_status gpuspk_detect_events(const survey *s, const batch *b, event_list *
 void gpuspk_keep_own_events(const survey *s, const batch *b, bool keeps_hidden, event_list *list) {
     const int64_t end = min64(b->end, b->window.held - s->basis.length + 1);
     int64_t kept = 0;
-    for (int64_t i = 0; i < list->count && !keeps_hidden; i++)
-        list->events[i].hidden = cover_of(s, list, i) != CLEAR;
+    for (int64_t i = 0; i < list->count; i++)
+        if (!keeps_hidden || gpuspk_is_near_outage(s, b, list->events[i].place))
+            list->events[i].hidden = cover_of(s, list, i) != CLEAR;
     for (int64_t i = 0; i < list->count; i++) {
         const event e = list->events[i];
         if (!e.hidden && e.place.position >= b->begin && e.place.position < end)

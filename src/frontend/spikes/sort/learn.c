@@ -4,6 +4,7 @@
 #include "frontend/spikes/sort/footprints.h"
 #include "frontend/spikes/sort/outages.h"
 #include "frontend/spikes/sort/sorter.h"
+#include "frontend/spikes/sort/surges.h"
 #include "frontend/spikes/sort/team.h"
 #include "runtime/host_memory.h"
 
@@ -66,6 +67,7 @@ static gpuspk_status collect(void *user, const batch *whole) {
     if (c->detects)
         TRY(gpuspk_detect_events(s, &b, &list));
     gpuspk_keep_own_events(s, &b, false, &list);
+    TRY(gpuspk_drop_surge_events(s, whole, c->job->templates, &list));
     TRY(gpuspk_describe_events(s, &b, &list, NEIGHBOURS, &features, c->raster ? &sources : NULL));
     if (c->raster)
         add_to_raster(s, c->raster, b.turn, &list, sources);
@@ -186,7 +188,7 @@ static gpuspk_status record(void *user, const batch *whole) {
     TRY(gpuspk_move_bank(c->bank, b.number));
     TRY(gpuspk_match_events(&job->s, c->bank->matcher, c->bank->homes, true, &b, &list));
     gpuspk_keep_own_events(&job->s, &b, true, &list);
-    gpuspk_drop_leftover_events(&job->s, &b, &list);
+    TRY(gpuspk_drop_surge_events(&job->s, whole, job->templates, &list));
     gpuspk_total_outages(&job->s, &b, c->outages);
     TRY(gpuspk_describe_events(&job->s, &b, &list, columns, &features, NULL));
     TRY(gpuspk_add_footprints(&job->s, whole, &list, &c->footprints));

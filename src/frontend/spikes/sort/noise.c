@@ -48,7 +48,7 @@ static gpuspk_status measure_columns(gpuspk_context *ctx, gpuspk_view rows, int6
     TRY(gpuspk_view_on_host(ctx, &rows, GPUSPK_F32, &values));
     TRY(HOST_SCRATCH(ctx, rows.shape[1], room));
     for (int64_t c = 0; c < rows.shape[0]; c++)
-        levels[c] = gpuspk_deviation(values + c * rows.shape[1], rows.shape[1], 1, room);
+        levels[c] = gpuspk_channel_deviation(values + c * rows.shape[1], rows.shape[1], 1, room);
     gpuspk_drop_temporaries(ctx, mark);
     return GPUSPK_OK;
 }

@@ -13,14 +13,6 @@ bool gpuspk_is_near_outage(const survey *s, const batch *b, gpuspk_spike_place p
     return false;
 }
 
-void gpuspk_drop_leftover_events(const survey *s, const batch *b, event_list *list) {
-    int64_t kept = 0;
-    for (int64_t i = 0; i < list->count; i++)
-        if (!list->events[i].hidden || !gpuspk_is_near_outage(s, b, list->events[i].place))
-            list->events[kept++] = list->events[i];
-    list->count = kept;
-}
-
 void gpuspk_total_outages(const survey *s, const batch *b, double *totals) {
     const int64_t begin = b->number * s->batch, end = begin + s->batch;
     for (int64_t i = 0; i < b->outage_count; i++) {

@@ -7,9 +7,6 @@
 /* Such a spike has another shape than usual, from which no template must be learnt. */
 bool gpuspk_is_near_outage(const survey *s, const batch *b, gpuspk_spike_place place);
 
-/* Drops the hidden events near an outage, where a larger spike's template leaves much of it. */
-void gpuspk_drop_leftover_events(const survey *s, const batch *b, event_list *list);
-
 /* Adds the batch's own samples of outages to `totals`, which is [channel][2]: noisy, and dead. */
 void gpuspk_total_outages(const survey *s, const batch *b, double *totals);
 

@@ -51,7 +51,8 @@ gpuspk_status gpuspk_match_events(const survey *s, gpuspk_matcher *matcher, cons
                                   bool subtracts_all, batch *b, event_list *list);
 gpuspk_status gpuspk_detect_events(const survey *s, const batch *b, event_list *list);
 
-/* Keeps the batch's own events, and of the hidden ones only if asked. */
+/* Keeps the batch's own events, and the hidden ones only if asked. Near an outage it never keeps
+ * those, since a template then leaves much of its spike. */
 void gpuspk_keep_own_events(const survey *s, const batch *b, bool keeps_hidden, event_list *list);
 
 /* Gives, on the host, the features of each event on `width` neighbours. Unless `sources` is NULL it

@@ -1,0 +1,12 @@
+/* Stretches in which the noise of all channels is higher than the thresholds allow for. */
+#ifndef GPUSPK_FRONTEND_SPIKES_SORT_SURGES_H
+#define GPUSPK_FRONTEND_SPIKES_SORT_SURGES_H
+
+#include "frontend/spikes/sort/clusters.h"
+#include "frontend/spikes/sort/sweep.h"
+
+/* Drops the batch's own events that the noise at their time can have made. */
+gpuspk_status gpuspk_drop_surge_events(const survey *s, const batch *b, model_list templates,
+                                       event_list *list);
+
+#endif
