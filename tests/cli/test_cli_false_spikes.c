@@ -13,6 +13,17 @@ START_TEST(a_bad_channel_adds_no_spikes) {
 }
 END_TEST
 
+START_TEST(half_of_the_channels_are_left_out_only_while_they_are_dead) {
+    const tissue day = usual_days();
+    for (int64_t t = day.samples / 2; t < day.samples * 3 / 4; t++)
+        for (int64_t c = 0; c < CHANNELS / 2; c++)
+            day.counts[t * CHANNELS + c] = 0;
+    save_day(&day);
+    EXPECT_RUN(0, "0 (dead for", MATCH);
+    expect_units(&day, 0.6);
+}
+END_TEST
+
 /* A median before the filter would copy the spikes of a few channels to all the others. */
 START_TEST(field_potentials_that_vary_with_depth_add_no_spikes) {
     const tissue day = usual_days();
@@ -226,6 +237,7 @@ END_TEST
 
 void add_cli_false_spikes_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_bad_channel_adds_no_spikes, 0, 4);
+    tcase_add_test(tests, half_of_the_channels_are_left_out_only_while_they_are_dead);
     tcase_add_test(tests, field_potentials_that_vary_with_depth_add_no_spikes);
     tcase_add_test(tests, artefacts_add_no_spikes_and_are_listed);
     tcase_add_loop_test(tests, weak_and_uneven_artefacts_add_no_spikes, 0, 2);

@@ -283,6 +283,24 @@ START_TEST(a_channel_that_is_bad_for_a_while_makes_no_unit) {
 }
 END_TEST
 
+/* For the middle third of the time, half of the probe is dead, or all of it is very loud. */
+START_TEST(a_long_fault_of_many_channels_costs_no_spikes_at_other_times) {
+    const tissue day = record_drifting(16, 4, 5, 9 * (int64_t)RATE, NULL);
+    const int64_t begin = day.samples / 3, end = 2 * begin;
+    for (int64_t i = begin * 16; i < end * 16; i++)
+        day.counts[i] = _i           ? day.counts[i] + 400 * random_normal(&rng)
+                        : i % 16 < 8 ? 0
+                                     : day.counts[i];
+    gpuspk_sort_report r;
+    gpuspk_units *units = sort_tissue(&day, NULL, &r);
+    const spike_train found = {r.spikes, (int64_t *)r.spike_times, (int32_t *)r.spike_units};
+    const int64_t hits = spikes_in_agreement(day.spikes, found, 0);
+    ck_assert_int_eq(r.unit_count, 4);
+    ck_assert(100 * hits >= 62 * day.spikes.count && 100 * hits >= 98 * r.spikes);
+    gpuspk_units_destroy(units);
+}
+END_TEST
+
 START_TEST(a_surge_of_noise_on_all_channels_makes_no_unit) {
     const tissue day = record_drifting(16, 3, 9, 9 * (int64_t)RATE, NULL);
     for (int64_t i = 16 * (int64_t)RATE; i < 40 * (int64_t)RATE; i++)
@@ -419,6 +437,7 @@ void add_sorter_tests(TCase *tests) {
     tcase_add_test(tests, the_shrinking_spikes_of_bursts_are_one_unit);
     tcase_add_test(tests, the_median_copies_no_spike_under_field_potentials);
     tcase_add_loop_test(tests, a_channel_that_is_bad_for_a_while_makes_no_unit, 0, 3);
+    tcase_add_loop_test(tests, a_long_fault_of_many_channels_costs_no_spikes_at_other_times, 0, 2);
     tcase_add_test(tests, a_surge_of_noise_on_all_channels_makes_no_unit);
     tcase_add_test(tests, coarse_samples_make_no_channel_bad);
     tcase_add_loop_test(tests, artefacts_are_no_good_units, 0, ARTEFACT_KINDS);

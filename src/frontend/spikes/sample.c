@@ -232,6 +232,15 @@ static gpuspk_status count_flat(const gpuspk_calibrating *job, const gpuspk_prep
     return GPUSPK_OK;
 }
 
+/* Where many channels die together, as with a headstage, no neighbours are left to find their units
+ * by. Those channels must serve for the rest of the time. */
+static int32_t parts_that_condemn(const int32_t *flat, int64_t channels) {
+    int64_t at_times = 0;
+    for (int64_t c = 0; c < channels; c++)
+        at_times += flat[c] >= BAD_PARTS && flat[c] < PARTS / 2;
+    return at_times > max64(channels / 8, 1) ? PARTS / 2 : BAD_PARTS;
+}
+
 gpuspk_status gpuspk_judge_states(const gpuspk_calibrating *job, gpuspk_preparation *p) {
     gpuspk_context *ctx = job->ctx;
     const int64_t channels = job->channels, rows = p->filtered.some_count / PARTS;
@@ -253,10 +262,11 @@ gpuspk_status gpuspk_judge_states(const gpuspk_calibrating *job, gpuspk_preparat
                        job->sorted_noise ? 2.2F : 3, room, loud);
     }
     TRY(count_flat(job, p, room, flat));
+    const int32_t parts = parts_that_condemn(flat, channels);
     for (int64_t c = 0; c < channels; c++) {
-        p->states[c] = flat[c] >= BAD_PARTS   ? GPUSPK_CHANNEL_DEAD
-                       : loud[c] >= BAD_PARTS ? GPUSPK_CHANNEL_NOISY
-                                              : GPUSPK_CHANNEL_GOOD;
+        p->states[c] = flat[c] >= parts   ? GPUSPK_CHANNEL_DEAD
+                       : loud[c] >= parts ? GPUSPK_CHANNEL_NOISY
+                                          : GPUSPK_CHANNEL_GOOD;
         if (p->states[c] == GPUSPK_CHANNEL_GOOD)
             p->noise[c] = 0.6745F * gpuspk_deviation(levels + c, PARTS, channels, room);
     }

@@ -75,20 +75,50 @@ static gpuspk_status filter_stretches(sample *m) {
     return measure_columns(s->ctx, m->filtered, ROWS_SEEN, m->levels);
 }
 
-/* Leaves out the stretches that are silent beside the others, such as gaps filled with zeros. */
-static gpuspk_status drop_silences(sample *m) {
-    const int64_t channels = m->s->probe.channels, count = m->count;
-    float loudness[MOST_STRETCHES], sorted[MOST_STRETCHES], *levels;
-    TRY(HOST_SCRATCH(m->s->ctx, channels, levels));
-    for (int64_t i = 0; i < count; i++) {
-        TRY(measure_stretch(m, i, levels));
-        sorted[i] = loudness[i] = gpuspk_select(levels, channels, 0.8);
+/* Counts in each stretch the channels that are dead there, and alive in over a third of them. */
+static void count_dead(const float *levels, int64_t count, int64_t channels, int64_t *dead) {
+    for (int64_t c = 0; c < channels; c++) {
+        float own[MOST_STRETCHES];
+        for (int64_t i = 0; i < count; i++)
+            own[i] = levels[i * channels + c];
+        const float usual = gpuspk_select(own, count, 0.65);
+        for (int64_t i = 0; i < count; i++)
+            dead[i] += levels[i * channels + c] < 0.2F * usual;
     }
-    const float loudest = gpuspk_select(sorted, count, 1),
-                usual = fmaxf(gpuspk_select(sorted, count, 0.75), 1e-3F * loudest);
+}
+
+/* The median loudness of the stretches that are no gaps. It reorders them. */
+static float usual_loudness(float *loudness, int64_t count) {
+    const float silence = fmaxf(1e-2F * gpuspk_select(loudness, count, 0.75),
+                                1e-4F * gpuspk_select(loudness, count, 1));
+    int64_t sounding = 0;
+    for (int64_t i = 0; i < count; i++)
+        sounding += (loudness[sounding] = loudness[i]) > silence;
+    return gpuspk_select(loudness, sounding, 0.5);
+}
+
+/* Leaves out the stretches that are silent or loud beside the others, such as gaps filled with
+ * zeros. So it does where many channels are dead together, since those must serve at other times.
+ */
+static gpuspk_status drop_unusual(sample *m) {
+    const int64_t channels = m->s->probe.channels, count = m->count;
+    float loudness[MOST_STRETCHES], room[MOST_STRETCHES], *levels;
+    int64_t dead[MOST_STRETCHES] = {0}, fewest = channels;
+    bool is_usual[MOST_STRETCHES];
+    TRY(HOST_SCRATCH(m->s->ctx, count * channels, levels));
+    for (int64_t i = 0; i < count; i++)
+        TRY(measure_stretch(m, i, levels + i * channels));
+    count_dead(levels, count, channels, dead);
+    for (int64_t i = 0; i < count; i++)
+        room[i] = loudness[i] = gpuspk_select(levels + i * channels, channels, 0.8);
+    const float usual = usual_loudness(room, count);
+    for (int64_t i = 0; i < count; i++) {
+        is_usual[i] = loudness[i] > 0.1F * usual && loudness[i] <= 2 * usual;
+        fewest = is_usual[i] ? min64(fewest, dead[i]) : fewest;
+    }
     m->count = 0;
     for (int64_t i = 0; i < count; i++)
-        if (loudness[i] > 0.1F * usual)
+        if (is_usual[i] && dead[i] <= fewest + max64(channels / 8, 1))
             m->raw[m->count++] = m->raw[i];
     return m->count > 0 && m->count < count ? filter_stretches(m) : GPUSPK_OK;
 }
@@ -290,7 +320,7 @@ gpuspk_status gpuspk_study_noise(survey *s) {
     TRY(load_stretches(&m));
     TRY(gpuspk_scratch(ctx, m.count * m.length * s->probe.channels, 4, &m.filtered.data));
     TRY(filter_stretches(&m));
-    TRY(drop_silences(&m));
+    TRY(drop_unusual(&m));
     if (m.count > 0)
         TRY(drop_bad_channels(&m));
     if (m.count == 0)
