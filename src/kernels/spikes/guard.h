@@ -81,10 +81,13 @@ GPUSPK_INLINE void find_dead(const step_find_dead *s, int64_t begin, int64_t end
 }
 
 /* Per channel: the same rules without looking ahead. The batch is judged by the share of small
- * steps at its end, in which a step's weight fades over about a block. A jump counts as a block of
+ * steps before it, in which a step's weight fades over about a block. A jump counts as a block of
  * them. */
 GPUSPK_INLINE void follow_dead(const step_follow_dead *s, int64_t begin, int64_t end) {
     const int64_t n = s->channels, newest = (GPUSPK_JUMP_SAMPLES - 1) * n;
+    for (int64_t block = 0; block * GPUSPK_NOISE_BLOCK < s->rows; block++)
+        for (int64_t c = begin; c < end; c++)
+            s->marks[block * n + c] = s->shares[c] > 0.75F ? GPUSPK_MARK_DEAD : 0;
     for (int64_t row = round_up(s->first, GPUSPK_NOISE_STRIDE) - s->first; row < s->rows;
          row += GPUSPK_NOISE_STRIDE)
         for (int64_t c = begin; c < end; c++) {
@@ -100,9 +103,6 @@ GPUSPK_INLINE void follow_dead(const step_follow_dead *s, int64_t begin, int64_t
                 is_jump(latest, n, s->noise[c]))
                 s->shares[c] = 1;
         }
-    for (int64_t block = 0; block * GPUSPK_NOISE_BLOCK < s->rows; block++)
-        for (int64_t c = begin; c < end; c++)
-            s->marks[block * n + c] = s->shares[c] > 0.75F ? GPUSPK_MARK_DEAD : 0;
 }
 
 /* A batch of filtered samples, [row][channel], in blocks of GPUSPK_NOISE_BLOCK rows. */
@@ -134,8 +134,7 @@ GPUSPK_INLINE void find_noisy(const step_find_noisy *s, int64_t begin, int64_t e
     }
 }
 
-/* Per channel: the same rule without looking ahead. The whole batch is judged by the share of large
- * samples before it, in which a sample's weight fades over about a block. */
+/* Per channel: the same rule without looking ahead, in the manner of follow_dead(). */
 GPUSPK_INLINE void follow_noisy(const step_follow_noisy *s, int64_t begin, int64_t end) {
     float *__restrict shares = s->shares;
     for (int64_t block = 0; block * GPUSPK_NOISE_BLOCK < s->rows; block++)
