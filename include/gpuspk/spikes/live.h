@@ -48,7 +48,8 @@ typedef struct gpuspk_live_report {
         latency; /* a spike is final once at most this many samples from its peak on are pushed */
     /* These count from the first push on. */
     int64_t samples;
-    int64_t set_aside; /* the spikes without their unit's range or shape, which are not reported */
+    int64_t
+        set_aside; /* spikes without their unit's range or shape, or that a fault may have made */
     int64_t cut_short; /* the batches that held too many spikes for all to be found */
 } gpuspk_live_report;
 
