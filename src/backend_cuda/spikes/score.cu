@@ -92,10 +92,11 @@ static __device__ inline void unpack(float4 quad, float *to) {
     to[0] = quad.x, to[1] = quad.y, to[2] = quad.z, to[3] = quad.w;
 }
 
-/* Applies TAPS taps. The window holds the run of samples under the first, and moves on. */
+/* Applies TAPS taps, or leaves out the last three if they are only padding. The window holds the
+ * run of samples under the first, and moves on. */
 template <int TAPS>
 static __device__ inline void slide_by(const mixed_runs &mixed, int tap, const float4 *taps,
-                                       float window[RUN], float sums[RUN]) {
+                                       bool padded, float window[RUN], float sums[RUN]) {
     float x[RUN + TAPS], w[TAPS];
 #pragma unroll
     for (int i = 0; i < RUN; i++)
@@ -106,28 +107,31 @@ static __device__ inline void slide_by(const mixed_runs &mixed, int tap, const f
         unpack(taps[(unsigned)tap / 4 + i / 4], w + i);
     }
 #pragma unroll
-    for (int j = 0; j < TAPS; j++)
+    for (int j = 0; j < TAPS; j++) {
+        if (j == TAPS - 3 && padded)
+            return;
 #pragma unroll
         for (int i = 0; i < RUN; i++)
             sums[i] += w[j] * x[i + j];
+    }
 #pragma unroll
     for (int i = 0; i < RUN; i++)
         window[i] = x[TAPS + i];
 }
 
 static __device__ inline void slide(const mixed_runs &mixed, const float4 *taps, int count,
-                                    float sums[RUN]) {
+                                    int length, float sums[RUN]) {
     float window[RUN];
     unpack(mixed[0][threadIdx.x], window);
     unpack(mixed[1][threadIdx.x], window + 4);
     int tap = 0;
     if (count >= MOST_TAPS / 2) {
-        slide_by<MOST_TAPS / 2>(mixed, 0, taps, window, sums);
+        slide_by<MOST_TAPS / 2>(mixed, 0, taps, length <= MOST_TAPS / 2 - 3, window, sums);
         tap = MOST_TAPS / 2;
     }
 #pragma unroll 2
     for (; tap < count; tap += RUN)
-        slide_by<RUN>(mixed, tap, taps, window, sums);
+        slide_by<RUN>(mixed, tap, taps, false, window, sums);
 }
 
 /* Neighbouring threads share a maximum. */
@@ -184,7 +188,8 @@ static __global__ void __launch_bounds__(THREADS, SCORE_BLOCKS)
                     unpack(scores[0], sums), unpack(scores[1], sums + 4);
 #pragma unroll 1
                 for (int row = m * ranks; row < (m + 1) * ranks; row++)
-                    slide(stages->mixed[row], &taps[row * count / 4], count, sums);
+                    slide(stages->mixed[row], &taps[row * count / 4], count, bank.length - tap,
+                          sums);
                 scores[0] = {sums[0], sums[1], sums[2], sums[3]};
                 scores[1] = {sums[4], sums[5], sums[6], sums[7]};
                 if (maxima)

@@ -57,6 +57,16 @@ static double *nominal_sites(scope *sc, const settings *meta, int64_t count) {
     return sites;
 }
 
+/* That of a probe's first channel. An older header of Neuropixels 1.0 has it only in its table:
+ * (type,channels), and then (channel bank reference gain ...) for each channel. */
+static double probe_gain(scope *sc, const settings *meta) {
+    const char *table = setting(sc, meta, "imroTbl"), *at = table ? strstr(table, ")(") : NULL;
+    double entry[4];
+    const bool listed = at && number_setting(sc, meta, "imDatPrb_type", true, 0) == 0 &&
+                        read_numbers(c_locale_of(sc), at + 2, entry, 4) == 4;
+    return number_setting(sc, meta, "imChan0apGain", false, listed ? entry[3] : 0);
+}
+
 static stream_list read_spikeglx(scope *sc, const char *path, const char *samples) {
     const settings meta = {path, read_text(sc, path)};
     const char *probe = setting(sc, &meta, "snsApLfSy"), *card = setting(sc, &meta, "snsMnMaXaDw");
@@ -81,6 +91,8 @@ static stream_list read_spikeglx(scope *sc, const char *path, const char *sample
                   .neural_count = (int64_t)(kinds[0] + (probe ? kinds[1] : 0)),
                   .sync_count = (int64_t)kinds[probe ? 2 : 3],
                   .rate = rate,
+                  .gain = probe ? probe_gain(sc, &meta)
+                                : number_setting(sc, &meta, "niMNGain", false, 0),
                   .stated_bytes = (int64_t)number_setting(sc, &meta, "fileSizeBytes", true, 0)};
     r->neural = scope_memory(sc, r->neural_count, sizeof *r->neural);
     for (int32_t i = 0; i < r->neural_count; i++)
@@ -127,10 +139,12 @@ static stream read_stream(scope *sc, const char *path, json_t *entry) {
     r.path = scope_text(sc, "%s/continuous/%s/continuous.dat", folder_of(sc, path), r.name);
     r.neural = scope_memory(sc, r.channels = count, sizeof *r.neural);
     for (int32_t i = 0; i < count; i++) {
-        const char *name =
-            json_string_value(json_object_get(json_array_get(channels, (size_t)i), "channel_name"));
+        const json_t *channel = json_array_get(channels, (size_t)i);
+        const char *name = json_string_value(json_object_get(channel, "channel_name"));
+        const double step = json_number_value(json_object_get(channel, "bit_volts"));
         if (name && is_electrode(name))
             r.neural[r.neural_count++] = i;
+        r.gain = r.gain == 0 && r.neural_count > 0 && step > 0 ? 1 / step : r.gain;
         r.sync_count += name && strcasestr(name, "SYNC");
     }
     return r;

@@ -20,6 +20,7 @@ typedef struct {
     double *positions; /* x and y of each of those in micrometres, or NULL */
     double *sites;     /* the same, or as far as their rows, columns and shanks tell */
     double rate;
+    double gain; /* of the first electrode, up to a factor of the format's; 0 if it is unknown */
     int64_t stated_bytes; /* 0 if the header does not give the size of the file */
 } stream;
 

@@ -155,6 +155,7 @@ recording_file *open_recording(scope *sc, const char *path, const gpuspk_recordi
                             .neural_count = known.neural_count,
                             .sites = known.sites};
     struct stat about;
+    file->gain = known.gain;
     if ((file->descriptor = open_descriptor(sc, r->name, O_RDONLY | O_NONBLOCK)) < 0 ||
         fstat(file->descriptor, &about) != 0)
         scope_fail(sc, GPUSPK_ERROR_IO, "%s: cannot open: %s", r->name, strerror(errno));

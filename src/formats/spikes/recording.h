@@ -8,6 +8,7 @@ typedef struct recording_file {
     gpuspk_recording samples; /* its name is the file's path */
     int descriptor;
     int64_t offset;
+    double gain;                       /* as its header gives it, or 0 */
     bool is_unsigned;                  /* uint16, which is read as int16 less 32768 */
     scope *scope;                      /* that holds all this, if it was kept for the caller */
     const struct recording_file *next; /* the file in which the recording goes on, or NULL */

@@ -14,7 +14,8 @@ static void check_alike(scope *sc, const recording_file *first, const recording_
         a->channels != b->channels || a->neural_count != b->neural_count ||
                 (a->neural && memcmp(a->neural, b->neural, electrodes * sizeof *a->neural) != 0)
             ? "channels"
-        : fabs(a->rate / b->rate - 1) > 1e-3 ? "rate"
+        : fabs(a->rate / b->rate - 1) > 1e-3                                               ? "rate"
+        : first->gain > 0 && other->gain > 0 && fabs(first->gain / other->gain - 1) > 1e-3 ? "gain"
         : a->dtype != b->dtype || first->is_unsigned != other->is_unsigned ||
                 first->offset != other->offset
             ? "format"

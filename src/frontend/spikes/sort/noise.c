@@ -2,7 +2,7 @@
 #include "frontend/dense/dense.h"
 #include "frontend/spikes/calibration.h"
 #include "frontend/spikes/job/job.h"
-#include "frontend/spikes/sort/survey.h"
+#include "frontend/spikes/sort/gain.h"
 
 enum { MOST_STRETCHES = 16, STRETCH = 4096, ROWS_SEEN = 4096, FEWEST_FOR_A_MEDIAN = 24 };
 
@@ -12,6 +12,7 @@ static const float clipped_at = 3.5F;
 typedef struct {
     survey *s;
     int64_t count, length, margin;
+    int64_t firsts[MOST_STRETCHES]; /* of all that were loaded */
     gpuspk_tensor *raw[MOST_STRETCHES];
     gpuspk_view filtered; /* the stretches without their margins, end to end */
     float *levels;        /* each channel's deviation */
@@ -27,6 +28,7 @@ static gpuspk_status load_stretches(sample *m) {
     m->count = min64(r->samples / whole, MOST_STRETCHES);
     for (int64_t i = 0; i < m->count; i++) {
         const int64_t first = (r->samples / m->count - whole) / 2 + r->samples / m->count * i;
+        m->firsts[i] = first;
         TRY(gpuspk_blame(r->name, gpuspk_load_samples(m->s->ctx, r, first, whole, &m->raw[i])));
         const gpuspk_window place = {.channels = r->channels, .first = first};
         TRY(gpuspk_blame(r->name,
@@ -111,6 +113,8 @@ static gpuspk_status drop_unusual(sample *m) {
     count_dead(levels, count, channels, dead);
     for (int64_t i = 0; i < count; i++)
         room[i] = loudness[i] = gpuspk_select(levels + i * channels, channels, 0.8);
+    if (!m->s->options.unchecked)
+        TRY(gpuspk_check_gain(m->s, loudness, m->firsts, count));
     const float usual = usual_loudness(room, count);
     for (int64_t i = 0; i < count; i++) {
         is_usual[i] = loudness[i] > 0.1F * usual && loudness[i] <= 2 * usual;

@@ -18,7 +18,7 @@ typedef struct {
     const survey *s;
     const raster *raster;
     int64_t rows, cells, reach; /* a row is a size on a shank; the reach is in cells */
-    double bottom, smallest;
+    double bottom;
     uint8_t (*row_of)[MOST_IN_A_BIN];
     float *counts, *maps[2]; /* [rows][cells]; the maps hold logarithms */
     float *scores;           /* [bins][2 reach + 1] */
@@ -28,20 +28,20 @@ typedef struct {
     double *shifts;
 } registration;
 
-static gpuspk_status assign_rows(registration *r) {
+/* Without `by_size`, a shank has one row. */
+static gpuspk_status assign_rows(registration *r, bool by_size) {
     float *sizes;
     int64_t count = 0, shanks = 1;
     TRY(HOST_SCRATCH(r->s->ctx, r->raster->bins * (MOST_IN_A_BIN / 16), sizes));
-    TRY(HOST_SCRATCH(r->s->ctx, r->raster->bins, r->row_of));
     for (int64_t bin = 0; bin < r->raster->bins; bin++)
         for (int i = 0; i < r->raster->counts[bin]; i += 16)
             sizes[count++] = r->raster->spikes[bin][i].size;
-    r->smallest = gpuspk_select(sizes, count, 0.02);
+    const float smallest = gpuspk_select(sizes, count, 0.02);
     for (int64_t bin = 0; bin < r->raster->bins; bin++)
         for (int i = 0; i < r->raster->counts[bin]; i++) {
             const raster_spike spike = r->raster->spikes[bin][i];
             const float size =
-                fminf(fmaxf(4 * logf(spike.size / (float)r->smallest), 0), SIZES - 3);
+                by_size ? fminf(fmaxf(4 * logf(spike.size / smallest), 0), SIZES - 3) : 0;
             shanks = max64(shanks, spike.shank % MOST_SHANKS + 1);
             r->row_of[bin][i] = (uint8_t)(spike.shank % MOST_SHANKS * SIZES + 1 + (int)size);
         }
@@ -261,7 +261,8 @@ static gpuspk_status start(registration *r) {
     r->reach = min64((int64_t)(extent / 3 / cell), MOST_REACH);
     r->cells = (int64_t)(extent / cell) + 4 * r->reach + 4;
     r->bottom = r->s->probe.lowest - cell * (double)(2 * r->reach + 1);
-    TRY(assign_rows(r));
+    TRY(HOST_SCRATCH(ctx, bins, r->row_of));
+    TRY(assign_rows(r, true));
     TRY(HOST_SCRATCH(ctx, r->rows * r->cells, r->counts));
     TRY(HOST_SCRATCH(ctx, r->rows * r->cells, r->maps[0]));
     TRY(HOST_SCRATCH(ctx, r->rows * r->cells, r->maps[1]));
@@ -288,6 +289,34 @@ static void adopt(const gpuspk_motion *found, gpuspk_motion *motion) {
            (size_t)(found->bins * found->points) * sizeof(double));
 }
 
+static gpuspk_status fit_rigid(registration *r) {
+    r->motion.bins = 0;
+    TRY(spread_motion(r, 1));
+    follow_forward(r);
+    return improve(r);
+}
+
+static bool has_jump(const registration *r) {
+    for (int64_t bin = 2; bin < r->raster->bins; bin++)
+        if (fabs(r->shifts[bin] - r->shifts[bin - 2]) > 5 * cell)
+            return true;
+    return false;
+}
+
+/* If all spikes change their size at once, each neuron fits a larger one elsewhere, and the probe
+ * seems to jump. The sizes are given up if the heights alone contradict that. */
+static gpuspk_status check_jumps(registration *r) {
+    const gpuspk_motion by_size = r->motion;
+    TRY(assign_rows(r, false));
+    const double likelihood = likelihood_of(r);
+    TRY(fit_rigid(r));
+    if (likelihood_of(r) > likelihood + 2 * (double)r->raster->bins + 30)
+        return GPUSPK_OK;
+    r->motion = by_size;
+    r->shifts = (double *)by_size.shifts;
+    return assign_rows(r, true);
+}
+
 /* Fitting noise gains about half a unit of likelihood for each shift, so a motion must gain more.
  */
 gpuspk_status gpuspk_estimate_motion(const survey *s, const raster *spikes, gpuspk_motion *motion) {
@@ -296,10 +325,12 @@ gpuspk_status gpuspk_estimate_motion(const survey *s, const raster *spikes, gpus
     const double bins = (double)spikes->bins;
     registration r = {s, spikes, .rows = 0};
     TRY(start(&r));
-    double best = likelihood_of(&r);
-    TRY(spread_motion(&r, 1));
-    follow_forward(&r);
-    TRY(improve(&r));
+    TRY(fit_rigid(&r));
+    if (has_jump(&r))
+        TRY(check_jumps(&r));
+    registration still = r;
+    still.motion.bins = 0;
+    double best = likelihood_of(&still);
     double range = centre(&r), likelihood = likelihood_of(&r);
     if (choice != GPUSPK_DRIFT_AUTO || (range > 2 * cell && likelihood > best + bins + 30)) {
         adopt(&r.motion, motion);

@@ -1,6 +1,7 @@
 /* From the templates and their spikes to the report. */
 #include "frontend/spikes/sort/artefacts.h"
 #include "frontend/spikes/sort/handover.h"
+#include "frontend/spikes/sort/successors.h"
 
 #include <stdlib.h>
 
@@ -59,6 +60,15 @@ static void join(const summary *y, const trains *t, int32_t a, int32_t b) {
     y->labels[a] = y->labels[b] = leads(t, a, b) ? a : b;
 }
 
+/* The matcher fits any amplitude. If two templates differ by under 3 deviations once they are
+ * scaled alike, it divides their spikes by chance, unless their thresholds keep the sizes apart. */
+static bool are_confused(const summary *y, const trains *t, int32_t a, int32_t b, float cosine) {
+    const model *one = y->job->templates.models + a, *other = y->job->templates.models + b;
+    const float size = fminf(one->size / one->noise, other->size / other->noise);
+    return cosine > 0.99F && 2 * (1 - cosine) * size * size < 9 &&
+           gpuspk_turns_of(t, a, b).keep_size;
+}
+
 /* Joins a template with the most similar of those with more spikes that are the same neuron. As it
  * may lie between two others on that neuron's way, it also joins all that are much alike, and all
  * to which it hands over. */
@@ -72,7 +82,8 @@ static void join_template(const summary *y, const trains *t, int32_t k) {
             distance_between(&s->probe, y->shapes[k].home, y->shapes[other].home) > 100)
             continue;
         const float cosine = gpuspk_align_clusters(s, y->shapes + other, y->shapes + k, &lag);
-        if (cosine > akin && gpuspk_is_handed_over(y->job, t, y->shapes, k, other))
+        if (cosine > akin && (are_confused(y, t, k, other, cosine) ||
+                              gpuspk_is_handed_over(y->job, t, y->shapes, k, other)))
             join(y, t, k, other);
         if (cosine <= fminf(best, alike) ||
             !gpuspk_are_one_train(s, t, k, other, y->heights[k], cosine))
@@ -88,6 +99,7 @@ static void join_template(const summary *y, const trains *t, int32_t k) {
 /* Gives each template with enough spikes the number of its neuron's template with the most. */
 static gpuspk_status join_templates(summary *y) {
     const int64_t count = y->job->templates.count;
+    const gpuspk_object *mark = y->job->s.ctx->temporaries;
     trains t;
     for (int32_t k = 0; k < count; k++)
         y->labels[k] = k;
@@ -97,7 +109,8 @@ static gpuspk_status join_templates(summary *y) {
             join_template(y, &t, k);
     for (int32_t k = 0; k < count; k++)
         y->labels[k] = spikes_in(&t, k) < FEWEST_IN_A_CLUSTER ? -1 : root_of(y->labels, k);
-    return GPUSPK_OK;
+    gpuspk_drop_temporaries(y->job->s.ctx, mark);
+    return gpuspk_join_successors(y->job, y->shapes, y->labels);
 }
 
 /* Numbers the units by their height. Their leading templates get the same numbers, and the others
