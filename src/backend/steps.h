@@ -25,6 +25,7 @@
 #include "kernels/sparse/merge_path.h"
 #include "kernels/sparse/product.h"
 #include "kernels/spikes/features.h"
+#include "kernels/spikes/gaps.h"
 #include "kernels/spikes/guard.h"
 #include "kernels/spikes/means.h"
 #include "kernels/spikes/results.h"
@@ -137,6 +138,8 @@
     X(weigh_sites)                                                                                 \
     X(subtract_running_means)                                                                      \
     X(follow_dead)                                                                                 \
+    X(find_gaps)                                                                                   \
+    X(bridge_gaps)                                                                                 \
     X(find_dead)                                                                                   \
     X(follow_noisy)                                                                                \
     X(find_noisy)                                                                                  \

@@ -71,6 +71,11 @@ static void tell_units(cli *c, const gpuspk_units *units, const char *output, do
         good += r.units[i].good != 0;
     tell_bad_channels(c, r.bad_channels, r.bad_channel_count, r.rate);
     tell_motion(c, &r.motion);
+    if (100 * r.surge_samples > r.samples)
+        cli_warn(
+            c, "the noise of all channels is raised for %.3g s, in which smaller spikes are missed",
+            (double)r.surge_samples / r.rate);
+    cli_report(c, "{sI}", "surge_samples", (json_int_t)r.surge_samples);
     if (r.reason)
         cli_warn(c, "there are no units, since %s", r.reason);
     cli_say(c,

@@ -32,7 +32,7 @@ typedef struct gpuspk_sort_options {
     gpuspk_drift_choice drift;
     int32_t reference; /* a gpuspk_reference; -1: the median if distant channels share noise */
     double highpass;   /* in Hz; 0: none */
-    int64_t unchecked; /* nonzero: sort even if the channels' number or order seems wrong */
+    int64_t unchecked; /* nonzero: sort even if the channels' number, order or gain seems wrong */
     gpuspk_stage_fn progress; /* may be NULL */
     void *progress_user;
     gpuspk_warning_fn warning; /* may be NULL */
@@ -99,13 +99,14 @@ typedef struct gpuspk_sort_report {
     int64_t reference; /* a gpuspk_reference */
     gpuspk_motion motion;
     const int32_t *shanks; /* for each of the templates' channels: the gaps of 100 um to its left */
+    int64_t surge_samples; /* in which the noise of all channels was raised, and hid small spikes */
 } gpuspk_sort_report;
 
 #define GPUSPK_SORT_REPORT_INIT                                                                    \
     {                                                                                              \
         sizeof(gpuspk_sort_report), 0, NULL, NULL, 0, NULL, NULL, NULL, NULL, NULL, 0, 0, NULL,    \
             {0, 0, 0, NULL}, NULL, NULL, NULL, NULL, 0, NULL, 0, 0.0, 0.0, 0,                      \
-            {0, 0, 0, NULL, NULL}, NULL                                                            \
+            {0, 0, 0, NULL, NULL}, NULL, 0                                                         \
     }
 void gpuspk_sort_report_init(gpuspk_sort_report *report, size_t size);
 
@@ -114,7 +115,7 @@ void gpuspk_sort_report_init(gpuspk_sort_report *report, size_t size);
  * failure. The result does not refer to the recording. Waits.
  *
  * GPUSPK_ERROR_FORMAT means that the samples cannot be used, such as one that is NaN, and
- * GPUSPK_ERROR_NO_SOLUTION that they contradict the number of channels. */
+ * GPUSPK_ERROR_NO_SOLUTION that they contradict the number of channels, or change their gain. */
 gpuspk_status gpuspk_sort(gpuspk_context *ctx, const gpuspk_recording *recording,
                           const gpuspk_sort_options *options, gpuspk_units **units);
 

@@ -69,6 +69,17 @@ gpuspk_status gpuspk_guard_begin(gpuspk_context *ctx, gpuspk_guard *g, int64_t f
     return gpuspk_view_fill(ctx, &all, 0);
 }
 
+/* Two channels may well be equal for a while, and a causal guard cannot see a gap's end. */
+static gpuspk_status close_gaps(gpuspk_context *ctx, const gpuspk_guard *g,
+                                const gpuspk_window *raw, const int32_t *picks) {
+    step_find_gaps step = {raw->rows.data, raw->held, raw->channels, g->channels, picks, NULL};
+    if (g->channels < 3 || g->courses)
+        return GPUSPK_OK;
+    TRY(SCRATCH(ctx, raw->rows.shape[0], step.in_gap));
+    TRY(ctx->backend->primitives->find_gaps(ctx, step.rows, &step));
+    return ctx->backend->primitives->bridge_gaps(ctx, step.rows, &step);
+}
+
 gpuspk_status gpuspk_guard_inputs(gpuspk_context *ctx, const gpuspk_guard *g,
                                   const gpuspk_window *raw, const int32_t *picks, int64_t begin,
                                   int64_t end, uint8_t **marks) {
@@ -77,6 +88,7 @@ gpuspk_status gpuspk_guard_inputs(gpuspk_context *ctx, const gpuspk_guard *g,
         return GPUSPK_OK;
     const int64_t count = ceil_div(end - begin, GPUSPK_NOISE_BLOCK) * g->channels;
     TRY(SCRATCH(ctx, count, *marks));
+    TRY(close_gaps(ctx, g, raw, picks));
     const int64_t before = begin - raw->first;
     step_find_dead step = {(float *)raw->rows.data + before * raw->channels,
                            end - begin,

@@ -56,6 +56,16 @@ static double mean_step(const char *bytes, gpuspk_sample_type type, int64_t coun
     return sum * apart / (double)count;
 }
 
+/* The steps from one end of the range to the other. One that is all ones may be a digital word. */
+static int64_t count_wraps(const char *bytes, gpuspk_sample_type type, int64_t words) {
+    int64_t count = 0;
+    for (int64_t i = 1; i < words; i++) {
+        const double from = value_at(bytes, type, i - 1), to = value_at(bytes, type, i);
+        count += fabs(to - from) > 60000 && fmax(from, to) < UINT16_MAX;
+    }
+    return count;
+}
+
 /* Whether the even words cover most of their range. Those of a channel at its rail do not. */
 static bool are_scattered(const char *bytes, int64_t words) {
     enum { BINS = 16 };
@@ -81,12 +91,19 @@ static gpuspk_sample_type integer_type(const char *bytes, int64_t words, gpuspk_
     /* The upper half of an int32 is the lower one's sign, or steady beside a random lower one. */
     const bool wide = (100 * negative > words && extended == negative) ||
                       (low > 1e4 && high < 1e3 && are_scattered(bytes, words));
-    if (wide || (said == GPUSPK_SAMPLE_INT32 && (high < 0.05 * low || low > 1e4)))
+    if (wide || (said == GPUSPK_SAMPLE_INT32 &&
+                 (high < 0.05 * low || (low > 1e4 && are_scattered(bytes, words)))))
         return GPUSPK_SAMPLE_INT32;
-    /* With the wrong sign, values wrap around. */
+    /* With the wrong sign, values wrap around. Under a large hum they seldom do. */
+    const int64_t signed_wraps = count_wraps(bytes, GPUSPK_SAMPLE_INT16, words),
+                  unsigned_wraps = count_wraps(bytes, GPUSPK_SAMPLE_UINT16, words);
     if (said == GPUSPK_SAMPLE_UINT16)
-        return 4 * as_signed < as_unsigned ? GPUSPK_SAMPLE_INT16 : said;
-    return 4 * as_unsigned < as_signed ? GPUSPK_SAMPLE_UINT16 : GPUSPK_SAMPLE_INT16;
+        return 4 * as_signed < as_unsigned || 20 * signed_wraps + 8 < unsigned_wraps
+                   ? GPUSPK_SAMPLE_INT16
+                   : said;
+    return 4 * as_unsigned < as_signed || 20 * unsigned_wraps + 8 < signed_wraps
+               ? GPUSPK_SAMPLE_UINT16
+               : GPUSPK_SAMPLE_INT16;
 }
 
 static gpuspk_status judge_type(const char *bytes, int64_t size, gpuspk_sample_type *type) {
@@ -140,10 +157,21 @@ static double squares_at(const series *s, int64_t lag) {
     return sum;
 }
 
+/* How much nearer values are at a lag than at the two beside it. */
+static double dip_at(const series *s, int64_t lag) {
+    return fmin(squares_at(s, lag - 1), squares_at(s, lag + 1)) - squares_at(s, lag);
+}
+
 /* The shortest period of which a lag is a multiple. If d is one, values are no further apart at d
  * and at lag - d than at the lag, and the distance between the multiples of the lag has no hump. */
 static int64_t shortest_period(const series *s, int64_t lag) {
     const double own = distance_at(s, lag), slack = 1.03;
+    /* Noise may lose its correlation too soon for the test below, but then half the lag stands out.
+     */
+    if (lag % 2 == 0 && lag >= 6 &&
+        distance_at(s, lag / 2) <
+            0.8 * fmin(own, fmin(distance_at(s, lag / 2 - 1), distance_at(s, lag / 2 + 1))))
+        return lag / 2;
     if (lag < 2 || own >= 0.9 * fmin(distance_at(s, lag - 1), distance_at(s, lag + 1)))
         return lag;
     const double between = 0.5 * (own + distance_at(s, 2 * lag));
@@ -167,6 +195,9 @@ static int64_t best_period(const series *s, int64_t said) {
             best = lag;
         }
     }
+    /* A tone on all channels comes back to its phase after some samples. */
+    if (best % said == 0 && best > said && said > 1 && dip_at(s, said) > 0.4 * dip_at(s, best))
+        best = said;
     return shortest_period(s, best);
 }
 

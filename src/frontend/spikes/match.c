@@ -109,12 +109,14 @@ static gpuspk_status match_batch(void *user, const gpuspk_window *window, int64_
                                   state.owned, all.number_bits};
         TRY(collect(h, &own, window->first));
     }
+    const int64_t pitch = window->rows.strides[1],
+                  positions = window->held - h->matcher->bank.length + 1;
     if (state.owned > 0 && h->matcher->cores)
         TRY(RUN_STEP(h->object.ctx, describe_shapes, state.owned * GPUSPK_CORE_SAMPLES,
-                     h->matcher->drawn, h->matcher->cores, all, window->rows.data,
-                     window->rows.strides[1], window->held - h->matcher->bank.length + 1,
+                     h->matcher->drawn, h->matcher->cores, all, window->rows.data, pitch, positions,
                      state.before,
-                     (gpuspk_shape *)h->columns[SHAPES]->data + h->spikes.count - state.owned));
+                     (gpuspk_shape *)h->columns[SHAPES]->data + h->spikes.count - state.owned,
+                     window->rows.data, pitch, positions));
     if (h->residual || options->gradients)
         TRY(use_residual(h, window, &all, &own, begin, end));
     return gpuspk_report_progress(options->progress, options->progress_user, end - h->spikes.begin,

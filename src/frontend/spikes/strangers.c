@@ -241,7 +241,7 @@ static int misfit_limit(const gpuspk_shape_sample *sample, const gpuspk_shape_ru
     return (loud - 1) * (checked + 200) > 4 * (controls + 1) * count ? limit : 0;
 }
 
-static bool are_twins(const gpuspk_shape *a, const gpuspk_shape *b) {
+static bool are_copies(const gpuspk_shape *a, const gpuspk_shape *b) {
     int apart = 0;
     for (int f = 0; f < D; f++)
         apart += abs(a->features[f] - b->features[f]);
@@ -254,7 +254,7 @@ static void drop_repeats(gpuspk_shape_sample *sample) {
     int64_t kept = 0;
     for (int64_t i = 0; i < sample->count; i++) {
         int64_t twin = 0;
-        while (twin < kept && !are_twins(sample->shapes + twin, sample->shapes + i))
+        while (twin < kept && !are_copies(sample->shapes + twin, sample->shapes + i))
             twin++;
         if (twin == kept) {
             sample->in_burst[kept] = sample->in_burst[i];

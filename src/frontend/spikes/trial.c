@@ -201,6 +201,25 @@ static void find_heights(const trial *t, int64_t k) {
             t->room[c] = fabsf(own[c]) > t->room[c] ? fabsf(own[c]) : t->room[c];
 }
 
+/* What a template's spikes reach on most channels in the sample itself. A template may have only
+ * the near channels, while a reference in the file has copied its spikes to all. */
+static float height_seen(const trial *t, int64_t k) {
+    enum { SPIKES = 5 };
+    const int64_t length = t->templates.length, channels = t->templates.channels;
+    const float *own = t->templates.values + k * length * channels;
+    int64_t chosen[MOST_SPIKES], peak = 0;
+    const int64_t count = min64(choose_spikes(t, k, chosen), SPIKES);
+    float heights[SPIKES];
+    for (int64_t i = 1; i < length * channels; i++)
+        peak = fabsf(own[i]) > fabsf(own[peak]) ? i : peak;
+    for (int64_t i = 0; i < count; i++) {
+        for (int64_t c = 0; c < channels; c++)
+            t->room[c] = fabsf(t->data[(t->times[chosen[i]] + peak / channels) * channels + c]);
+        heights[i] = gpuspk_select(t->room, channels, 0.45);
+    }
+    return count < 2 ? 0 : gpuspk_select_at(heights, count, (count - 1) / 2);
+}
+
 /* Below the least, distances are no longer told apart, and beyond the greatest a template has found
  * nothing of its own. Sizes that the sample does not confirm count as a fifth off. */
 static void note_distance(const trial *t, int64_t k, misfit m, gpuspk_verdict *v) {
@@ -220,7 +239,7 @@ static void note_distance(const trial *t, int64_t k, misfit m, gpuspk_verdict *v
 /* An artefact is well above what the noise, any unit, or two units at once reach on most channels.
  * With few channels and no known amplitude, it cannot be told from a spike. */
 static void give_verdict(const trial *t, gpuspk_verdict *v) {
-    double weights = 0, reached = 0, by_two = 0, excess = 0, variance = 0;
+    double weights = 0, reached = 0, seen = 0, by_two = 0, excess = 0, variance = 0;
     for (int64_t k = 0; k < t->templates.count; k++) {
         const misfit m = misfit_of(t, k);
         const double usual = t->ranges[3 * k + 1],
@@ -229,6 +248,7 @@ static void give_verdict(const trial *t, gpuspk_verdict *v) {
         find_heights(t, k);
         reached = fmax(reached, size * gpuspk_select(t->room, t->templates.channels, 0.45));
         by_two = fmax(by_two, size * gpuspk_select(t->room, t->templates.channels, 0.7));
+        seen = fmax(seen, m.excess < 1 ? height_seen(t, k) : 0);
         note_distance(t, k, m, v);
         v->spikes += m.spikes;
         v->fitting += m.excess - m.error <= 1 / (good_fit * good_fit) - 1 ? weight : 0;
@@ -247,6 +267,8 @@ static void give_verdict(const trial *t, gpuspk_verdict *v) {
     v->artefact_level = t->templates.channels >= 16 ? fmax(3 * fmax(reached, 1), 1.5 * by_two)
                         : v->spikes > 0             ? 1.3 * reached + 3.5
                                                     : 0;
+    if (v->artefact_level > 0)
+        v->artefact_level = fmax(v->artefact_level, 1.3 * seen + 3);
 }
 
 static gpuspk_status judge(trial *t, const gpuspk_preparation *p, const gpuspk_view *whitening,

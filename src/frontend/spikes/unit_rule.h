@@ -22,6 +22,13 @@ static inline bool exceeds_noise(const gpuspk_usual_noise *usual, float amplitud
     return square >= least * least * fmax(variance / usual->variance, 1);
 }
 
+/* Whether two spikes of one template lie within half its length, and neither is merely what the
+ * other has left. */
+static inline bool are_twins(int64_t apart, int64_t length, float one, float other) {
+    return 2 * apart <= length &&
+           fminf(fabsf(one), fabsf(other)) > 0.35F * fmaxf(fabsf(one), fabsf(other));
+}
+
 /* How far a unit's amplitude may be followed in later samples. Zeros if it had too few spikes. */
 typedef struct {
     double lowest, usual, highest;
@@ -31,9 +38,11 @@ typedef struct {
 typedef struct gpuspk_unit_rule {
     double lowest, highest; /* of the amplitude's magnitude */
     double floor;           /* the least that is told from the usual noise */
+    double deviation;       /* of the score on the usual noise */
     gpuspk_usual_noise noise;
     gpuspk_shape_rule shape;
     gpuspk_leeway leeway;
+    bool has_false_twins;
 } gpuspk_unit_rule;
 
 static inline bool is_in_range(const gpuspk_unit_rule *rule, double size) {

@@ -16,12 +16,19 @@ enum { GPUSPK_FEATURE_STEPS = 127, GPUSPK_MISFIT_STEPS = 20 };
  * then also measured at some other times. */
 enum { GPUSPK_LOUD = 5 * GPUSPK_MISFIT_STEPS / 2, GPUSPK_CONTROLS = 4 };
 
+/* The template is also scored at so many places, within so many samples around the spike. */
+enum { GPUSPK_PROBES = 16, GPUSPK_SURROUNDINGS = 1024 };
+
+/* A background of n stands for a deviation of 2^(n / GPUSPK_BACKGROUND_STEPS - 1). */
+enum { GPUSPK_BACKGROUND_STEPS = 6 };
+
 typedef struct {
     /* The residual along the template's wave on each channel of the core, and along the other waves
      * with the template's profile, over the amplitude. */
     int8_t features[GPUSPK_FEATURES];
-    uint8_t misfit;   /* the residual's energy above the noise, over the squared amplitude */
-    uint8_t controls; /* for a loud spike, at how many other times the core is as loud */
+    uint8_t misfit;          /* the residual's energy above the noise, over the squared amplitude */
+    unsigned controls : 3;   /* for a loud spike, at how many other times the core is as loud */
+    unsigned background : 5; /* the deviation of the template's score around the spike */
 } gpuspk_shape;
 
 typedef struct {
@@ -42,6 +49,9 @@ typedef struct {
     int64_t pitch, positions;
     int64_t first_spike;  /* of the batch's own */
     gpuspk_shape *shapes; /* of those */
+    /* The samples that give the background: the same, or the latest in any rotation. */
+    const float *around;
+    int64_t around_pitch, around_positions;
 } step_describe_shapes;
 
 /* The samples of a core that a thread holds. */
@@ -159,6 +169,37 @@ GPUSPK_INLINE void find_features(const gpuspk_core *core, gpuspk_own_samples *le
             scale * core_product(pooled, core->waves[1 + w] + GPUSPK_FIRST_OWN), -127, 127);
 }
 
+/* From the median magnitude of the scores, which a few other spikes hardly move. Blanked places are
+ * left out. */
+GPUSPK_INLINE float background_of(const step_describe_shapes *s, const gpuspk_core *core,
+                                  int64_t position) {
+    const int64_t width = min64(s->around_positions, GPUSPK_SURROUNDINGS),
+                  first = min64(max64(position - width / 2, 0), s->around_positions - width);
+    float scores[GPUSPK_PROBES], squares = 0, middle = 0;
+    for (int c = 0; c < core->width; c++)
+        squares += core_product(core->waveform[c] + GPUSPK_FIRST_OWN,
+                                core->waveform[c] + GPUSPK_FIRST_OWN);
+    for (int n = 0; n < GPUSPK_PROBES; n++) {
+        const float *x =
+            s->around + first + n * width / GPUSPK_PROBES + core->first + GPUSPK_FIRST_OWN;
+        gpuspk_own_samples products = {0}, ones;
+        for (int t = 0; t < GPUSPK_OWN_SAMPLES; t++)
+            ones[t] = GPUSPK_FIRST_OWN + t < core->samples ? 1 : 0;
+        for (int c = 0; c < core->width; c++)
+            for (int t = 0; t < GPUSPK_OWN_SAMPLES; t++)
+                products[t] += x[core->channels[c] * s->around_pitch + t] *
+                               core->waveform[c][GPUSPK_FIRST_OWN + t];
+        scores[n] = fabsf(core_product(products, ones));
+    }
+    for (int n = 0; n < GPUSPK_PROBES; n++) {
+        int lead = 0; /* of the smaller scores over the larger ones */
+        for (int other = 0; other < GPUSPK_PROBES; other++)
+            lead += scores[other] > scores[n] ? -1 : scores[other] < scores[n] && scores[other] > 0;
+        middle += scores[n] == 0 ? 0 : lead == 0 ? scores[n] : lead * lead == 1 ? scores[n] / 2 : 0;
+    }
+    return middle / (0.6745F * sqrtf(squares + 1e-12F));
+}
+
 /* The other times are scattered, so that they do not keep step with a periodic stimulus. */
 GPUSPK_INLINE gpuspk_shape shape_of_spike(const step_describe_shapes *s, int64_t i) {
     const gpuspk_core *core = s->cores + number_at_spike(&s->list, i);
@@ -166,7 +207,7 @@ GPUSPK_INLINE gpuspk_shape shape_of_spike(const step_describe_shapes *s, int64_t
     const float amplitude = s->list.amplitudes[i],
                 to_misfit = (float)GPUSPK_MISFIT_STEPS / (amplitude * amplitude);
     gpuspk_own_samples left[GPUSPK_CORE_CHANNELS] = {{0}};
-    gpuspk_shape shape = {{0}, 0, 0};
+    gpuspk_shape shape = {{0}, 0, 0, 0};
     residual_on_core(s, i, position, left);
     find_features(core, left, (float)GPUSPK_FEATURE_STEPS / amplitude, shape.features);
     shape.misfit = (uint8_t)rounded_within(to_misfit * excess_on_core(core, left), 0, 255);
@@ -176,6 +217,9 @@ GPUSPK_INLINE gpuspk_shape shape_of_spike(const step_describe_shapes *s, int64_t
         if (to_misfit * excess_on_core(core, left) > (float)GPUSPK_LOUD)
             shape.controls++;
     }
+    const float octaves = log2f(background_of(s, core, position) + 1e-6F) + 1;
+    shape.background =
+        (unsigned)rounded_within((float)GPUSPK_BACKGROUND_STEPS * octaves, 0, 31) & 31;
     return shape;
 }
 

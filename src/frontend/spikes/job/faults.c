@@ -57,12 +57,9 @@ gpuspk_status gpuspk_widen_artefacts(match_job *job) {
     TRY(HOST_SCRATCH(job->ctx, list->count, rows));
     for (int64_t i = 0; i < list->count; i++) {
         const fault *f = &list->faults[i];
-        if (f->channel < 0)
+        if (f->channel == BLANKED || f->channel <= MISFIT)
             memcpy(rows[found++], (int64_t[]){f->begin, f->end}, sizeof *rows);
-        if (f->channel != MISFIT)
-            list->faults[others++] = *f;
     }
-    list->count = others;
     found = join_stretches(rows, found);
     for (int64_t i = 0; i < found; i++) {
         const int64_t length = rows[i][1] - rows[i][0], margin = min64(length / 3, 4 * lasting);
@@ -72,6 +69,12 @@ gpuspk_status gpuspk_widen_artefacts(match_job *job) {
                                min64(rows[i][1] + margin, job->recording.samples)},
                    sizeof *rows);
     }
+    for (const fault *f = list->faults; f < list->faults + list->count; f++)
+        if (f->channel == TWINS)
+            memcpy(rows[count++], (int64_t[]){f->begin, f->end}, sizeof *rows);
+        else if (f->channel != MISFIT)
+            list->faults[others++] = *f;
+    list->count = others;
     count = join_stretches(rows, count);
     for (int64_t i = 0; i < count; i++)
         TRY(gpuspk_note_fault(list, (fault){rows[i][0], rows[i][1], MISFIT, 0}));
@@ -83,7 +86,7 @@ static gpuspk_status list_artefacts(match_job *job) {
     int64_t(*rows)[2], count = 0;
     TRY(HOST_SCRATCH(job->ctx, list->count, rows));
     for (int64_t i = 0; i < list->count; i++)
-        if (list->faults[i].channel == BLANKED || list->faults[i].channel == HARMFUL_MISFIT)
+        if (list->faults[i].channel < 0 && list->faults[i].channel != MISFIT)
             memcpy(rows[count++], (int64_t[]){list->faults[i].begin, list->faults[i].end},
                    sizeof *rows);
     job->report.artefacts = (int64_t *)rows;

@@ -25,9 +25,14 @@ typedef struct {
     bool by_amplitude; /* only its amplitude tells it from another template */
 } template_hints;
 
-/* In place of a channel, a fault has one of these: the preprocessor blanked all channels; the
- * stretch is a misfit, as misfits.h defines it; or it is a misfit that has added spikes. */
-enum { BLANKED = -1, MISFIT = -2, HARMFUL_MISFIT = -3 };
+/* In place of a channel, a fault has one of these. */
+enum {
+    BLANKED = -1,       /* by the preprocessor */
+    SURGE = -2,         /* noise has drowned the smaller spikes */
+    TWINS = -3,         /* as twins.h describes them, until they become a misfit */
+    MISFIT = -4,        /* as misfits.h defines it */
+    HARMFUL_MISFIT = -5 /* one that has added spikes */
+};
 
 /* Samples of a bad channel, which the preprocessor replaced, or of all channels. */
 typedef struct {
@@ -76,6 +81,12 @@ typedef struct gpuspk_matches {
 /* A template's usual amplitude as the sample of the recording confirms it, or 0. */
 static inline double expected_size(const match_job *job, int64_t number) {
     return job->calibration.gain * job->expected[3 * number + 1];
+}
+
+/* Of a template's score on noise, or 0. Only the small units have their own. */
+static inline double usual_deviation(const match_job *job, int64_t number) {
+    const double own = job->noises ? job->noises[number].deviation : 0;
+    return own > 0 ? own : job->calibration.score_noise;
 }
 
 static inline bool chooses_thresholds(const match_job *job) {
@@ -128,7 +139,7 @@ gpuspk_status gpuspk_last_faults(gpuspk_context *ctx, const gpuspk_preprocessor 
                                  const fault **faults, int64_t *count);
 gpuspk_status gpuspk_note_fault(fault_list *list, fault found);
 /* An artefact that lasts, such as the noise of chewing, swells and fades. This makes each a misfit
- * that reaches further than what was found of it. */
+ * that reaches further than what was found of it. Twins become misfits as they are. */
 gpuspk_status gpuspk_widen_artefacts(match_job *job);
 gpuspk_status gpuspk_report_faults(match_job *job);
 

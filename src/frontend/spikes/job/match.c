@@ -1,8 +1,11 @@
 /* gpuspk_match(): checking its arguments, and running its steps. */
 #include "frontend/spikes/job/drift.h"
+#include "frontend/spikes/job/gain.h"
 #include "frontend/spikes/job/outages.h"
 #include "frontend/spikes/job/selection.h"
+#include "frontend/spikes/job/surges.h"
 #include "frontend/spikes/job/warm_up.h"
+#include "frontend/spikes/levels.h"
 #include "runtime/host_memory.h"
 #include "runtime/pages.h"
 #include "runtime/parallel.h"
@@ -158,6 +161,8 @@ static gpuspk_status plan(match_job *job) {
     if ((job->report.time_offset = job->options.time_offset) < 0)
         TRY(gpuspk_peak_sample(job, &job->report.time_offset));
     TRY(gpuspk_apply_curation(job));
+    if (!job->options.unchecked && job->options.preprocess != GPUSPK_PREPROCESS_NONE)
+        TRY(gpuspk_check_gain(job->ctx, &job->recording, (float)furthest_level));
     TRY(gpuspk_choose_preparation(job));
     TRY(gpuspk_place_channels(job));
     TRY(gpuspk_find_drift(job));
@@ -242,6 +247,7 @@ static gpuspk_status search(match_job *job, double began) {
     if (o->processes > 1)
         TRY(gpuspk_gather_results(job));
     if (!plain && o->process == 0) {
+        TRY(gpuspk_drop_drowned(job, &totals));
         TRY(gpuspk_drop_impostors(job, &totals));
         TRY(gpuspk_select_spikes(job, &totals));
     }

@@ -1,5 +1,6 @@
 #include "frontend/spikes/job/selection.h"
 #include "frontend/spikes/job/sifting.h"
+#include "frontend/spikes/job/twins.h"
 #include "frontend/spikes/levels.h"
 #include "frontend/spikes/unit_rule.h"
 #include "runtime/parallel.h"
@@ -11,6 +12,7 @@ typedef struct {
     double *ranges;
     double *tally, (*counts)[2];
     bool *spoilt;                   /* for each template; NULL if there are no misfits */
+    const bool *false_twins;        /* for each template */
     struct shape_sampler *samplers; /* for each template */
     gpuspk_shape_rule *rules;       /* the same; NULL until they are learnt */
     double *floors;                 /* the same: the least amplitude that is told from noise */
@@ -304,15 +306,19 @@ static gpuspk_status follow_levels(selection *s) {
 
 /* Learns all the rules from the spool, in temporaries. */
 static gpuspk_status learn(match_job *job, const search_totals *totals, selection *s) {
-    if (judges_shapes(job) && !has_few_channels(job))
+    bool *false_twins;
+    TRY(HOST_SCRATCH(job->ctx, job->templates.count, false_twins));
+    if (judges_shapes(job) && !has_few_channels(job)) {
+        TRY(gpuspk_find_twins(job, false_twins));
         TRY(gpuspk_widen_artefacts(job));
+    }
     const double samples = misfit_samples(&job->faults);
     double *learnt;
     const gpuspk_usual_noise noise = {job->matching.threshold,
                                       1.1 * fmax(totals->noise * totals->noise, 1),
                                       min64(job->templates.length, GPUSPK_CORE_SAMPLES) *
                                           min64(job->templates.channels, GPUSPK_CORE_CHANNELS)};
-    *s = (selection){job, &job->faults, .noise = noise};
+    *s = (selection){job, &job->faults, .false_twins = false_twins, .noise = noise};
     TRY(HOST_SCRATCH(job->ctx, min64(job->spool->count, BLOCK), s->block));
     TRY(HOST_SCRATCH(job->ctx, job->templates.count, s->floors));
     TRY(learn_ranges(s, tally_any, &learnt));
@@ -376,12 +382,11 @@ gpuspk_status gpuspk_select_spikes(match_job *job, search_totals *totals) {
     selection s;
     TRY(learn(job, totals, &s));
     for (int64_t k = 0; k < job->templates.count; k++)
-        job->rules[k] = (gpuspk_unit_rule){s.ranges[3 * k],
-                                           s.ranges[3 * k + 2],
-                                           s.floors[k],
-                                           s.noise,
-                                           s.rules ? s.rules[k] : (gpuspk_shape_rule){0},
-                                           leeway_of(&s, k)};
+        job->rules[k] =
+            (gpuspk_unit_rule){s.ranges[3 * k],  s.ranges[3 * k + 2],
+                               s.floors[k],      usual_deviation(job, k),
+                               s.noise,          s.rules ? s.rules[k] : (gpuspk_shape_rule){0},
+                               leeway_of(&s, k), s.false_twins[k]};
     s.next = 0;
     TRY(gpuspk_sift_spool(job, totals, judge, &s));
     job->report.faint_templates = faint;

@@ -19,8 +19,9 @@ static void dispose(void *object) {
     gpuspk_drop(live->filters);
     gpuspk_drop(live->block);
     void *const arrays[] = {
-        live->units,  live->rules,           live->levels,       live->outcome,    live->near,
-        live->spikes, live->outage.profiles, live->outage.sizes, live->outage.bad, live};
+        live->units,        live->rules,      live->levels, live->backgrounds,
+        live->outcome,      live->near,       live->spikes, live->outage.profiles,
+        live->outage.sizes, live->outage.bad, live};
     for (int i = 0; i < GPUSPK_COUNT(arrays); i++)
         free(arrays[i]);
 }
@@ -111,6 +112,7 @@ static gpuspk_status make_room(gpuspk_live *live) {
                   {&live->history, 4 * width * (s->span + 1)},
                   {&live->backward, 4 * width * s->span},
                   {&live->turned, 4 * width * turned_pitch(s)},
+                  {&live->past, 4 * width * past_pitch(s)},
                   {&live->keys, 8 * most_near},
                   {&live->amplitudes, 4 * most_near},
                   {&live->shapes, s->most_spikes * (int64_t)sizeof *live->shapes}};
@@ -180,6 +182,7 @@ static gpuspk_status copy_rules(const match_job *job, gpuspk_live *live) {
         return GPUSPK_OK;
     TRY(gpuspk_host_resize(count, sizeof *live->rules, &live->rules));
     TRY(gpuspk_host_resize(count, sizeof *live->levels, &live->levels));
+    TRY(gpuspk_host_resize(count, sizeof *live->backgrounds, &live->backgrounds));
     memcpy(live->rules, job->rules, (size_t)count * sizeof *live->rules);
     gpuspk_outage *o = &live->outage;
     TRY(gpuspk_host_resize(job->templates.channels, sizeof *o->bad, &o->bad));

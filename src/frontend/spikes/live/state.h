@@ -3,6 +3,7 @@
 #ifndef GPUSPK_FRONTEND_SPIKES_LIVE_STATE_H
 #define GPUSPK_FRONTEND_SPIKES_LIVE_STATE_H
 
+#include "frontend/spikes/background.h"
 #include "frontend/spikes/impostors.h"
 #include "frontend/spikes/live/level.h"
 #include "frontend/spikes/matcher.h"
@@ -25,15 +26,17 @@ struct gpuspk_live {
     float *history;  /* [span + 1][channel]: the window's samples, and a row of zeros */
     float *backward; /* [span][channel]: the same after the filter's backward pass */
     float *turned;   /* [channel][turned_pitch]: those, after length - 1 zeros */
+    float *past;     /* [channel][past_pitch]: the latest samples, in a ring of whole batches */
     uint64_t *keys;  /* with the amplitudes, the near spikes as a gpuspk_spike_list */
     float *amplitudes;
     gpuspk_shape *shapes;
 
-    /* The rest is on the host. Each template has a unit, and a rule and a level unless `rules` is
-     * NULL. */
+    /* The rest is on the host. Each template has a unit, and a rule, a level and a background
+     * unless `rules` is NULL. */
     int32_t *units;
     gpuspk_unit_rule *rules;
     gpuspk_level *levels;
+    gpuspk_background *backgrounds;
     gpuspk_outage outage;         /* the handle frees its arrays, which it has if it has rules */
     gpuspk_live_outcome *outcome; /* followed by the search's spikes */
     /* The spikes that reach into the window, in order. Those before it have positions below 0. */
@@ -51,6 +54,15 @@ static inline int64_t outcome_bytes(const gpuspk_live_search *search) {
 /* A core may be read to its full length even where a template is shorter. */
 static inline int64_t turned_pitch(const gpuspk_live_search *search) {
     return pitch_for_samples(search->trial.bank.length - 1 + search->span + GPUSPK_CORE_SAMPLES);
+}
+
+static inline int64_t past_samples(const gpuspk_live_search *search) {
+    return round_up(GPUSPK_SURROUNDINGS, search->batch);
+}
+
+static inline int64_t past_pitch(const gpuspk_live_search *search) {
+    return pitch_for_samples(past_samples(search) + search->trial.bank.length +
+                             GPUSPK_CORE_SAMPLES);
 }
 
 #endif

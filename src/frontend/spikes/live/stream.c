@@ -21,11 +21,17 @@ static gpuspk_status take_rows(gpuspk_live *live, const gpuspk_view *rows) {
                                 GPUSPK_F32,
                                 2,
                                 {s->batch, width},
-                                {1, s->padded_batch}};
+                                {1, s->padded_batch}},
+                      past = {live->past + live->searched % past_samples(s),
+                              GPUSPK_F32,
+                              2,
+                              {s->batch, width},
+                              {1, past_pitch(s)}};
     TRY(gpuspk_view_assign(ctx, GPUSPK_SET, &later, &earlier));
     if (rows->shape[0] < s->batch)
         TRY(gpuspk_view_fill(ctx, &batch, 0));
     TRY(gpuspk_view_assign(ctx, GPUSPK_SET, rows, &given));
+    TRY(gpuspk_view_assign(ctx, GPUSPK_SET, &batch, &past));
     return gpuspk_view_assign(ctx, GPUSPK_SET, &batch, &turned);
 }
 
@@ -36,8 +42,10 @@ static gpuspk_status search_batch(gpuspk_live *live, const gpuspk_view *rows, in
             gpuspk_vector_view(live->block->data, GPUSPK_F32, live->block->bytes / 4);
         TRY(gpuspk_view_fill(ctx, &block, 0));
         live->near_count = live->outage.bad_count = live->flooded = 0;
-        if (live->levels)
-            memset(live->levels, 0, (size_t)live->matcher->bank.count * sizeof *live->levels);
+        for (int64_t k = 0; k < live->matcher->bank.count && live->rules; k++) {
+            live->levels[k] = (gpuspk_level){0};
+            live->backgrounds[k] = (gpuspk_background){0};
+        }
     }
     TRY(take_rows(live, rows));
     TRY(ctx->backend->live->extend(ctx, &live->search));

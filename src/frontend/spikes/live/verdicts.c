@@ -75,7 +75,8 @@ gpuspk_status gpuspk_measure_live_shapes(const gpuspk_live *live, int64_t first,
     TRY(gpuspk_copy_in(ctx, live->keys, GPUSPK_HOST, keys, 8 * list.count));
     TRY(gpuspk_copy_in(ctx, live->amplitudes, GPUSPK_HOST, amplitudes, 4 * list.count));
     TRY(RUN_STEP(ctx, describe_shapes, count * GPUSPK_CORE_SAMPLES, *bank, live->matcher->cores,
-                 list, live->turned, turned_pitch(&live->search), 1, first, live->shapes));
+                 list, live->turned, turned_pitch(&live->search), 1, first, live->shapes,
+                 live->past, past_pitch(&live->search), GPUSPK_SURROUNDINGS));
     return gpuspk_copy_out(ctx, GPUSPK_HOST, shapes, live->shapes, count * (int64_t)sizeof *shapes);
 }
 
@@ -105,14 +106,26 @@ static bool is_impostor(const gpuspk_live *live, gpuspk_found_spike spike) {
     return gpuspk_is_displaced(&live->outage, spike.number, spike.amplitude);
 }
 
-static bool is_reported(const gpuspk_live *live, gpuspk_found_spike spike, int64_t time,
+static bool has_twin(const gpuspk_live *live, const gpuspk_found_spike *spike) {
+    for (const gpuspk_found_spike *other = live->near; other < live->near + live->near_count;
+         other++)
+        if (other != spike && other->number == spike->number &&
+            are_twins(abs(other->position - spike->position), live->search.trial.bank.length,
+                      other->amplitude, spike->amplitude))
+            return true;
+    return false;
+}
+
+static bool is_reported(const gpuspk_live *live, const gpuspk_found_spike *spike, int64_t time,
                         const gpuspk_shape *shape) {
-    return !live->rules ||
-           (time >= live->flooded &&
-            resembles_unit(live->rules + spike.number, spike.amplitude, shape) &&
-            !is_impostor(live, spike) &&
-            gpuspk_follow_level(live->rules + spike.number, live->levels + spike.number, time,
-                                fabsf(spike.amplitude)));
+    if (!live->rules)
+        return true;
+    const gpuspk_unit_rule *rule = live->rules + spike->number;
+    return !is_drowned(live->backgrounds + spike->number, rule->deviation,
+                       (double)time / live->report.rate, spike->amplitude, shape) &&
+           time >= live->flooded && resembles_unit(rule, spike->amplitude, shape) &&
+           !(rule->has_false_twins && has_twin(live, spike)) && !is_impostor(live, *spike) &&
+           gpuspk_follow_level(rule, live->levels + spike->number, time, fabsf(spike->amplitude));
 }
 
 gpuspk_status gpuspk_take_final_spikes(gpuspk_live *live, int64_t samples) {
@@ -136,7 +149,7 @@ gpuspk_status gpuspk_take_final_spikes(gpuspk_live *live, int64_t samples) {
         const int64_t start = live->searched - s->span + spike.position;
         if (start < 0 || start + s->trial.bank.length > samples)
             continue;
-        if (is_reported(live, spike, start, shapes + i))
+        if (is_reported(live, live->near + first + i, start, shapes + i))
             live->spikes[live->count++] =
                 (gpuspk_live_spike){start + live->time_offset, live->units[spike.number],
                                     spike.number, spike.amplitude};

@@ -127,7 +127,8 @@ gpuspk_status gpuspk_make_basis(survey *s) {
                   &s->backend.around);
 }
 
-/* A source over a site, near or far, as the whitening leaves it on the nearest channels. */
+/* A source over a site, near or far, as the reference and the whitening leave it on the nearest
+ * channels. */
 static void draw_footprint(const survey *s, int64_t home, bool wide, float *weights,
                            bool *support) {
     const probe *p = &s->probe;
@@ -135,13 +136,16 @@ static void draw_footprint(const survey *s, int64_t home, bool wide, float *weig
     const double spacing = around->near > 1 ? distance_between(p, home, around->channels[1]) : 1,
                  decay = wide ? 40 : fmax(fmin(0.6 * spacing, 15), 1e-3);
     const int64_t kept = min64(around->near, wide ? 14 : 7);
-    double squares = 0;
+    double squares = 0, average = 0;
+    for (int j = 0; j < around->near && s->is_averaged && around->near == p->channels; j++)
+        average += exp(-distance_between(p, home, around->channels[j]) / decay) / around->near;
     for (int64_t i = 0; i < kept; i++) {
         const int64_t c = around->channels[i];
         for (int j = 0; j < around->near; j++)
-            weights[c] += (float)(s->whitening[c * p->channels + around->channels[j]] /
-                                  s->whitening[home * p->channels + home] *
-                                  exp(-distance_between(p, home, around->channels[j]) / decay));
+            weights[c] +=
+                (float)(s->whitening[c * p->channels + around->channels[j]] /
+                        s->whitening[home * p->channels + home] *
+                        (exp(-distance_between(p, home, around->channels[j]) / decay) - average));
         squares += weights[c] * weights[c];
         support[c] = true;
     }

@@ -42,6 +42,7 @@ typedef struct {
     raster *raster;        /* may be NULL; it gets a bin for each batch that is visited */
     footprints footprints; /* of the last sweep */
     double *outages;       /* the same */
+    double surge_samples;
 } collecting;
 
 static void add_to_raster(const survey *s, raster *r, int64_t bin, const event_list *list,
@@ -54,7 +55,7 @@ static void add_to_raster(const survey *s, raster *r, int64_t bin, const event_l
 }
 
 static gpuspk_status collect(void *user, const batch *whole) {
-    const collecting *c = user;
+    collecting *c = user;
     const survey *s = &c->job->s;
     batch b = *whole;
     event_list list = {0};
@@ -67,7 +68,7 @@ static gpuspk_status collect(void *user, const batch *whole) {
     if (c->detects)
         TRY(gpuspk_detect_events(s, &b, &list));
     gpuspk_keep_own_events(s, &b, false, &list);
-    TRY(gpuspk_drop_surge_events(s, whole, c->job->templates, &list));
+    TRY(gpuspk_drop_surge_events(s, whole, c->job->templates, &list, &c->surge_samples));
     TRY(gpuspk_describe_events(s, &b, &list, NEIGHBOURS, &features, c->raster ? &sources : NULL));
     if (c->raster)
         add_to_raster(s, c->raster, b.turn, &list, sources);
@@ -179,7 +180,7 @@ static gpuspk_status make_room(sort_job *job, int64_t more) {
 }
 
 static gpuspk_status record(void *user, const batch *whole) {
-    const collecting *c = user;
+    collecting *c = user;
     sort_job *job = c->job;
     const int64_t columns = job->report.columns;
     batch b = *whole;
@@ -188,7 +189,7 @@ static gpuspk_status record(void *user, const batch *whole) {
     TRY(gpuspk_move_bank(c->bank, b.number));
     TRY(gpuspk_match_events(&job->s, c->bank->matcher, c->bank->homes, true, &b, &list));
     gpuspk_keep_own_events(&job->s, &b, true, &list);
-    TRY(gpuspk_drop_surge_events(&job->s, whole, job->templates, &list));
+    TRY(gpuspk_drop_surge_events(&job->s, whole, job->templates, &list, &c->surge_samples));
     gpuspk_total_outages(&job->s, &b, c->outages);
     TRY(gpuspk_describe_events(&job->s, &b, &list, columns, &features, NULL));
     TRY(gpuspk_add_footprints(&job->s, whole, &list, &c->footprints));
@@ -234,6 +235,8 @@ static gpuspk_status find_all_spikes(sort_job *job) {
     TRY(HOST_SCRATCH(s->ctx, 2 * s->probe.channels, c.outages));
     TRY(gpuspk_sweep(s, s->batches, record, &c));
     TRY(gpuspk_list_outages(s, c.outages));
+    TRY(gpuspk_add_over_team(s, &c.surge_samples, 1));
+    job->report.surge_samples = llround(c.surge_samples);
     TRY(gpuspk_judge_footprints(s, &c.footprints));
     gpuspk_drop_temporaries(s->ctx, mark);
     return gather_spikes(job);

@@ -2,9 +2,12 @@
 #include "frontend/dense/dense.h"
 #include "frontend/spikes/calibration.h"
 #include "frontend/spikes/job/job.h"
-#include "frontend/spikes/sort/gain.h"
+#include "frontend/spikes/sort/interference.h"
+#include "frontend/spikes/sort/survey.h"
+#include "frontend/tensor/reduce.h"
 
 enum { MOST_STRETCHES = 16, STRETCH = 4096, ROWS_SEEN = 4096, FEWEST_FOR_A_MEDIAN = 24 };
+enum { FEWEST_LOUD = 3 }; /* stretches, from which the whitening allows for their noise */
 
 /* In deviations. Larger values are mostly spikes, which the whitening must not learn to cancel. */
 static const float clipped_at = 3.5F;
@@ -12,10 +15,11 @@ static const float clipped_at = 3.5F;
 typedef struct {
     survey *s;
     int64_t count, length, margin;
-    int64_t firsts[MOST_STRETCHES]; /* of all that were loaded */
     gpuspk_tensor *raw[MOST_STRETCHES];
-    gpuspk_view filtered; /* the stretches without their margins, end to end */
-    float *levels;        /* each channel's deviation */
+    int64_t loud_count;
+    gpuspk_tensor *loud[MOST_STRETCHES]; /* those that were left out as too loud */
+    gpuspk_view filtered;                /* the stretches without their margins, end to end */
+    float *levels;                       /* each channel's deviation */
 } sample;
 
 static gpuspk_status load_stretches(sample *m) {
@@ -28,7 +32,6 @@ static gpuspk_status load_stretches(sample *m) {
     m->count = min64(r->samples / whole, MOST_STRETCHES);
     for (int64_t i = 0; i < m->count; i++) {
         const int64_t first = (r->samples / m->count - whole) / 2 + r->samples / m->count * i;
-        m->firsts[i] = first;
         TRY(gpuspk_blame(r->name, gpuspk_load_samples(m->s->ctx, r, first, whole, &m->raw[i])));
         const gpuspk_window place = {.channels = r->channels, .first = first};
         TRY(gpuspk_blame(r->name,
@@ -77,26 +80,30 @@ static gpuspk_status filter_stretches(sample *m) {
     return measure_columns(s->ctx, m->filtered, ROWS_SEEN, m->levels);
 }
 
-/* Counts in each stretch the channels that are dead there, and alive in over a third of them. */
-static void count_dead(const float *levels, int64_t count, int64_t channels, int64_t *dead) {
+/* Counts in each stretch the channels that are dead there, and alive in over a third of them. One
+ * that keeps the amplifier's noise is told by the others, which are as loud as ever. */
+static void count_dead(const float *levels, const float *loudness, int64_t count, int64_t channels,
+                       int64_t *dead) {
     for (int64_t c = 0; c < channels; c++) {
         float own[MOST_STRETCHES];
         for (int64_t i = 0; i < count; i++)
             own[i] = levels[i * channels + c];
         const float usual = gpuspk_select(own, count, 0.65);
         for (int64_t i = 0; i < count; i++)
-            dead[i] += levels[i * channels + c] < 0.2F * usual;
+            dead[i] +=
+                levels[i * channels + c] < fmaxf(0.2F * usual, 0.45F * fminf(usual, loudness[i]));
     }
 }
 
-/* The median loudness of the stretches that are no gaps. It reorders them. */
+/* The usual loudness of the stretches that are no gaps, which lies under their median since faults
+ * mostly add noise. It reorders them. */
 static float usual_loudness(float *loudness, int64_t count) {
     const float silence = fmaxf(1e-2F * gpuspk_select(loudness, count, 0.75),
                                 1e-4F * gpuspk_select(loudness, count, 1));
     int64_t sounding = 0;
     for (int64_t i = 0; i < count; i++)
         sounding += (loudness[sounding] = loudness[i]) > silence;
-    return gpuspk_select(loudness, sounding, 0.5);
+    return gpuspk_select(loudness, sounding, 0.35);
 }
 
 /* Leaves out the stretches that are silent or loud beside the others, such as gaps filled with
@@ -104,17 +111,18 @@ static float usual_loudness(float *loudness, int64_t count) {
  */
 static gpuspk_status drop_unusual(sample *m) {
     const int64_t channels = m->s->probe.channels, count = m->count;
-    float loudness[MOST_STRETCHES], room[MOST_STRETCHES], *levels;
+    float loudness[MOST_STRETCHES], room[MOST_STRETCHES], *levels, *copy;
     int64_t dead[MOST_STRETCHES] = {0}, fewest = channels;
     bool is_usual[MOST_STRETCHES];
     TRY(HOST_SCRATCH(m->s->ctx, count * channels, levels));
+    TRY(HOST_SCRATCH(m->s->ctx, channels, copy));
     for (int64_t i = 0; i < count; i++)
         TRY(measure_stretch(m, i, levels + i * channels));
-    count_dead(levels, count, channels, dead);
-    for (int64_t i = 0; i < count; i++)
-        room[i] = loudness[i] = gpuspk_select(levels + i * channels, channels, 0.8);
-    if (!m->s->options.unchecked)
-        TRY(gpuspk_check_gain(m->s, loudness, m->firsts, count));
+    for (int64_t i = 0; i < count; i++) {
+        memcpy(copy, levels + i * channels, (size_t)channels * sizeof *copy);
+        room[i] = loudness[i] = gpuspk_select(copy, channels, 0.8);
+    }
+    count_dead(levels, loudness, count, channels, dead);
     const float usual = usual_loudness(room, count);
     for (int64_t i = 0; i < count; i++) {
         is_usual[i] = loudness[i] > 0.1F * usual && loudness[i] <= 2 * usual;
@@ -122,7 +130,9 @@ static gpuspk_status drop_unusual(sample *m) {
     }
     m->count = 0;
     for (int64_t i = 0; i < count; i++)
-        if (is_usual[i] && dead[i] <= fewest + max64(channels / 8, 1))
+        if (loudness[i] > 2 * usual)
+            m->loud[m->loud_count++] = m->raw[i];
+        else if (is_usual[i] && dead[i] <= fewest + max64(channels / 8, 1))
             m->raw[m->count++] = m->raw[i];
     return m->count > 0 && m->count < count ? filter_stretches(m) : GPUSPK_OK;
 }
@@ -215,6 +225,16 @@ static gpuspk_status wants_median(const survey *s, const gpuspk_view *sums, bool
                 pairs++;
             }
     *wanted = n >= FEWEST_FOR_A_MEDIAN && total > 0.1 * pairs;
+    return GPUSPK_OK;
+}
+
+/* The sum of independent channels has the sum of their variances. */
+static gpuspk_status judge_average(survey *s, const gpuspk_view *sums) {
+    const gpuspk_view diagonal = gpuspk_view_diagonal(sums);
+    double whole, trace;
+    TRY(gpuspk_view_reduce_to_host(s->ctx, GPUSPK_REDUCE_SUM, sums, &whole));
+    TRY(gpuspk_view_reduce_to_host(s->ctx, GPUSPK_REDUCE_SUM, &diagonal, &trace));
+    s->is_averaged = whole < 0.5 * trace;
     return GPUSPK_OK;
 }
 
@@ -338,6 +358,10 @@ gpuspk_status gpuspk_study_noise(survey *s) {
         TRY(take_median(&m));
         TRY(sum_products(&m, &sums));
     }
+    TRY(judge_average(s, &sums));
+    TRY(gpuspk_add_hum(s, &m.filtered, &sums));
+    if (m.loud_count >= FEWEST_LOUD)
+        TRY(gpuspk_add_interference(s, m.loud, m.loud_count, m.margin, m.filtered.shape[0], &sums));
     s->preparing.artefact_level = artefact_level(&s->probe);
     TRY(watch_channels(&m));
     return whiten(&m, &sums);

@@ -1,15 +1,19 @@
 /* gpuspk_sort(): checking its arguments, and running its steps. */
+#include "frontend/spikes/job/gain.h"
 #include "frontend/spikes/sort/sorter.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 
 PUBLIC_STRUCT(gpuspk_sort_options, GPUSPK_SORT_OPTIONS_INIT, sum_user);
-PUBLIC_STRUCT(gpuspk_sort_report, GPUSPK_SORT_REPORT_INIT, shanks);
+PUBLIC_STRUCT(gpuspk_sort_report, GPUSPK_SORT_REPORT_INIT, surge_samples);
 
 enum { MOST_WITHOUT_SITES = 16 };
 
 static const double shortest_seconds = 0.5;
+
+/* Beyond this, the thresholds lose many spikes where the gain is low. */
+static const float largest_gain = 1.45F;
 
 void gpuspk_units_destroy(gpuspk_units *units) {
     gpuspk_destroy_handle(units);
@@ -126,6 +130,8 @@ static gpuspk_status run(sort_job *job) {
     s->preparing.reference = GPUSPK_REFERENCE_NONE;
     gpuspk_size_basis(s);
     TRY(tell_progress(s, 0, 1));
+    if (!s->options.unchecked)
+        TRY(gpuspk_check_gain(s->ctx, r, largest_gain));
     if (seconds >= shortest_seconds)
         TRY(gpuspk_study_noise(s));
     report_choices(job);

@@ -5,8 +5,9 @@
 #include "frontend/spikes/sort/clusters.h"
 #include "frontend/spikes/sort/sweep.h"
 
-/* Drops the batch's own events that the noise at their time can have made. */
+/* Drops the batch's own events that the noise at their time can have made. Adds to *samples those
+ * of its clear surges. */
 gpuspk_status gpuspk_drop_surge_events(const survey *s, const batch *b, model_list templates,
-                                       event_list *list);
+                                       event_list *list, double *samples);
 
 #endif

@@ -56,6 +56,7 @@ typedef struct {
     const gpuspk_tensor *whole_whitening;  /* that one with no channel projected out */
     const double *whitening;
     const float *unwhitening;
+    bool is_averaged; /* a common average has been subtracted, so the channels add up to little */
     basis basis;
 
     gpuspk_matcher *detector; /* its template k lies around channel k modulo their number */

@@ -1,0 +1,10 @@
+/* Setting aside the false spikes that frontend/spikes/background.h describes. */
+#ifndef GPUSPK_FRONTEND_SPIKES_JOB_SURGES_H
+#define GPUSPK_FRONTEND_SPIKES_JOB_SURGES_H
+
+#include "frontend/spikes/job/search.h"
+
+/* Sifts the spool, and adds the stretches that lose many spikes to the job's faults. */
+gpuspk_status gpuspk_drop_drowned(match_job *job, search_totals *totals);
+
+#endif

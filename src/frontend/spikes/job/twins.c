@@ -1,0 +1,53 @@
+#include "frontend/spikes/job/twins.h"
+#include "frontend/spikes/unit_rule.h"
+
+enum { BLOCK = 1 << 16, FEWEST = 12 };
+
+typedef struct {
+    spooled latest;
+    double spikes, twins;
+    bool is_spoilt;
+} history;
+
+/* Counts the twins, and notes those of the templates that are known to be spoilt. */
+static gpuspk_status walk(match_job *job, spooled *block, history *all) {
+    const int64_t length = job->templates.length;
+    for (int64_t first = 0; first < job->spool->count; first += BLOCK) {
+        const int64_t count = min64(job->spool->count - first, BLOCK);
+        TRY(gpuspk_spool_read(job->spool, first, count, block));
+        for (const spooled *s = block; s < block + count; s++) {
+            history *h = all + s->number;
+            const bool twin = h->spikes++ > 0 && are_twins(s->time - h->latest.time, length,
+                                                           s->amplitude, h->latest.amplitude);
+            h->twins += twin;
+            if (twin && h->is_spoilt)
+                TRY(gpuspk_note_fault(&job->faults,
+                                      (fault){max64(h->latest.time - length / 3, 0),
+                                              min64(s->time + length, job->recording.samples),
+                                              TWINS, 0}));
+            h->latest = *s;
+        }
+    }
+    return GPUSPK_OK;
+}
+
+gpuspk_status gpuspk_find_twins(match_job *job, bool *are_false) {
+    const gpuspk_object *mark = job->ctx->temporaries;
+    spooled *block;
+    history *all;
+    bool any = false;
+    TRY(HOST_SCRATCH(job->ctx, min64(job->spool->count, BLOCK), block));
+    TRY(HOST_SCRATCH(job->ctx, job->templates.count, all));
+    TRY(walk(job, block, all));
+    for (history *h = all; h < all + job->templates.count; h++) {
+        const double share = h->twins / fmax(h->spikes, 1),
+                     by_chance = (h->spikes - h->twins) * (double)job->templates.length / 2 /
+                                 (double)job->recording.samples;
+        *h = (history){.is_spoilt = h->twins >= FEWEST && share > fmax(0.2, 8 * by_chance)};
+        are_false[h - all] = h->is_spoilt || share < 0.05;
+        any |= h->is_spoilt;
+    }
+    TRY(any ? walk(job, block, all) : GPUSPK_OK);
+    gpuspk_drop_temporaries(job->ctx, mark);
+    return GPUSPK_OK;
+}
