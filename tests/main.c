@@ -17,7 +17,7 @@ static void add_suite(SRunner *runner, const char *name, void (*add_tests)(TCase
     TCase *tests = tcase_create(name);
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_set_timeout(tests, 300);
-    if (is_among(name, " beds bending systematic cli_false_spikes "))
+    if (is_among(name, " beds bending systematic cli_false_spikes disturbances "))
         tcase_set_tags(tests, "accuracy");
     else if (!is_among(name, " context destroy host io faults streams sorter inversion surveys ") &&
              strncmp(name, "cli", 3) != 0)

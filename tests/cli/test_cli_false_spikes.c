@@ -82,6 +82,46 @@ START_TEST(weak_and_uneven_artefacts_add_no_spikes) {
 }
 END_TEST
 
+/* For a fifth of the time, the noise is three or five times as high. */
+START_TEST(a_surge_of_noise_adds_no_spikes_and_is_listed) {
+    const tissue day = usual_days();
+    for (int64_t i = 18000 * (int64_t)CHANNELS; i < 27000 * (int64_t)CHANNELS; i++)
+        day.counts[i] += (_i ? 55 : 35) * random_normal(&rng);
+    save_day(&day);
+    EXPECT_RUN(0, "artefacts across", MATCH);
+    ck_assert_int_le(false_spikes(&day), 10);
+    ck_assert_int_ge(100 * found_among(&day, day.spikes), 76 * day.spikes.count);
+}
+END_TEST
+
+/* The edges of each pulse fall off with distance as a spike does, and templates explain them well.
+ */
+START_TEST(pulses_of_light_add_no_spikes) {
+    const tissue day = usual_days();
+    for (int64_t t = 0; t < day.samples; t++)
+        for (int64_t c = 0; c < CHANNELS && t % 1500 >= 500 && t % 1500 < 650; c++)
+            day.counts[t * CHANNELS + c] -= 400 * exp((double)-c / 12);
+    save_day(&day);
+    EXPECT_RUN(0, "artefacts across", MATCH);
+    ck_assert_int_le(false_spikes(&day), 10);
+    ck_assert_int_ge(100 * found_among(&day, day.spikes), 80 * day.spikes.count);
+}
+END_TEST
+
+/* The gaps last from 0.3 to 50 ms. */
+START_TEST(gaps_of_zeros_add_no_spikes_and_cost_only_their_own) {
+    const tissue day = usual_days();
+    for (int64_t i = 0; i < day.samples * CHANNELS; i++)
+        day.counts[i] += 3000 * sin((double)(i % CHANNELS));
+    for (int64_t first = 2000, length = 10; length < 2000; first += 4000, length *= 2)
+        memset(day.counts + first * CHANNELS, 0, (size_t)length * CHANNELS * sizeof *day.counts);
+    save_day(&day);
+    EXPECT_RUN(0, "\"artefacts\": 0", MATCH "--json");
+    ck_assert_int_le(false_spikes(&day), 2);
+    ck_assert_int_ge(100 * found_among(&day, day.spikes), 91 * day.spikes.count);
+}
+END_TEST
+
 /* Each of unit 2's spikes is followed after 5 ms by one that is broader. */
 START_TEST(the_later_spikes_of_a_burst_are_kept) {
     const tissue day = usual_days();
@@ -241,6 +281,9 @@ void add_cli_false_spikes_tests(TCase *tests) {
     tcase_add_test(tests, field_potentials_that_vary_with_depth_add_no_spikes);
     tcase_add_test(tests, artefacts_add_no_spikes_and_are_listed);
     tcase_add_loop_test(tests, weak_and_uneven_artefacts_add_no_spikes, 0, 2);
+    tcase_add_loop_test(tests, a_surge_of_noise_adds_no_spikes_and_is_listed, 0, 2);
+    tcase_add_test(tests, pulses_of_light_add_no_spikes);
+    tcase_add_test(tests, gaps_of_zeros_add_no_spikes_and_cost_only_their_own);
     tcase_add_test(tests, the_later_spikes_of_a_burst_are_kept);
     tcase_add_loop_test(tests, a_neuron_with_a_known_units_amplitude_is_told_by_its_shape, 0, 2);
     tcase_add_test(tests, refining_does_not_move_a_template_to_such_a_neuron);

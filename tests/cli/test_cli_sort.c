@@ -57,6 +57,16 @@ START_TEST(several_files_are_one_recording) {
 }
 END_TEST
 
+START_TEST(files_with_different_gains_are_not_joined) {
+    EXPECT_RUN(1, "differ in their gain",
+               "for gain in 500 250; do head -c 400 /dev/zero >$gain.bin; printf "
+               "'nSavedChans=2\\nimSampRate=30000\\nsnsApLfSy=2,0,0\\n%s\\n' \"%s\" >$gain.meta; "
+               "done; gpuspk sort 500.bin 250.bin -o out",
+               "%s",
+               _i ? "imChan0apGain=$gain" : "~imroTbl=(0,2)(0 0 0 $gain 250 1)(1 0 0 $gain 250 1)");
+}
+END_TEST
+
 static void expect_sites(int64_t count, const double *channels, const double *sites) {
     const gpuspk_tensor *map = loaded_tensor("out/channel_map.npy");
     const long double *positions = values_of(loaded_tensor("out/channel_positions.npy"));
@@ -239,6 +249,7 @@ void add_cli_sort_tests(TCase *tests) {
     tcase_add_test(tests, several_ranks_find_the_units_and_the_drift);
     tcase_add_test(tests, force_replaces_only_an_uncurated_sort);
     tcase_add_test(tests, several_files_are_one_recording);
+    tcase_add_loop_test(tests, files_with_different_gains_are_not_joined, 0, 2);
     tcase_add_test(tests, probes_give_the_channels_and_their_sites);
     tcase_add_test(tests, the_folder_has_the_shanks);
     tcase_add_loop_test(tests, a_probe_in_the_wrong_order_is_refused, 0, 2);

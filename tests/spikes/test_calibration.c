@@ -23,6 +23,34 @@ START_TEST(a_layout_is_kept_or_corrected) {
 }
 END_TEST
 
+/* Its noise soon loses its correlation, and a third of the rate is in phase every third sample. */
+START_TEST(a_tetrodes_channels_are_counted_under_a_tone_and_when_doubled) {
+    enum { VALUES = 1 << 17 };
+    float *x = test_memory(VALUES, sizeof *x), last[4] = {0};
+    for (int i = 0; i < VALUES; i++) {
+        const int sample = i / 4;
+        const float noise = (float)random_normal(&rng);
+        x[i] = noise + last[i % 4] + (_i ? 4 * sinf(2.0944F * (float)(sample % 3)) : 0);
+        last[i % 4] = noise;
+    }
+    int64_t channels = _i ? 4 : 8;
+    OK(gpuspk_judge_channels(x, VALUES * sizeof *x, GPUSPK_SAMPLE_FLOAT32, &channels));
+    ck_assert_int_eq(channels, 4);
+}
+END_TEST
+
+START_TEST(unsigned_samples_are_told_under_a_large_hum) {
+    enum { VALUES = 1 << 16 };
+    uint16_t *x = test_memory(VALUES, sizeof *x);
+    for (int i = 0; i < VALUES; i++)
+        x[i] = (uint16_t)(32768 + 40 * random_normal(&rng) +
+                          5000 * sin(i / 1500.0) * (1 + 0.4 * sin(i % 16 * 2.5)));
+    gpuspk_sample_type type = _i ? GPUSPK_SAMPLE_INT32 : GPUSPK_SAMPLE_INT16;
+    OK(gpuspk_judge_sample_type(x, VALUES * sizeof *x, &type));
+    ck_assert_int_eq(type, GPUSPK_SAMPLE_UINT16);
+}
+END_TEST
+
 START_TEST(a_staggered_probes_sites_are_found_and_numbered) {
     enum { SITES = 96 };
     double sites[SITES][2], kept[SITES][2];
@@ -218,6 +246,8 @@ END_TEST
 void add_calibration_tests(TCase *tests) {
     tcase_add_test(tests, a_misfit_is_broad_and_spoils_only_units_that_crowd_into_it);
     tcase_add_loop_test(tests, a_layout_is_kept_or_corrected, 0, 5);
+    tcase_add_loop_test(tests, a_tetrodes_channels_are_counted_under_a_tone_and_when_doubled, 0, 2);
+    tcase_add_loop_test(tests, unsigned_samples_are_told_under_a_large_hum, 0, 2);
     tcase_add_test(tests, a_staggered_probes_sites_are_found_and_numbered);
     tcase_add_loop_test(tests, a_range_holds_a_units_own_mode, 0, 4);
     tcase_add_loop_test(tests, amplitudes_and_thresholds_decide_a_spikes_template, 0, 2);

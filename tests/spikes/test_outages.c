@@ -1,4 +1,4 @@
-/* Channels that are dead for a part of a recording, or that jump. */
+/* Channels that are dead for a part of a recording, or that jump, and noise that rises. */
 #include "support/simulated.h"
 
 enum { CHANNELS = 8, UNITS = 4, LENGTH = 41, PEAK = 14, APART = 150 };
@@ -141,6 +141,23 @@ START_TEST(a_jump_adds_no_spikes) {
 }
 END_TEST
 
+/* The noise is six times as high for half a second, in which unit 1 drowns. The first spikes of a
+ * surge come before it is known. */
+START_TEST(a_surge_adds_no_spikes_to_a_live_search) {
+    enum { BASELINE = 24000, END = 39000 };
+    seed(0);
+    const gpuspk_waveforms w = four_templates();
+    float *data = record(&w, 0);
+    for (int64_t i = (int64_t)BASELINE * CHANNELS; i < (int64_t)END * CHANNELS; i++)
+        data[i] += 6 * (float)random_normal(&rng);
+    gpuspk_matches *matches = matches_of(&w, data, BASELINE);
+    int64_t counts[UNITS] = {0};
+    search_live(matches, data, BASELINE - 3000, END + 21000, BASELINE + 1500, counts);
+    ck_assert(counts[0] >= 33 && counts[1] >= 25);
+    gpuspk_matches_destroy(matches);
+}
+END_TEST
+
 /* The units' peaks reach 300 deviations. */
 START_TEST(a_huge_spike_is_no_jump) {
     seed(0);
@@ -159,5 +176,6 @@ void add_outages_tests(TCase *tests) {
     tcase_add_loop_test(tests, they_are_reported_and_add_no_spikes, 0, 2);
     tcase_add_loop_test(tests, they_add_no_spikes_to_a_live_search, 0, 2);
     tcase_add_loop_test(tests, a_jump_adds_no_spikes, 0, 2);
+    tcase_add_test(tests, a_surge_adds_no_spikes_to_a_live_search);
     tcase_add_test(tests, a_huge_spike_is_no_jump);
 }

@@ -8,7 +8,7 @@ enum { SHAPES = 200 };
 
 /* Noise of 6 steps, around a point on the first axis. */
 static gpuspk_shape shape_at(double place) {
-    gpuspk_shape shape = {{0}, 0, 0};
+    gpuspk_shape shape = {.misfit = 0};
     for (int f = 0; f < GPUSPK_FEATURES; f++)
         shape.features[f] = (int8_t)lrint(6 * random_normal(&rng) + (f ? 0 : place));
     return shape;

@@ -157,9 +157,31 @@ static double squares_at(const series *s, int64_t lag) {
     return sum;
 }
 
-/* How much nearer values are at a lag than at the two beside it. */
-static double dip_at(const series *s, int64_t lag) {
-    return fmin(squares_at(s, lag - 1), squares_at(s, lag + 1)) - squares_at(s, lag);
+/* The same as distance_at(), without what is common to a frame. The frames begin at `phase`. */
+static double distance_within(const series *s, int64_t lag, int64_t frame, int64_t phase) {
+    double sum = 0;
+    for (int64_t first = 0; first + 2 * frame <= s->pairs; first += frame) {
+        const float *x = s->values + first + phase;
+        double common = 0;
+        for (int64_t i = 0; i < frame; i++)
+            common += x[i + lag] - x[i];
+        for (int64_t i = 0; i < frame; i++)
+            sum += fabs(x[i + lag] - x[i] - common / (double)frame);
+    }
+    return sum;
+}
+
+/* A tone on all channels comes back to its phase after some samples, so values are nearest at that
+ * multiple of the frame. Where a frame begins is not known. */
+static bool is_tone(const series *s, int64_t frame, int64_t lag) {
+    double least = INFINITY;
+    int64_t best = 0;
+    for (int64_t phase = 0; phase < frame; phase++) {
+        const double distance = distance_within(s, frame, frame, phase);
+        best = distance < least ? phase : best;
+        least = fmin(distance, least);
+    }
+    return frame > 1 && distance_within(s, lag, frame, best) > 1.03 * least;
 }
 
 /* The shortest period of which a lag is a multiple. If d is one, values are no further apart at d
@@ -195,8 +217,7 @@ static int64_t best_period(const series *s, int64_t said) {
             best = lag;
         }
     }
-    /* A tone on all channels comes back to its phase after some samples. */
-    if (best % said == 0 && best > said && said > 1 && dip_at(s, said) > 0.4 * dip_at(s, best))
+    if (best > said && best % said == 0 && is_tone(s, said, best))
         best = said;
     return shortest_period(s, best);
 }

@@ -239,7 +239,7 @@ static void note_distance(const trial *t, int64_t k, misfit m, gpuspk_verdict *v
 /* An artefact is well above what the noise, any unit, or two units at once reach on most channels.
  * With few channels and no known amplitude, it cannot be told from a spike. */
 static void give_verdict(const trial *t, gpuspk_verdict *v) {
-    double weights = 0, reached = 0, seen = 0, by_two = 0, excess = 0, variance = 0;
+    double weights = 0, reached = 0, by_two = 0, excess = 0, variance = 0;
     for (int64_t k = 0; k < t->templates.count; k++) {
         const misfit m = misfit_of(t, k);
         const double usual = t->ranges[3 * k + 1],
@@ -248,7 +248,7 @@ static void give_verdict(const trial *t, gpuspk_verdict *v) {
         find_heights(t, k);
         reached = fmax(reached, size * gpuspk_select(t->room, t->templates.channels, 0.45));
         by_two = fmax(by_two, size * gpuspk_select(t->room, t->templates.channels, 0.7));
-        seen = fmax(seen, m.excess < 1 ? height_seen(t, k) : 0);
+        reached = fmax(reached, m.excess < 1 ? height_seen(t, k) : 0);
         note_distance(t, k, m, v);
         v->spikes += m.spikes;
         v->fitting += m.excess - m.error <= 1 / (good_fit * good_fit) - 1 ? weight : 0;
@@ -267,8 +267,6 @@ static void give_verdict(const trial *t, gpuspk_verdict *v) {
     v->artefact_level = t->templates.channels >= 16 ? fmax(3 * fmax(reached, 1), 1.5 * by_two)
                         : v->spikes > 0             ? 1.3 * reached + 3.5
                                                     : 0;
-    if (v->artefact_level > 0)
-        v->artefact_level = fmax(v->artefact_level, 1.3 * seen + 3);
 }
 
 static gpuspk_status judge(trial *t, const gpuspk_preparation *p, const gpuspk_view *whitening,

@@ -17,22 +17,27 @@ typedef struct {
 } inspection;
 
 typedef struct {
-    float noise[MOST_CHANNELS][PIECES], peaks[MOST_CHANNELS][PIECES];
+    float noise[MOST_CHANNELS][PIECES], peaks[MOST_CHANNELS][PIECES]; /* in deviations */
 } levels;
 
-static void measure_piece(const float *x, int64_t rows, int64_t channels, int64_t piece, levels *l) {
+static void measure_piece(const float *x, int64_t rows, int64_t channels, int64_t piece,
+                          levels *l) {
     float room[NOISE_ROWS];
     for (int64_t c = 0; c < channels; c++) {
-        l->noise[c][piece] = gpuspk_channel_deviation(x + c, NOISE_ROWS, rows / NOISE_ROWS * channels, room);
+        l->noise[c][piece] =
+            gpuspk_channel_deviation(x + c, NOISE_ROWS, rows / NOISE_ROWS * channels, room);
         l->peaks[c][piece] = 0;
     }
     for (int64_t t = 0; t < rows; t++)
         for (int64_t c = 0; c < channels; c++)
             l->peaks[c][piece] = fmaxf(l->peaks[c][piece], fabsf(x[t * channels + c]));
+    for (int64_t c = 0; c < channels; c++)
+        l->peaks[c][piece] = l->noise[c][piece] > 0 ? l->peaks[c][piece] / l->noise[c][piece] : 0;
 }
 
 /* The pieces are filtered end to end, so their edges are left out. */
-static gpuspk_status measure(const inspection *in, int64_t first, int64_t apart, int64_t rows, levels *l) {
+static gpuspk_status measure(const inspection *in, int64_t first, int64_t apart, int64_t rows,
+                             levels *l) {
     const gpuspk_recording *r = in->recording;
     const gpuspk_object *mark = in->ctx->temporaries;
     gpuspk_tensor *raw, *ready;
@@ -42,7 +47,9 @@ static gpuspk_status measure(const inspection *in, int64_t first, int64_t apart,
     for (int64_t i = 0; i < PIECES; i++, gpuspk_drop_temporaries(in->ctx, loaded)) {
         gpuspk_tensor *stored;
         TRY(gpuspk_load_samples(in->ctx, r, first + i * apart, rows, &stored));
-        TRY(gpuspk_window_check_chunk(in->ctx, &(gpuspk_window){.channels = r->channels, .first = first + i * apart}, &stored->view, "samples"));
+        TRY(gpuspk_window_check_chunk(
+            in->ctx, &(gpuspk_window){.channels = r->channels, .first = first + i * apart},
+            &stored->view, "samples"));
         gpuspk_view some = gpuspk_view_sliced(stored->view, 1, 0, in->channels);
         some.strides[1] *= r->channels / in->channels;
         const gpuspk_view place = gpuspk_view_sliced(raw->view, 0, i * rows, rows);
@@ -51,7 +58,8 @@ static gpuspk_status measure(const inspection *in, int64_t first, int64_t apart,
     TRY(gpuspk_preprocess_alone(in->preparing, raw, &ready));
     TRY(gpuspk_view_on_host(in->ctx, &ready->view, GPUSPK_F32, &values));
     for (int64_t i = 0; i < PIECES; i++)
-        measure_piece(values + (i * rows + EDGE) * in->channels, rows - 2 * (int64_t)EDGE, in->channels, i, l);
+        measure_piece(values + (i * rows + EDGE) * in->channels, rows - 2 * (int64_t)EDGE,
+                      in->channels, i, l);
     gpuspk_drop_temporaries(in->ctx, mark);
     return GPUSPK_OK;
 }
@@ -65,7 +73,7 @@ static float gain_between(levels both[2], int64_t channels) {
         float noise[2], peaks[2];
         for (int side = 0; side < 2; side++) {
             noise[side] = gpuspk_select(both[side].noise[c], PIECES, 0.5);
-            peaks[side] = gpuspk_select_at(both[side].peaks[c], PIECES, PIECES - 3) / noise[side];
+            peaks[side] = gpuspk_select_at(both[side].peaks[c], PIECES, PIECES - 3);
         }
         if (!(noise[0] > 0 && noise[1] > 0))
             continue;
@@ -74,43 +82,53 @@ static float gain_between(levels both[2], int64_t channels) {
             misfits[clear++] = logf(peaks[1] / peaks[0]);
     }
     const float gain = gpuspk_select(ratios, live, 0.5);
-    return clear > 0 && gpuspk_select(ratios, live, 0.8) < 1.2F * gpuspk_select(ratios, live, 0.2) &&
+    return clear > 0 &&
+                   gpuspk_select(ratios, live, 0.8) < 1.2F * gpuspk_select(ratios, live, 0.2) &&
                    fabsf(gpuspk_select(misfits, clear, 0.5)) < fminf(0.3F * logf(gain), 0.25F)
                ? gain
                : 0;
 }
 
-/* Finds the quietest and the loudest piece, and returns their ratio. Gaps are left out. */
+/* Finds the quietest and the loudest piece, and returns their ratio. Its neighbours count too, so
+ * that a piece is not beside the step. Gaps are left out. */
 static float find_extremes(const levels *l, int64_t channels, int64_t extremes[2]) {
-    float loudness[PIECES], room[MOST_CHANNELS];
+    float loudness[PIECES], room[MOST_CHANNELS], most = 0, ends[2] = {INFINITY, -1};
     for (int64_t i = 0; i < PIECES; i++) {
         for (int64_t c = 0; c < channels; c++)
             room[c] = l->noise[c][i];
-        loudness[i] = gpuspk_select(room, channels, 0.5);
-        extremes[1] = i == 0 || loudness[i] > loudness[extremes[1]] ? i : extremes[1];
+        most = fmaxf(most, loudness[i] = gpuspk_select(room, channels, 0.5));
     }
-    extremes[0] = extremes[1];
-    for (int64_t i = 0; i < PIECES; i++)
-        if (loudness[i] < loudness[extremes[0]] && loudness[i] > 1e-2F * loudness[extremes[1]])
-            extremes[0] = i;
+    for (int64_t i = 0; i < PIECES; i++) {
+        const float around =
+            loudness[max64(i - 1, 0)] + 2 * loudness[i] + loudness[min64(i + 1, PIECES - 1)];
+        for (int side = 0; side < 2 && loudness[i] > 1e-2F * most; side++)
+            if (side ? around > ends[side] : around < ends[side]) {
+                ends[side] = around;
+                extremes[side] = i;
+            }
+    }
     return loudness[extremes[1]] / loudness[extremes[0]];
 }
 
 gpuspk_status gpuspk_check_gain(gpuspk_context *ctx, const gpuspk_recording *r, float largest) {
     inspection in = {ctx, r, GPUSPK_PREPROCESSOR_OPTIONS_INIT, min64(r->channels, MOST_CHANNELS)};
     const int64_t apart = r->samples / PIECES, length = (int64_t)PIECES * LONG_PIECE;
-    int64_t extremes[2], times[2];
+    int64_t extremes[2] = {0}, times[2];
     levels both[2];
     in.preparing.reference = GPUSPK_REFERENCE_NONE;
     in.preparing.sample_rate = 30000; /* the edges suit the filter at that rate */
-    if (r->samples < 2 * length || 4 * (int64_t)LONG_PIECE * (r->channels + 4 * PIECES * in.channels) > gpuspk_pool_allowance(ctx) / 2)
+    if (r->samples < 2 * length ||
+        4 * (int64_t)LONG_PIECE * (r->channels + 4 * PIECES * in.channels) >
+            gpuspk_pool_allowance(ctx) / 2)
         return GPUSPK_OK;
     TRY(gpuspk_blame(r->name, measure(&in, apart / 2, apart, SHORT_PIECE, both)));
     if (!(find_extremes(both, in.channels, extremes) > largest))
         return GPUSPK_OK;
     for (int side = 0; side < 2; side++) {
         times[side] = apart / 2 + extremes[side] * apart;
-        TRY(gpuspk_blame(r->name, measure(&in, min64(max64(times[side] - length / 2, 0), r->samples - length), LONG_PIECE, LONG_PIECE, both + side)));
+        TRY(gpuspk_blame(
+            r->name, measure(&in, min64(max64(times[side] - length / 2, 0), r->samples - length),
+                             LONG_PIECE, LONG_PIECE, both + side)));
     }
     const float gain = gain_between(both, in.channels);
     if (gain > largest)

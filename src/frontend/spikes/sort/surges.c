@@ -3,7 +3,7 @@
 enum { PARTS = 8, VALUES = 512, MOST_CHANNELS = 128 }; /* of a batch, and of a part's sample */
 
 /* A part's level is known to about 5%. An event must have so many deviations of a surge's noise. */
-static const float surges_from = 1.3F, least_deviations = 5.5F, reported_from = 1.6F;
+static const float surges_from = 1.3F, least_deviations = 5.5F, clear_from = 1.6F;
 
 /* The deviation of the whitened samples in each part. */
 static gpuspk_status measure_parts(const survey *s, const batch *b, float *levels) {
@@ -31,12 +31,13 @@ gpuspk_status gpuspk_drop_surge_events(const survey *s, const batch *b, model_li
     int64_t kept = 0;
     TRY(measure_parts(s, b, levels + 1));
     for (int part = 1; part <= PARTS; part++)
-        *samples += levels[part] >= reported_from ? (double)(b->end - b->begin) / PARTS : 0;
+        *samples += levels[part] >= clear_from ? (double)(b->end - b->begin) / PARTS : 0;
     for (int64_t i = 0; i < list->count; i++) {
-        const event e = list->events[i];
+        event e = list->events[i];
         const float *near = levels + (e.place.position - b->begin) * PARTS / (b->end - b->begin),
                     level = fmaxf(fmaxf(near[0], near[1]), near[2]);
         const double noise = e.number < 0 ? s->detector_noise : templates.models[e.number].noise;
+        e.in_surge = level >= clear_from;
         if (level < surges_from || e.strength > least_deviations * level * noise)
             list->events[kept++] = e;
     }
