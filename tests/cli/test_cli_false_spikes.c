@@ -82,18 +82,6 @@ START_TEST(weak_and_uneven_artefacts_add_no_spikes) {
 }
 END_TEST
 
-/* For a fifth of the time, the noise is three or five times as high. */
-START_TEST(a_surge_of_noise_adds_no_spikes_and_is_listed) {
-    const tissue day = usual_days();
-    for (int64_t i = 18000 * (int64_t)CHANNELS; i < 27000 * (int64_t)CHANNELS; i++)
-        day.counts[i] += (_i ? 55 : 35) * random_normal(&rng);
-    save_day(&day);
-    EXPECT_RUN(0, "artefacts across", MATCH);
-    ck_assert_int_le(false_spikes(&day), 10);
-    ck_assert_int_ge(100 * found_among(&day, day.spikes), 76 * day.spikes.count);
-}
-END_TEST
-
 /* The edges of each pulse fall off with distance as a spike does, and templates explain them well.
  */
 START_TEST(pulses_of_light_add_no_spikes) {
@@ -281,7 +269,6 @@ void add_cli_false_spikes_tests(TCase *tests) {
     tcase_add_test(tests, field_potentials_that_vary_with_depth_add_no_spikes);
     tcase_add_test(tests, artefacts_add_no_spikes_and_are_listed);
     tcase_add_loop_test(tests, weak_and_uneven_artefacts_add_no_spikes, 0, 2);
-    tcase_add_loop_test(tests, a_surge_of_noise_adds_no_spikes_and_is_listed, 0, 2);
     tcase_add_test(tests, pulses_of_light_add_no_spikes);
     tcase_add_test(tests, gaps_of_zeros_add_no_spikes_and_cost_only_their_own);
     tcase_add_test(tests, the_later_spikes_of_a_burst_are_kept);

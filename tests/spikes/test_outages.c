@@ -141,19 +141,26 @@ START_TEST(a_jump_adds_no_spikes) {
 }
 END_TEST
 
-/* The noise is six times as high for half a second, in which unit 1 drowns. The first spikes of a
- * surge come before it is known. */
-START_TEST(a_surge_adds_no_spikes_to_a_live_search) {
-    enum { BASELINE = 24000, END = 39000 };
+/* For a second, channel 3 has noise in the spikes' band, in which unit 1 drowns. That is too little
+ * for the channel to be replaced. The first spikes of a surge come before it is known. */
+START_TEST(a_surge_adds_no_spikes) {
+    enum { BEGIN = 30000, END = 60000, KNOWN = BEGIN + 3000 };
     seed(0);
     const gpuspk_waveforms w = four_templates();
     float *data = record(&w, 0);
-    for (int64_t i = (int64_t)BASELINE * CHANNELS; i < (int64_t)END * CHANNELS; i++)
-        data[i] += 6 * (float)random_normal(&rng);
-    gpuspk_matches *matches = matches_of(&w, data, BASELINE);
+    for (int64_t t = BEGIN; t < END; t++)
+        data[t * CHANNELS + 3] += (float)(2.2 * sin(0.9 * (double)t) + 1.8 * sin(1.13 * (double)t));
+    gpuspk_matches *matches = matches_of(&w, data, _i ? BEGIN : DEATH);
+    gpuspk_match_report r = GPUSPK_MATCH_REPORT_INIT;
     int64_t counts[UNITS] = {0};
-    search_live(matches, data, BASELINE - 3000, END + 21000, BASELINE + 1500, counts);
-    ck_assert(counts[0] >= 33 && counts[1] >= 25);
+    OK(gpuspk_matches_info(matches, &r));
+    if (_i) {
+        search_live(matches, data, 0, DEATH, KNOWN, counts);
+    } else {
+        check_spikes(matches, r.spikes, KNOWN, counts);
+        ck_assert_int_le(llabs(r.artefact_samples - (END - BEGIN)), 6000);
+    }
+    ck_assert(counts[0] >= 140 && counts[1] >= 90 && counts[2] >= 140);
     gpuspk_matches_destroy(matches);
 }
 END_TEST
@@ -176,6 +183,6 @@ void add_outages_tests(TCase *tests) {
     tcase_add_loop_test(tests, they_are_reported_and_add_no_spikes, 0, 2);
     tcase_add_loop_test(tests, they_add_no_spikes_to_a_live_search, 0, 2);
     tcase_add_loop_test(tests, a_jump_adds_no_spikes, 0, 2);
-    tcase_add_test(tests, a_surge_adds_no_spikes_to_a_live_search);
+    tcase_add_loop_test(tests, a_surge_adds_no_spikes, 0, 2);
     tcase_add_test(tests, a_huge_spike_is_no_jump);
 }

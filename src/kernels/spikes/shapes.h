@@ -180,8 +180,8 @@ GPUSPK_INLINE float background_of(const step_describe_shapes *s, const gpuspk_co
         squares += core_product(core->waveform[c] + GPUSPK_FIRST_OWN,
                                 core->waveform[c] + GPUSPK_FIRST_OWN);
     for (int n = 0; n < GPUSPK_PROBES; n++) {
-        const float *x =
-            s->around + first + n * width / GPUSPK_PROBES + core->first + GPUSPK_FIRST_OWN;
+        const float *x = s->around + first + (n * width + position * 613 % width) / GPUSPK_PROBES +
+                         core->first + GPUSPK_FIRST_OWN;
         gpuspk_own_samples products = {0}, ones;
         for (int t = 0; t < GPUSPK_OWN_SAMPLES; t++)
             ones[t] = GPUSPK_FIRST_OWN + t < core->samples ? 1 : 0;

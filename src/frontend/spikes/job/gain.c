@@ -17,7 +17,7 @@ typedef struct {
 } inspection;
 
 typedef struct {
-    float noise[MOST_CHANNELS][PIECES], peaks[MOST_CHANNELS][PIECES]; /* in deviations */
+    float noise[MOST_CHANNELS][PIECES], peaks[MOST_CHANNELS][PIECES];
 } levels;
 
 static void measure_piece(const float *x, int64_t rows, int64_t channels, int64_t piece,
@@ -31,8 +31,6 @@ static void measure_piece(const float *x, int64_t rows, int64_t channels, int64_
     for (int64_t t = 0; t < rows; t++)
         for (int64_t c = 0; c < channels; c++)
             l->peaks[c][piece] = fmaxf(l->peaks[c][piece], fabsf(x[t * channels + c]));
-    for (int64_t c = 0; c < channels; c++)
-        l->peaks[c][piece] = l->noise[c][piece] > 0 ? l->peaks[c][piece] / l->noise[c][piece] : 0;
 }
 
 /* The pieces are filtered end to end, so their edges are left out. */
@@ -64,18 +62,39 @@ static gpuspk_status measure(const inspection *in, int64_t first, int64_t apart,
     return GPUSPK_OK;
 }
 
+static void find_loudness(const levels *l, int64_t channels, float loudness[PIECES]) {
+    float room[MOST_CHANNELS];
+    for (int64_t i = 0; i < PIECES; i++) {
+        for (int64_t c = 0; c < channels; c++)
+            room[c] = l->noise[c][i];
+        loudness[i] = gpuspk_select(room, channels, 0.5);
+    }
+}
+
+/* A stretch may reach over the step, and the pieces beyond it must not give its peaks. */
+static void forget_unusual(levels *l, int64_t channels) {
+    float loudness[PIECES], room[PIECES];
+    find_loudness(l, channels, loudness);
+    const float usual = gpuspk_select(memcpy(room, loudness, sizeof room), PIECES, 0.5);
+    for (int64_t i = 0; i < PIECES; i++)
+        for (int64_t c = 0; c < channels && fabsf(logf(loudness[i] / usual)) > 0.25F; c++)
+            l->peaks[c][i] = 0;
+}
+
 /* The factor by which the louder stretch is the quieter one, or 0 if it is no mere multiple. A peak
  * is the third largest of the pieces', so that a pop or a step does not set it. */
 static float gain_between(levels both[2], int64_t channels) {
     float ratios[MOST_CHANNELS], misfits[MOST_CHANNELS];
     int64_t live = 0, clear = 0;
+    forget_unusual(both, channels);
+    forget_unusual(both + 1, channels);
     for (int64_t c = 0; c < channels; c++) {
         float noise[2], peaks[2];
         for (int side = 0; side < 2; side++) {
             noise[side] = gpuspk_select(both[side].noise[c], PIECES, 0.5);
-            peaks[side] = gpuspk_select_at(both[side].peaks[c], PIECES, PIECES - 3);
+            peaks[side] = gpuspk_select_at(both[side].peaks[c], PIECES, PIECES - 3) / noise[side];
         }
-        if (!(noise[0] > 0 && noise[1] > 0))
+        if (!(noise[0] > 0 && noise[1] > 0 && peaks[0] > 0 && peaks[1] > 0))
             continue;
         ratios[live++] = noise[1] / noise[0];
         if (fmaxf(peaks[0], peaks[1]) > clear_from)
@@ -92,12 +111,10 @@ static float gain_between(levels both[2], int64_t channels) {
 /* Finds the quietest and the loudest piece, and returns their ratio. Its neighbours count too, so
  * that a piece is not beside the step. Gaps are left out. */
 static float find_extremes(const levels *l, int64_t channels, int64_t extremes[2]) {
-    float loudness[PIECES], room[MOST_CHANNELS], most = 0, ends[2] = {INFINITY, -1};
-    for (int64_t i = 0; i < PIECES; i++) {
-        for (int64_t c = 0; c < channels; c++)
-            room[c] = l->noise[c][i];
-        most = fmaxf(most, loudness[i] = gpuspk_select(room, channels, 0.5));
-    }
+    float loudness[PIECES], most = 0, ends[2] = {INFINITY, -1};
+    find_loudness(l, channels, loudness);
+    for (int64_t i = 0; i < PIECES; i++)
+        most = fmaxf(most, loudness[i]);
     for (int64_t i = 0; i < PIECES; i++) {
         const float around =
             loudness[max64(i - 1, 0)] + 2 * loudness[i] + loudness[min64(i + 1, PIECES - 1)];
