@@ -66,7 +66,7 @@ typedef struct gpuspk_match_options {
     /* The recording's channel for each of the templates'. NULL: judged. */
     const gpuspk_tensor *channel_map;
     const char *channel_map_name; /* for messages; may be NULL */
-    int64_t unchecked;            /* nonzero: search even if the templates seem not to fit */
+    int64_t unchecked;            /* nonzero: search even if the templates or gain seem wrong */
 
     /* How to search. These are as in gpuspk_matcher_options. */
     gpuspk_lockout lockout;

@@ -33,7 +33,8 @@ typedef struct gpuspk_preprocessor_options {
     /* Each picked channel's usual deviation after the filter, or 0 for one that is not watched.
      * While a channel is noisy, at over about three times that, or dead, at under a quarter of it,
      * or jumps by 60 times it, it is replaced by what the others and the whitening predict of its
-     * noise. It is judged every 1024 samples. NULL: none is watched. */
+     * noise. It is judged every 1024 samples. Unless `causal` is set, a gap of 8 samples or more,
+     * in which 3 or more channels all have one value, is bridged too. NULL: neither is done. */
     const gpuspk_tensor *noise;
     /* A sample is an artefact if most of its whitened channels exceed this in magnitude, or 0.65 of
      * it for about half a millisecond. It becomes zeros, with up to a millisecond on each side.

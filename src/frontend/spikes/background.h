@@ -22,6 +22,7 @@ static inline bool is_raised(double octaves, double weight, double usual) {
  * clear to begin, but not to go on. The mean lags there, so a spike's own background counts too. */
 static inline bool is_drowned(gpuspk_background *b, double usual, double seconds, float amplitude,
                               const gpuspk_shape *shape) {
+    const double least_deviations = 5;
     const double memory = 0.2, shared = 0.004; /* in seconds; nearer spikes tell much the same */
     const double own = (double)shape->background / GPUSPK_BACKGROUND_STEPS - 1,
                  elapsed = seconds - b->seconds, news = fmin(elapsed / shared + 0.01, 1);
@@ -34,7 +35,7 @@ static inline bool is_drowned(gpuspk_background *b, double usual, double seconds
     const double octaves = is_raised(own, 0.4, usual) ? fmax(own, b->octaves)
                            : b->is_raised             ? b->octaves
                                                       : -INFINITY;
-    return fabsf(amplitude) < 5 * exp2(octaves);
+    return fabsf(amplitude) < least_deviations * exp2(octaves);
 }
 
 #endif

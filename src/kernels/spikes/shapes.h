@@ -170,21 +170,22 @@ GPUSPK_INLINE void find_features(const gpuspk_core *core, gpuspk_own_samples *le
 }
 
 /* From the median magnitude of the scores, which a few other spikes hardly move. Blanked places are
- * left out. */
+ * left out. Each position has other places, even if the samples around are the same. */
 GPUSPK_INLINE float background_of(const step_describe_shapes *s, const gpuspk_core *core,
                                   int64_t position) {
     const int64_t width = min64(s->around_positions, GPUSPK_SURROUNDINGS),
                   first = min64(max64(position - width / 2, 0), s->around_positions - width);
     float scores[GPUSPK_PROBES], squares = 0, middle = 0;
+    gpuspk_own_samples ones;
+    for (int t = 0; t < GPUSPK_OWN_SAMPLES; t++)
+        ones[t] = 1;
     for (int c = 0; c < core->width; c++)
         squares += core_product(core->waveform[c] + GPUSPK_FIRST_OWN,
                                 core->waveform[c] + GPUSPK_FIRST_OWN);
     for (int n = 0; n < GPUSPK_PROBES; n++) {
         const float *x = s->around + first + (n * width + position * 613 % width) / GPUSPK_PROBES +
                          core->first + GPUSPK_FIRST_OWN;
-        gpuspk_own_samples products = {0}, ones;
-        for (int t = 0; t < GPUSPK_OWN_SAMPLES; t++)
-            ones[t] = GPUSPK_FIRST_OWN + t < core->samples ? 1 : 0;
+        gpuspk_own_samples products = {0};
         for (int c = 0; c < core->width; c++)
             for (int t = 0; t < GPUSPK_OWN_SAMPLES; t++)
                 products[t] += x[core->channels[c] * s->around_pitch + t] *
