@@ -48,7 +48,7 @@ class Spikes:
     """As they were searched with, [templates][samples][channels]."""
     template_units: NDArray
     artefacts: NDArray
-    """The first sample of each artefact or noisy stretch, and the one after its last."""
+    """The first sample of each artefact, and the one after its last."""
     bad_channels: tuple[int, ...]
     """Those that were left out, for a time or throughout."""
     faint_templates: NDArray

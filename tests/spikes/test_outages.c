@@ -141,7 +141,7 @@ START_TEST(a_jump_adds_no_spikes) {
 }
 END_TEST
 
-/* For a second, channel 3 has noise in the spikes' band, in which unit 1 drowns. That is too little
+/* For a second, channel 3 has more noise, in which unit 1 drowns. That is too little
  * for the channel to be replaced. The first spikes of a surge come before it is known. */
 START_TEST(a_surge_adds_no_spikes) {
     enum { BEGIN = 30000, END = 60000, KNOWN = BEGIN + 3000 };
@@ -149,7 +149,7 @@ START_TEST(a_surge_adds_no_spikes) {
     const gpuspk_waveforms w = four_templates();
     float *data = record(&w, 0);
     for (int64_t t = BEGIN; t < END; t++)
-        data[t * CHANNELS + 3] += (float)(2.2 * sin(0.9 * (double)t) + 1.8 * sin(1.13 * (double)t));
+        data[t * CHANNELS + 3] += 2.5F * (float)random_normal(&rng);
     gpuspk_matches *matches = matches_of(&w, data, _i ? BEGIN : DEATH);
     gpuspk_match_report r = GPUSPK_MATCH_REPORT_INIT;
     int64_t counts[UNITS] = {0};
@@ -158,7 +158,7 @@ START_TEST(a_surge_adds_no_spikes) {
         search_live(matches, data, 0, DEATH, KNOWN, counts);
     } else {
         check_spikes(matches, r.spikes, KNOWN, counts);
-        ck_assert_int_le(llabs(r.artefact_samples - (END - BEGIN)), 6000);
+        ck_assert_int_eq(r.artefact_count, 0);
     }
     ck_assert(counts[0] >= 140 && counts[1] >= 90 && counts[2] >= 140);
     gpuspk_matches_destroy(matches);

@@ -5,10 +5,10 @@
 
 #include "kernels/spikes/shapes.h"
 
-/* A mean of the backgrounds of a template's spikes, in which older ones fade. It starts as zeros.
- */
+/* Means over a template's spikes, in which older ones fade. It starts as zeros. */
 typedef struct {
-    double seconds, weight, octaves;
+    double seconds, weight;
+    double octaves, misfit; /* the first is the logarithm of the background */
     bool is_raised;
 } gpuspk_background;
 
@@ -18,24 +18,34 @@ static inline bool is_raised(double octaves, double weight, double usual) {
     return usual > 0 && exp2(octaves - 1.5 * error / sqrt(weight)) > least_rise * usual;
 }
 
-/* Takes a template's spikes in their order, and says whether each may be noise. A surge must be
- * clear to begin, but not to go on. The mean lags there, so a spike's own background counts too. */
-static inline bool is_drowned(gpuspk_background *b, double usual, double seconds, float amplitude,
-                              const gpuspk_shape *shape) {
-    const double least_deviations = 5;
+/* A background that is far from the mean shows that a surge begins or ends. One must be clear to
+ * begin, but not to go on. */
+static inline void follow_background(gpuspk_background *b, double usual, double seconds,
+                                     double octaves, double misfit) {
     const double memory = 0.2, shared = 0.004; /* in seconds; nearer spikes tell much the same */
-    const double own = (double)shape->background / GPUSPK_BACKGROUND_STEPS - 1,
-                 elapsed = seconds - b->seconds, news = fmin(elapsed / shared + 0.01, 1);
-    /* One that is far from the mean shows that a surge begins or ends. */
-    b->weight = b->weight * exp(-elapsed / memory) / (fabs(own - b->octaves) > 1.2 ? 3 : 1) + news;
+    const double elapsed = seconds - b->seconds, news = fmin(elapsed / shared + 0.01, 1);
+    b->weight =
+        b->weight * exp(-elapsed / memory) / (fabs(octaves - b->octaves) > 1.2 ? 3 : 1) + news;
     b->seconds = seconds;
-    b->octaves += (own - b->octaves) * news / b->weight;
+    b->octaves += (octaves - b->octaves) * news / b->weight;
+    b->misfit += (misfit - b->misfit) * news / b->weight;
     b->is_raised =
         is_raised(b->octaves, b->is_raised && elapsed < memory ? INFINITY : b->weight, usual);
+}
+
+/* Takes a template's spikes in their order, and says whether each may be noise. The means lag where
+ * a surge begins, so a spike's own figures count too. Fast neighbours also raise the background,
+ * but they are subtracted and leave no misfit. */
+static inline bool is_drowned(gpuspk_background *b, double usual, double seconds, float amplitude,
+                              const gpuspk_shape *shape) {
+    const double least_deviations = 4.4, least_misfit = 0.4 * GPUSPK_MISFIT_STEPS;
+    const double own = (double)shape->background / GPUSPK_BACKGROUND_STEPS - 1;
+    follow_background(b, usual, seconds, own, shape->misfit);
     const double octaves = is_raised(own, 0.4, usual) ? fmax(own, b->octaves)
                            : b->is_raised             ? b->octaves
                                                       : -INFINITY;
-    return fabsf(amplitude) < least_deviations * exp2(octaves);
+    return fmax(b->misfit, shape->misfit) >= least_misfit &&
+           fabsf(amplitude) < least_deviations * exp2(octaves);
 }
 
 #endif

@@ -86,7 +86,7 @@ static gpuspk_status list_artefacts(match_job *job) {
     int64_t(*rows)[2], count = 0;
     TRY(HOST_SCRATCH(job->ctx, list->count, rows));
     for (int64_t i = 0; i < list->count; i++)
-        if (list->faults[i].channel < 0 && list->faults[i].channel != MISFIT)
+        if (list->faults[i].channel == BLANKED || list->faults[i].channel == HARMFUL_MISFIT)
             memcpy(rows[count++], (int64_t[]){list->faults[i].begin, list->faults[i].end},
                    sizeof *rows);
     job->report.artefacts = (int64_t *)rows;

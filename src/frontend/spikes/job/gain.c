@@ -1,4 +1,5 @@
-/* Telling a change of gain from one of the noise alone: it scales the spikes too. */
+/* Telling a change of gain from one of the noise alone: it scales the spikes too. More active
+ * neurons can raise both, but not the highest frequencies. */
 #include "frontend/spikes/job/gain.h"
 #include "frontend/spikes/job/job.h"
 #include "frontend/tensor/assign.h"
@@ -18,6 +19,8 @@ typedef struct {
 
 typedef struct {
     float noise[MOST_CHANNELS][PIECES], peaks[MOST_CHANNELS][PIECES];
+    float hiss[MOST_CHANNELS]
+              [PIECES]; /* the noise of second differences, which is the amplifier's */
 } levels;
 
 static void measure_piece(const float *x, int64_t rows, int64_t channels, int64_t piece,
@@ -26,6 +29,11 @@ static void measure_piece(const float *x, int64_t rows, int64_t channels, int64_
     for (int64_t c = 0; c < channels; c++) {
         l->noise[c][piece] =
             gpuspk_channel_deviation(x + c, NOISE_ROWS, rows / NOISE_ROWS * channels, room);
+        for (int64_t i = 0; i < NOISE_ROWS; i++) {
+            const float *at = x + rows / NOISE_ROWS * i * channels + c;
+            room[i] = at[0] - 2 * at[channels] + at[2 * channels];
+        }
+        l->hiss[c][piece] = gpuspk_deviation(room, NOISE_ROWS, 1, room);
         l->peaks[c][piece] = 0;
     }
     for (int64_t t = 0; t < rows; t++)
@@ -84,24 +92,27 @@ static void forget_unusual(levels *l, int64_t channels) {
 /* The factor by which the louder stretch is the quieter one, or 0 if it is no mere multiple. A peak
  * is the third largest of the pieces', so that a pop or a step does not set it. */
 static float gain_between(levels both[2], int64_t channels) {
-    float ratios[MOST_CHANNELS], misfits[MOST_CHANNELS];
+    float ratios[MOST_CHANNELS], hisses[MOST_CHANNELS], misfits[MOST_CHANNELS];
     int64_t live = 0, clear = 0;
     forget_unusual(both, channels);
     forget_unusual(both + 1, channels);
     for (int64_t c = 0; c < channels; c++) {
-        float noise[2], peaks[2];
+        float noise[2], hiss[2], peaks[2];
         for (int side = 0; side < 2; side++) {
             noise[side] = gpuspk_select(both[side].noise[c], PIECES, 0.5);
+            hiss[side] = gpuspk_select(both[side].hiss[c], PIECES, 0.5) / noise[side];
             peaks[side] = gpuspk_select_at(both[side].peaks[c], PIECES, PIECES - 3) / noise[side];
         }
-        if (!(noise[0] > 0 && noise[1] > 0 && peaks[0] > 0 && peaks[1] > 0))
+        if (!(noise[0] > 0 && noise[1] > 0 && hiss[0] > 0 && hiss[1] > 0 && peaks[0] > 0 &&
+              peaks[1] > 0))
             continue;
+        hisses[live] = logf(hiss[1] / hiss[0]);
         ratios[live++] = noise[1] / noise[0];
         if (fmaxf(peaks[0], peaks[1]) > clear_from)
             misfits[clear++] = logf(peaks[1] / peaks[0]);
     }
     const float gain = gpuspk_select(ratios, live, 0.5);
-    return clear > 0 &&
+    return clear > 0 && fabsf(gpuspk_select(hisses, live, 0.5)) < 0.25F * logf(gain) &&
                    gpuspk_select(ratios, live, 0.8) < 1.2F * gpuspk_select(ratios, live, 0.2) &&
                    fabsf(gpuspk_select(misfits, clear, 0.5)) < fminf(0.3F * logf(gain), 0.25F)
                ? gain
@@ -111,7 +122,7 @@ static float gain_between(levels both[2], int64_t channels) {
 /* Finds the quietest and the loudest piece, and returns their ratio. Its neighbours count too, so
  * that a piece is not beside the step. Gaps are left out. */
 static float find_extremes(const levels *l, int64_t channels, int64_t extremes[2]) {
-    float loudness[PIECES], most = 0, ends[2] = {INFINITY, -1};
+    float loudness[PIECES] = {0}, most = 0, ends[2] = {INFINITY, -1};
     find_loudness(l, channels, loudness);
     for (int64_t i = 0; i < PIECES; i++)
         most = fmaxf(most, loudness[i]);
@@ -131,7 +142,7 @@ gpuspk_status gpuspk_check_gain(gpuspk_context *ctx, const gpuspk_recording *r, 
     inspection in = {ctx, r, GPUSPK_PREPROCESSOR_OPTIONS_INIT, min64(r->channels, MOST_CHANNELS)};
     const int64_t apart = r->samples / PIECES, length = (int64_t)PIECES * LONG_PIECE;
     int64_t extremes[2] = {0}, times[2];
-    levels both[2];
+    levels both[2] = {0};
     in.preparing.reference = GPUSPK_REFERENCE_NONE;
     in.preparing.sample_rate = 30000; /* the edges suit the filter at that rate */
     if (r->samples < 2 * length ||

@@ -28,10 +28,9 @@ typedef struct {
 /* In place of a channel, a fault has one of these. */
 enum {
     BLANKED = -1,       /* by the preprocessor */
-    SURGE = -2,         /* noise has drowned the smaller spikes */
-    TWINS = -3,         /* as twins.h describes them, until they become a misfit */
-    MISFIT = -4,        /* as misfits.h defines it */
-    HARMFUL_MISFIT = -5 /* one that has added spikes */
+    TWINS = -2,         /* as twins.h describes them, until they become a misfit */
+    MISFIT = -3,        /* as misfits.h defines it */
+    HARMFUL_MISFIT = -4 /* one that has added spikes */
 };
 
 /* Samples of a bad channel, which the preprocessor replaced, or of all channels. */

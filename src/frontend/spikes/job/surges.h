@@ -4,7 +4,7 @@
 
 #include "frontend/spikes/job/search.h"
 
-/* Sifts the spool, and adds the stretches that lose many spikes to the job's faults. */
+/* Sifts the spool, and warns if surges take a hundredth of the time. */
 gpuspk_status gpuspk_drop_drowned(match_job *job, search_totals *totals);
 
 #endif

@@ -24,7 +24,6 @@ static gpuspk_status search(gpuspk_matcher *matcher, const batch *b, gpuspk_spik
         all[list->count++] = (event){{(int32_t)position_at_spike(&host, i), 0},
                                      number_at_spike(&host, i),
                                      fabsf(host.amplitudes[i]),
-                                     false,
                                      false};
     list->events = all;
     return GPUSPK_OK;

@@ -74,7 +74,7 @@ static gpuspk_status collect(void *user, const batch *whole) {
         add_to_raster(s, c->raster, b.turn, &list, sources);
     for (int64_t i = 0; i < list.count; i++) {
         const event e = list.events[i];
-        if (e.in_surge || gpuspk_is_near_outage(s, &b, e.place))
+        if (gpuspk_is_near_outage(s, &b, e.place))
             continue;
         group *g = c->spikes->groups + (e.number < 0 ? e.place.home : s->probe.channels + e.number);
         snippet *spike;

@@ -33,11 +33,10 @@ gpuspk_status gpuspk_drop_surge_events(const survey *s, const batch *b, model_li
     for (int part = 1; part <= PARTS; part++)
         *samples += levels[part] >= clear_from ? (double)(b->end - b->begin) / PARTS : 0;
     for (int64_t i = 0; i < list->count; i++) {
-        event e = list->events[i];
+        const event e = list->events[i];
         const float *near = levels + (e.place.position - b->begin) * PARTS / (b->end - b->begin),
                     level = fmaxf(fmaxf(near[0], near[1]), near[2]);
         const double noise = e.number < 0 ? s->detector_noise : templates.models[e.number].noise;
-        e.in_surge = level >= clear_from;
         if (level < surges_from || e.strength > least_deviations * level * noise)
             list->events[kept++] = e;
     }

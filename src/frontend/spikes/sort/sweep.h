@@ -35,8 +35,7 @@ typedef struct {
     gpuspk_spike_place place;
     int32_t number; /* its template's, or -1 if the detector found it */
     float strength;
-    bool hidden;   /* a larger spike is so near that this one may be a part or an echo of it */
-    bool in_surge; /* a clear one, so that no template must be learnt from it */
+    bool hidden; /* a larger spike is so near that this one may be a part or an echo of it */
 } event;
 
 /* In the order of their positions. */
