@@ -44,7 +44,7 @@ gpuspk_status gpuspk_find_twins(match_job *job, bool *are_false) {
                      by_chance = (h->spikes - h->twins) * (double)job->templates.length / 2 /
                                  (double)job->recording.samples;
         *h = (history){.is_spoilt = h->twins >= FEWEST && share > fmax(0.2, 8 * by_chance)};
-        are_false[h - all] = h->is_spoilt || share < 0.05;
+        are_false[h - all] = h->is_spoilt || (share < 0.05 && by_chance < 0.02);
         any |= h->is_spoilt;
     }
     TRY(any ? walk(job, block, all) : GPUSPK_OK);
