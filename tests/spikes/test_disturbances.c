@@ -45,6 +45,24 @@ START_TEST(a_step_in_the_noise_alone_is_sorted_and_reported) {
 }
 END_TEST
 
+/* For the last two fifths of the time, the smaller unit is under the noise. */
+START_TEST(a_unit_that_noise_hides_for_long_is_not_good) {
+    tissue day = record_drifting(8, 2, 3, 10 * (int64_t)RATE, NULL);
+    for (int64_t i = 0; i < day.spikes.count; i++)
+        add_spike(&day, day.spikes.templates[i], day.spikes.times[i],
+                  day.spikes.templates[i] ? -130 : 400, 1);
+    for (int64_t i = day.samples * day.channels * 3 / 5; i < day.samples * day.channels; i++)
+        day.counts[i] += 60 * random_normal(&rng);
+    gpuspk_sort_report r;
+    gpuspk_units *units = sort_tissue(&day, NULL, &r);
+    ck_assert_int_eq(r.unit_count, 2);
+    ck_assert(r.units[0].good && !r.units[1].good);
+    ck_assert_double_eq_tol(r.units[1].missed,
+                            1 - 2.0 * (double)r.units[1].spikes / (double)day.spikes.count, 0.08);
+    gpuspk_units_destroy(units);
+}
+END_TEST
+
 START_TEST(a_tetrode_is_sorted_after_a_common_average) {
     const tissue day = record_tissue(4, 2, 1);
     for (double *x = day.counts; x < day.counts + 4 * day.samples; x += 4) {
@@ -119,6 +137,7 @@ void add_disturbances_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_step_in_all_sizes_splits_no_unit_and_feigns_no_drift, 0, 2);
     tcase_add_loop_test(tests, a_step_in_the_gain_is_refused, 0, 2);
     tcase_add_test(tests, a_step_in_the_noise_alone_is_sorted_and_reported);
+    tcase_add_test(tests, a_unit_that_noise_hides_for_long_is_not_good);
     tcase_add_test(tests, a_tetrode_is_sorted_after_a_common_average);
     tcase_add_test(tests, a_reference_that_is_loose_for_a_while_costs_no_spikes);
     tcase_add_loop_test(tests, the_harmonics_of_the_mains_split_no_unit, 0, 2);

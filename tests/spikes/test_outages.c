@@ -165,6 +165,22 @@ START_TEST(a_surge_adds_no_spikes) {
 }
 END_TEST
 
+/* A reference in the file has copied unit 2's spikes to the channels that its template lacks. */
+START_TEST(a_spike_on_all_channels_is_no_artefact) {
+    seed(0);
+    const gpuspk_waveforms w = four_templates(), recorded = four_templates();
+    float *own = recorded.values + (int64_t)2 * LENGTH * CHANNELS;
+    for (int i = 0; i < LENGTH * CHANNELS; i++)
+        own[i] = i % CHANNELS < 6 ? -0.3F * own[i - i % CHANNELS + 6] : own[i];
+    gpuspk_matches *matches = matches_of(&w, record(&recorded, 0), DEATH);
+    gpuspk_match_report r = GPUSPK_MATCH_REPORT_INIT;
+    OK(gpuspk_matches_info(matches, &r));
+    ck_assert_int_le(r.artefact_count, 2);
+    ck_assert_int_ge(r.spikes, DEATH / APART - 4);
+    gpuspk_matches_destroy(matches);
+}
+END_TEST
+
 /* The units' peaks reach 300 deviations. */
 START_TEST(a_huge_spike_is_no_jump) {
     seed(0);
@@ -184,5 +200,6 @@ void add_outages_tests(TCase *tests) {
     tcase_add_loop_test(tests, they_add_no_spikes_to_a_live_search, 0, 2);
     tcase_add_loop_test(tests, a_jump_adds_no_spikes, 0, 2);
     tcase_add_loop_test(tests, a_surge_adds_no_spikes, 0, 2);
+    tcase_add_test(tests, a_spike_on_all_channels_is_no_artefact);
     tcase_add_test(tests, a_huge_spike_is_no_jump);
 }

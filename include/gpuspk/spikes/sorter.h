@@ -60,7 +60,7 @@ typedef struct gpuspk_unit {
     double snr;      /* its median amplitude over the deviation of its template's score on noise */
     /* The rate of its spikes 0.5 to 2 ms after one of its own, over that 5 to 50 ms after. */
     double contamination;
-    double missed;    /* the share of its spikes that the threshold hid, if amplitudes are normal */
+    double missed;    /* the share of its spikes that the threshold or raised noise hid */
     double presence;  /* the share of 20 equal stretches of the recording in which it fires */
     int32_t artefact; /* nonzero if it comes from no neuron at all; it is then not good */
     int32_t reserved;

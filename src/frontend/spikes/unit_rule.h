@@ -2,6 +2,7 @@
 #ifndef GPUSPK_FRONTEND_SPIKES_UNIT_RULE_H
 #define GPUSPK_FRONTEND_SPIKES_UNIT_RULE_H
 
+#include "frontend/spikes/background.h"
 #include "frontend/spikes/strangers.h"
 
 typedef struct {
@@ -38,7 +39,7 @@ typedef struct {
 typedef struct gpuspk_unit_rule {
     double lowest, highest; /* of the amplitude's magnitude */
     double floor;           /* the least that is told from the usual noise */
-    double deviation;       /* of the score on the usual noise */
+    gpuspk_scale scale;
     gpuspk_usual_noise noise;
     gpuspk_shape_rule shape;
     gpuspk_leeway leeway;

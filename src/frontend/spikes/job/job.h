@@ -4,6 +4,7 @@
 #define GPUSPK_FRONTEND_SPIKES_JOB_JOB_H
 
 #include "frontend/spikes/amplitudes.h"
+#include "frontend/spikes/background.h"
 #include "frontend/spikes/calibration.h"
 #include "frontend/spikes/job/spool.h"
 #include "frontend/spikes/matcher.h"
@@ -82,10 +83,12 @@ static inline double expected_size(const match_job *job, int64_t number) {
     return job->calibration.gain * job->expected[3 * number + 1];
 }
 
-/* Of a template's score on noise, or 0. Only the small units have their own. */
-static inline double usual_deviation(const match_job *job, int64_t number) {
-    const double own = job->noises ? job->noises[number].deviation : 0;
-    return own > 0 ? own : job->calibration.score_noise;
+/* Only the small units have their own deviation and threshold. */
+static inline gpuspk_scale scale_of(const match_job *job, int64_t number) {
+    const gpuspk_score_noise own = job->noises ? job->noises[number] : (gpuspk_score_noise){0};
+    return (gpuspk_scale){own.deviation > 0 ? own.deviation : job->calibration.score_noise,
+                          expected_size(job, number),
+                          own.threshold > 0 ? own.threshold : job->matching.threshold};
 }
 
 static inline bool chooses_thresholds(const match_job *job) {

@@ -384,7 +384,7 @@ gpuspk_status gpuspk_select_spikes(match_job *job, search_totals *totals) {
     for (int64_t k = 0; k < job->templates.count; k++)
         job->rules[k] =
             (gpuspk_unit_rule){s.ranges[3 * k],  s.ranges[3 * k + 2],
-                               s.floors[k],      usual_deviation(job, k),
+                               s.floors[k],      scale_of(job, k),
                                s.noise,          s.rules ? s.rules[k] : (gpuspk_shape_rule){0},
                                leeway_of(&s, k), s.false_twins[k]};
     s.next = 0;

@@ -16,8 +16,8 @@ static void judge(void *user, const spooled *spikes, int64_t count, bool *kept) 
     for (int64_t i = 0; i < count; i++) {
         const spooled *s = spikes + i;
         const double seconds = (double)s->time / w->job->recording.rate;
-        kept[i] = !is_drowned(w->backgrounds + s->number, usual_deviation(w->job, s->number),
-                              seconds, s->amplitude, &s->shape);
+        kept[i] = !is_drowned(w->backgrounds + s->number, scale_of(w->job, s->number), seconds,
+                              s->amplitude, &s->shape);
         if (kept[i])
             continue;
         w->total += seconds - w->latest < widest_gap ? seconds - w->latest : 0;

@@ -121,7 +121,7 @@ static bool is_reported(const gpuspk_live *live, const gpuspk_found_spike *spike
     if (!live->rules)
         return true;
     const gpuspk_unit_rule *rule = live->rules + spike->number;
-    return !is_drowned(live->backgrounds + spike->number, rule->deviation,
+    return !is_drowned(live->backgrounds + spike->number, rule->scale,
                        (double)time / live->report.rate, spike->amplitude, shape) &&
            time >= live->flooded && resembles_unit(rule, spike->amplitude, shape) &&
            !(rule->has_false_twins && has_twin(live, spike)) && !is_impostor(live, *spike) &&

@@ -74,6 +74,7 @@ typedef struct {
     float noise;         /* the deviation of its score */
     float size;          /* its norm at the scored rank, less what noise adds */
     footprint footprint; /* it is known after the last sweep */
+    float drowned;       /* the same: the share of the time in which surges hide its spikes */
 } model;
 
 typedef struct {

@@ -38,11 +38,10 @@ typedef struct {
     sort_job *job;
     moving_bank *bank; /* NULL if there are no templates */
     bool detects;
-    pool *spikes;          /* a group for each channel, and then for each template */
-    raster *raster;        /* may be NULL; it gets a bin for each batch that is visited */
-    footprints footprints; /* of the last sweep */
-    double *outages;       /* the same */
-    double surge_samples;
+    pool *spikes;             /* a group for each channel, and then for each template */
+    raster *raster;           /* may be NULL; it gets a bin for each batch that is visited */
+    footprints footprints;    /* of the last sweep */
+    double *outages, *surges; /* the same */
 } collecting;
 
 static void add_to_raster(const survey *s, raster *r, int64_t bin, const event_list *list,
@@ -55,7 +54,7 @@ static void add_to_raster(const survey *s, raster *r, int64_t bin, const event_l
 }
 
 static gpuspk_status collect(void *user, const batch *whole) {
-    collecting *c = user;
+    const collecting *c = user;
     const survey *s = &c->job->s;
     batch b = *whole;
     event_list list = {0};
@@ -68,7 +67,7 @@ static gpuspk_status collect(void *user, const batch *whole) {
     if (c->detects)
         TRY(gpuspk_detect_events(s, &b, &list));
     gpuspk_keep_own_events(s, &b, false, &list);
-    TRY(gpuspk_drop_surge_events(s, whole, c->job->templates, &list, &c->surge_samples));
+    TRY(gpuspk_drop_surge_events(s, whole, c->job->templates, &list, NULL));
     TRY(gpuspk_describe_events(s, &b, &list, NEIGHBOURS, &features, c->raster ? &sources : NULL));
     if (c->raster)
         add_to_raster(s, c->raster, b.turn, &list, sources);
@@ -180,7 +179,7 @@ static gpuspk_status make_room(sort_job *job, int64_t more) {
 }
 
 static gpuspk_status record(void *user, const batch *whole) {
-    collecting *c = user;
+    const collecting *c = user;
     sort_job *job = c->job;
     const int64_t columns = job->report.columns;
     batch b = *whole;
@@ -189,7 +188,7 @@ static gpuspk_status record(void *user, const batch *whole) {
     TRY(gpuspk_move_bank(c->bank, b.number));
     TRY(gpuspk_match_events(&job->s, c->bank->matcher, c->bank->homes, true, &b, &list));
     gpuspk_keep_own_events(&job->s, &b, true, &list);
-    TRY(gpuspk_drop_surge_events(&job->s, whole, job->templates, &list, &c->surge_samples));
+    TRY(gpuspk_drop_surge_events(&job->s, whole, job->templates, &list, c->surges));
     gpuspk_total_outages(&job->s, &b, c->outages);
     TRY(gpuspk_describe_events(&job->s, &b, &list, columns, &features, NULL));
     TRY(gpuspk_add_footprints(&job->s, whole, &list, &c->footprints));
@@ -233,10 +232,13 @@ static gpuspk_status find_all_spikes(sort_job *job) {
     TRY(gpuspk_new_bank(s, job->knots, job->templates, &c.bank));
     TRY(gpuspk_start_footprints(s, job->templates, &c.footprints));
     TRY(HOST_SCRATCH(s->ctx, 2 * s->probe.channels, c.outages));
+    TRY(HOST_SCRATCH(s->ctx, job->templates.count + 1, c.surges));
     TRY(gpuspk_sweep(s, s->batches, record, &c));
     TRY(gpuspk_list_outages(s, c.outages));
-    TRY(gpuspk_add_over_team(s, &c.surge_samples, 1));
-    job->report.surge_samples = llround(c.surge_samples);
+    TRY(gpuspk_add_over_team(s, c.surges, job->templates.count + 1));
+    for (int64_t k = 0; k < job->templates.count; k++)
+        job->templates.models[k].drowned = (float)(c.surges[k] / (double)s->recording.samples);
+    job->report.surge_samples = llround(c.surges[job->templates.count]);
     TRY(gpuspk_judge_footprints(s, &c.footprints));
     gpuspk_drop_temporaries(s->ctx, mark);
     return gather_spikes(job);

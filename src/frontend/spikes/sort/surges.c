@@ -25,17 +25,34 @@ static gpuspk_status measure_parts(const survey *s, const batch *b, float *level
 }
 
 /* A surge may begin or end within a neighbouring part, and raise its level only a little. */
+static float level_around(const float *near) {
+    return fmaxf(fmaxf(near[0], near[1]), near[2]);
+}
+
+/* A template's amplitudes scatter by the part's own noise, and those under the limit are dropped.
+ */
+static void total_part(model_list templates, float level, float own, double samples,
+                       double *totals) {
+    for (int64_t k = 0; k < templates.count && level >= surges_from; k++) {
+        const double size = templates.models[k].size / templates.models[k].noise;
+        totals[k] +=
+            samples * 0.5 * erfc((size - least_deviations * level) / (M_SQRT2 * fmaxf(own, 1)));
+    }
+    totals[templates.count] += own >= clear_from ? samples : 0;
+}
+
 gpuspk_status gpuspk_drop_surge_events(const survey *s, const batch *b, model_list templates,
-                                       event_list *list, double *samples) {
+                                       event_list *list, double *totals) {
     float levels[PARTS + 2] = {0};
     int64_t kept = 0;
     TRY(measure_parts(s, b, levels + 1));
-    for (int part = 1; part <= PARTS; part++)
-        *samples += levels[part] >= clear_from ? (double)(b->end - b->begin) / PARTS : 0;
+    for (int part = 0; part < PARTS && totals; part++)
+        total_part(templates, level_around(levels + part), levels[part + 1],
+                   (double)(b->end - b->begin) / PARTS, totals);
     for (int64_t i = 0; i < list->count; i++) {
         const event e = list->events[i];
-        const float *near = levels + (e.place.position - b->begin) * PARTS / (b->end - b->begin),
-                    level = fmaxf(fmaxf(near[0], near[1]), near[2]);
+        const float level =
+            level_around(levels + (e.place.position - b->begin) * PARTS / (b->end - b->begin));
         const double noise = e.number < 0 ? s->detector_noise : templates.models[e.number].noise;
         if (level < surges_from || e.strength > least_deviations * level * noise)
             list->events[kept++] = e;

@@ -5,9 +5,10 @@
 #include "frontend/spikes/sort/clusters.h"
 #include "frontend/spikes/sort/sweep.h"
 
-/* Drops the batch's own events that the noise at their time can have made. Adds to *samples those
- * of its clear surges. */
+/* Drops the batch's own events that the noise at their time can have made. Unless `totals` is NULL,
+ * it adds the samples in which surges hide each template, and after those the samples of clear
+ * surges. */
 gpuspk_status gpuspk_drop_surge_events(const survey *s, const batch *b, model_list templates,
-                                       event_list *list, double *samples);
+                                       event_list *list, double *totals);
 
 #endif

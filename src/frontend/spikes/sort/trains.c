@@ -189,8 +189,9 @@ void gpuspk_judge_train(const survey *s, const trains *t, int64_t label, const m
     unit->contamination = v.seen > 0 ? v.seen / fmax(v.expected, 0.1) : 0;
     unit->presence = presence_of(s, t, label);
     unit->snr = gpuspk_select(t->amplitudes + first, count, 0.5) / m->noise;
-    unit->missed =
+    const double under =
         missed_share(t->relatives + first, count, threshold_for(m->size, m->noise) / m->size);
+    unit->missed = under + (1 - under) * m->drowned;
     /* One violation can be chance in a clean unit, and a short train cannot show any. */
     unit->good = v.seen <= 0.2 * v.expected + 1 && unit->missed < 0.15 && count >= 30;
 }
