@@ -30,6 +30,21 @@ START_TEST(the_folder_holds_the_units_and_serves_match) {
 }
 END_TEST
 
+/* Every other channel shares it, so that the middle of the file seems to have two. */
+START_TEST(passing_noise_feigns_no_other_layout) {
+    const tissue day = record_drifting(8, 3, 1, 150000, NULL);
+    double shared = 0;
+    for (int64_t i = day.samples * 8 / 3; i < day.samples * 8 / 2; i++) {
+        shared = 0.999 * shared + (i % 8 ? 0 : 30 * random_normal(&rng));
+        day.counts[i] += i % 2 ? shared : 0;
+    }
+    for (int64_t i = 0; i < day.samples * 8; i++)
+        day.counts[i] -= 40 * (double)(i % 8);
+    write_flat("day.dat", &day, GPUSPK_SAMPLE_INT16, 8, NULL);
+    EXPECT_RUN(0, "\"good\": 3", SORT);
+}
+END_TEST
+
 START_TEST(force_replaces_only_an_uncurated_sort) {
     write_bytes("day.dat", test_memory(160, 1), 160);
     EXPECT_RUN(0, "there are no units, since day.dat lasts", SORT);
@@ -247,6 +262,7 @@ void add_cli_sort_tests(TCase *tests) {
     tcase_add_loop_test(tests, match_corrects_drift, 0, 2);
     tcase_add_loop_test(tests, a_compressed_recording_is_read, 0, 2);
     tcase_add_test(tests, several_ranks_find_the_units_and_the_drift);
+    tcase_add_test(tests, passing_noise_feigns_no_other_layout);
     tcase_add_test(tests, force_replaces_only_an_uncurated_sort);
     tcase_add_test(tests, several_files_are_one_recording);
     tcase_add_loop_test(tests, files_with_different_gains_are_not_joined, 0, 2);

@@ -34,26 +34,37 @@ static int sample_type_of(const char *spelling) {
     return -1;
 }
 
-/* Takes bytes from the middle of the file, since a recording may begin or end in silence. */
-static char *look_at(scope *sc, const flat_file *f, int64_t *held) {
+/* Takes bytes from so many quarters into the file. A recording may begin or end in silence. */
+static char *look_at(scope *sc, const flat_file *f, int quarters, int64_t *held) {
     char *bytes = scope_memory(sc, LOOK_BYTES, 1);
-    const int64_t first = f->offset + max64(f->size - f->offset - LOOK_BYTES, 0) / 16 * 8;
+    const int64_t first =
+        f->offset + max64(f->size - f->offset - LOOK_BYTES, 0) / 32 * quarters * 8;
     *held = max64(pread(f->descriptor, bytes, LOOK_BYTES, first), 0);
     return bytes;
 }
 
-int64_t period_of(scope *sc, const flat_file *f) {
+/* Gives 0 where the file is silent. */
+static int64_t period_at(scope *sc, const flat_file *f, int quarters) {
     int64_t held, period = f->channels;
-    const char *bytes = look_at(sc, f, &held);
+    const char *bytes = look_at(sc, f, quarters, &held);
     scope_check(sc, gpuspk_judge_channels(bytes, held, f->type, &period));
+    const bool is_silent = held > 8 && memcmp(bytes, bytes + 8, (size_t)held - 8) == 0;
     scope_free(sc, bytes);
-    return period;
+    return is_silent ? 0 : period;
+}
+
+/* Noise that some channels share for a while can feign another period in one place. */
+int64_t period_of(scope *sc, const flat_file *f) {
+    const int64_t middle = period_at(sc, f, 2);
+    const bool holds = middle == 0 || middle == f->channels ||
+                       (period_at(sc, f, 1) == f->channels && period_at(sc, f, 3) == f->channels);
+    return holds ? f->channels : middle;
 }
 
 static void check_type(scope *sc, flat_file *f, bool is_users) {
     const gpuspk_sample_type said = f->type;
     int64_t held;
-    const char *bytes = look_at(sc, f, &held);
+    const char *bytes = look_at(sc, f, 2, &held);
     scope_check(sc, gpuspk_judge_sample_type(bytes, held, &f->type));
     scope_free(sc, bytes);
     if (f->type != said && is_users)
