@@ -45,6 +45,21 @@ START_TEST(a_step_in_the_noise_alone_is_sorted_and_reported) {
 }
 END_TEST
 
+/* It doubles the samples' deviation, but raises the scores by much more. */
+START_TEST(noise_in_the_band_of_the_spikes_makes_no_unit) {
+    const tissue day = record_drifting(16, 6, 3, 20 * (int64_t)RATE, NULL);
+    for (int64_t c = 0; c < day.channels; c++) {
+        double once = 0, twice = 0;
+        for (int64_t t = day.samples * 2 / 5; t < day.samples * 11 / 20; t++) {
+            once = 0.6 * once + random_normal(&rng);
+            twice = 0.6 * twice + once;
+            day.counts[t * day.channels + c] += 11 * twice;
+        }
+    }
+    expect_sort(&day, 0.85);
+}
+END_TEST
+
 /* For the last two fifths of the time, the smaller unit is under the noise. */
 START_TEST(a_unit_that_noise_hides_for_long_is_not_good) {
     tissue day = record_drifting(8, 2, 3, 10 * (int64_t)RATE, NULL);
@@ -137,6 +152,7 @@ void add_disturbances_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_step_in_all_sizes_splits_no_unit_and_feigns_no_drift, 0, 2);
     tcase_add_loop_test(tests, a_step_in_the_gain_is_refused, 0, 2);
     tcase_add_test(tests, a_step_in_the_noise_alone_is_sorted_and_reported);
+    tcase_add_test(tests, noise_in_the_band_of_the_spikes_makes_no_unit);
     tcase_add_test(tests, a_unit_that_noise_hides_for_long_is_not_good);
     tcase_add_test(tests, a_tetrode_is_sorted_after_a_common_average);
     tcase_add_test(tests, a_reference_that_is_loose_for_a_while_costs_no_spikes);

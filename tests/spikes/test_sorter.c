@@ -174,6 +174,21 @@ START_TEST(overlaps_of_fast_neurons_make_no_template) {
 }
 END_TEST
 
+/* All fire for an eighth of each second, and so overlap eight times as often as their rates say. */
+START_TEST(overlaps_in_common_bursts_make_no_template) {
+    tissue day = quiet_tissue(8, 4, 40 * (int64_t)RATE);
+    for (int64_t burst = 300; burst < day.samples - RATE / 4; burst += RATE)
+        for (int32_t unit = 0; unit < 4; unit++)
+            for (int64_t time = random_below(&rng, 130); time < RATE / 8;
+                 time += 50 + random_below(&rng, 130))
+                plant(&day, unit, burst + time, unit % 2 ? 200 : 500);
+    gpuspk_sort_report r;
+    gpuspk_units *units = sort_tissue(&day, NULL, &r);
+    expect_truth(&day, &r, 0.9);
+    gpuspk_units_destroy(units);
+}
+END_TEST
+
 /* They have one shape, as cells of two places may, but not one size. */
 START_TEST(a_neuron_that_starts_as_another_stops_is_not_that_one) {
     tissue day = quiet_tissue(4, 1, TISSUE_SAMPLES);
@@ -397,6 +412,7 @@ void add_sorter_tests(TCase *tests) {
     tcase_add_test(tests, a_unit_without_a_refractory_period_is_not_good);
     tcase_add_loop_test(tests, neurons_that_fire_together_keep_their_spikes, 0, 2);
     tcase_add_test(tests, overlaps_of_fast_neurons_make_no_template);
+    tcase_add_test(tests, overlaps_in_common_bursts_make_no_template);
     tcase_add_test(tests, a_neuron_that_starts_as_another_stops_is_not_that_one);
     tcase_add_loop_test(tests, a_neuron_that_drifts_along_a_tetrode_is_one_unit, 0, 2);
     tcase_add_loop_test(tests, neurons_are_not_taken_for_artefacts, 0, 2);

@@ -73,6 +73,7 @@ typedef struct {
     float spatial[MOST_KNOTS][DRAWN_RANK][NEIGHBOURS], usual[DRAWN_RANK][NEIGHBOURS];
     float noise;         /* the deviation of its score */
     float size;          /* its norm at the scored rank, less what noise adds */
+    float spread;        /* its spikes' median squared distance from its shape, less the noise's */
     footprint footprint; /* it is known after the last sweep */
     float drowned;       /* the same: the share of the time in which surges hide its spikes */
 } model;
@@ -125,7 +126,7 @@ int64_t gpuspk_peak_of(const basis *b, const float *components);
 gpuspk_status gpuspk_split_groups(clustering *c, pool *spikes);
 gpuspk_status gpuspk_merge_clusters(clustering *c);
 gpuspk_status gpuspk_fit_models(const clustering *c, model_list *list);
-gpuspk_status gpuspk_drop_collisions(const survey *s, int64_t samples_swept, model_list *list);
+gpuspk_status gpuspk_drop_collisions(const survey *s, double overlap_chance, model_list *list);
 
 /* The strength from which a spike of this size is likelier than noise. */
 static inline double threshold_for(double size, double noise) {

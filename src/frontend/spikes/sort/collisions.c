@@ -89,6 +89,13 @@ static part take_part(const sifting *f, const model *own, float partner, int64_t
     return best;
 }
 
+/* The overlaps of one neuron with several others can make one cluster. Its spikes then differ from
+ * each other about as much as from that neuron's. */
+static bool is_mixture(const model *own, part main, float whole) {
+    return main.m->spikes > 5 * own->spikes && main.amplitude > 0.8F && main.gain > 0.5F * whole &&
+           own->spread - fmaxf(main.m->spread, 0) > 0.4F * (whole - main.gain);
+}
+
 static bool is_collision(const sifting *f, const model *own) {
     const basis *b = &f->s->basis;
     feature_rows left = {0};
@@ -102,6 +109,8 @@ static bool is_collision(const sifting *f, const model *own) {
     part parts[2] = {take_part(f, own, most, b->most_lag, left)};
     if (!parts[0].m || parts[0].gain < 0.25F * whole)
         return false;
+    if (is_mixture(own, parts[0], whole))
+        return true;
     parts[1] = take_part(f, own, parts[0].m->spikes, f->reach, left);
     if (!parts[1].m || parts[1].m == parts[0].m)
         return false;
@@ -129,10 +138,9 @@ static void sift_range(const void *job, int64_t begin, int64_t end, int worker) 
         f->dropped[k] = is_collision(f, f->list.models + k);
 }
 
-gpuspk_status gpuspk_drop_collisions(const survey *s, int64_t samples_swept, model_list *list) {
+gpuspk_status gpuspk_drop_collisions(const survey *s, double overlap_chance, model_list *list) {
     const basis *b = &s->basis;
-    sifting f = {s,    *list, b->length - b->peak, (float)b->length / (float)samples_swept,
-                 NULL, NULL};
+    sifting f = {s, *list, b->length - b->peak, (float)overlap_chance, NULL, NULL};
     TRY(HOST_SCRATCH(s->ctx, 2 * f.reach + 1, f.delays));
     TRY(HOST_SCRATCH(s->ctx, list->count, f.dropped));
     for (int64_t lag = -f.reach; lag <= f.reach; lag++)

@@ -13,6 +13,9 @@
 /* Templates are learnt from at least so many batches, or from one in so many. */
 enum { ROUNDS = 3, FEWEST_BATCHES = 120, LEARNT_FROM = 4 };
 
+/* The equal parts of a batch, in each of which the neurons' rates are taken to be steady. */
+enum { MOMENTS = 40 };
+
 /* In micrometres. */
 static const double knot_spacing = 7;
 
@@ -42,6 +45,7 @@ typedef struct {
     raster *raster;           /* may be NULL; it gets a bin for each batch that is visited */
     footprints footprints;    /* of the last sweep */
     double *outages, *surges; /* the same */
+    double events, pairs;     /* the second are those within one of a batch's MOMENTS */
 } collecting;
 
 static void add_to_raster(const survey *s, raster *r, int64_t bin, const event_list *list,
@@ -53,8 +57,28 @@ static void add_to_raster(const survey *s, raster *r, int64_t bin, const event_l
                 sources[i].height, sources[i].size, s->probe.shanks[list->events[i].place.home]};
 }
 
+static void count_pairs(collecting *c, const batch *b, const event_list *list) {
+    int64_t counts[MOMENTS] = {0};
+    const int64_t span = max64(c->job->s.batch, b->end - b->begin);
+    for (int64_t i = 0; i < list->count; i++)
+        c->pairs += (double)counts[(list->events[i].place.position - b->begin) * MOMENTS / span]++;
+    c->events += (double)list->count;
+}
+
+/* The chance that two given spikes of a sweep overlap. It is several times higher if the neurons
+ * fire in common bursts or states than if each keeps its rate. */
+static gpuspk_status chance_of_overlap(const collecting *c, int64_t batches, double *chance) {
+    const survey *s = &c->job->s;
+    double sums[2] = {c->events, c->pairs};
+    TRY(gpuspk_add_over_team(s, sums, 2));
+    *chance = (double)s->basis.length *
+              fmax(1 / (double)min64(batches * s->batch, s->recording.samples),
+                   2 * sums[1] * MOMENTS / (double)s->batch / fmax(sums[0] * sums[0], 1));
+    return GPUSPK_OK;
+}
+
 static gpuspk_status collect(void *user, const batch *whole) {
-    const collecting *c = user;
+    collecting *c = user;
     const survey *s = &c->job->s;
     batch b = *whole;
     event_list list = {0};
@@ -67,8 +91,9 @@ static gpuspk_status collect(void *user, const batch *whole) {
     if (c->detects)
         TRY(gpuspk_detect_events(s, &b, &list));
     gpuspk_keep_own_events(s, &b, false, &list);
-    TRY(gpuspk_drop_surge_events(s, whole, c->job->templates, &list, NULL));
+    TRY(gpuspk_drop_surge_events(s, whole, &b, c->job->templates, &list, NULL));
     TRY(gpuspk_describe_events(s, &b, &list, NEIGHBOURS, &features, c->raster ? &sources : NULL));
+    count_pairs(c, &b, &list);
     if (c->raster)
         add_to_raster(s, c->raster, b.turn, &list, sources);
     for (int64_t i = 0; i < list.count; i++) {
@@ -90,7 +115,7 @@ static gpuspk_status collect(void *user, const batch *whole) {
     return GPUSPK_OK;
 }
 
-static gpuspk_status cluster_pool(sort_job *job, int64_t batches, pool *spikes) {
+static gpuspk_status cluster_pool(sort_job *job, double chance, pool *spikes) {
     const basis *b = &job->s.basis;
     clustering c = {&job->s, job->knots, .count = 0};
     model_list fitted = {0};
@@ -101,8 +126,7 @@ static gpuspk_status cluster_pool(sort_job *job, int64_t batches, pool *spikes) 
         TRY(gpuspk_split_groups(&c, spikes));
         TRY(gpuspk_merge_clusters(&c));
         TRY(gpuspk_fit_models(&c, &fitted));
-        TRY(gpuspk_drop_collisions(c.s, min64(batches * c.s->batch, c.s->recording.samples),
-                                   &fitted));
+        TRY(gpuspk_drop_collisions(c.s, chance, &fitted));
     }
     TRY(gpuspk_broadcast(c.s, 0, &fitted.count, sizeof fitted.count));
     TRY(gpuspk_host_resize(fitted.count + 1, sizeof(model), &job->templates.models));
@@ -147,8 +171,11 @@ static gpuspk_status learn_round(sort_job *job, const char *stage, int64_t wante
             TRY(gpuspk_estimate_motion(s, &located, &s->motion));
         TRY(gpuspk_share_motion(s));
     }
-    if (aim != LOCATE || s->motion.bins == 0)
-        TRY(cluster_pool(job, located.bins, c.spikes));
+    if (aim != LOCATE || s->motion.bins == 0) {
+        double chance;
+        TRY(chance_of_overlap(&c, located.bins, &chance));
+        TRY(cluster_pool(job, chance, c.spikes));
+    }
     gpuspk_drop_temporaries(s->ctx, mark);
     return GPUSPK_OK;
 }
@@ -188,7 +215,7 @@ static gpuspk_status record(void *user, const batch *whole) {
     TRY(gpuspk_move_bank(c->bank, b.number));
     TRY(gpuspk_match_events(&job->s, c->bank->matcher, c->bank->homes, true, &b, &list));
     gpuspk_keep_own_events(&job->s, &b, true, &list);
-    TRY(gpuspk_drop_surge_events(&job->s, whole, job->templates, &list, c->surges));
+    TRY(gpuspk_drop_surge_events(&job->s, whole, &b, job->templates, &list, c->surges));
     gpuspk_total_outages(&job->s, &b, c->outages);
     TRY(gpuspk_describe_events(&job->s, &b, &list, columns, &features, NULL));
     TRY(gpuspk_add_footprints(&job->s, whole, &list, &c->footprints));

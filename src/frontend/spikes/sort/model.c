@@ -40,19 +40,32 @@ static void fit_knots(const clustering *c, const cluster *k, fit *f) {
         }
 }
 
-static void measure_scatter(const clustering *c, const cluster *k, fit *f) {
+/* Returns the model's `spread`. */
+static float measure_scatter(const clustering *c, const cluster *k, fit *f) {
+    enum { SAMPLED = 64 };
+    float distances[SAMPLED], noise = 0;
+    int64_t count = 0;
     for (const snippet *spike = k->first; spike; spike = spike->next) {
         const knot_pair around = knots_around(c->knots.count, spike->place);
+        float squares = 0, along = 0, energy = 1e-12F;
         for (int j = 0; j < NEIGHBOURS; j++)
             for (int p = 0; p < SCORED_RANK; p++) {
-                const float off = spike->features[j][p] -
-                                  (1 - around.share) * f->knots[around.low][j][p] -
-                                  around.share * f->knots[around.high][j][p];
+                const float usual = (1 - around.share) * f->knots[around.low][j][p] +
+                                    around.share * f->knots[around.high][j][p],
+                            off = spike->features[j][p] - usual;
                 f->scatter[j] += off * off;
+                squares += off * off;
+                along += off * usual;
+                energy += usual * usual;
             }
+        if (count < SAMPLED)
+            distances[count++] = squares - along * along / energy;
     }
     for (int j = 0; j < NEIGHBOURS; j++)
         f->scatter[j] /= (float)(SCORED_RANK * k->count * (k->count - 1));
+    for (int p = 0; p < SCORED_RANK; p++)
+        noise += (float)(c->s->probe.around[k->home].near * c->s->basis.noise[p][p]);
+    return gpuspk_select(distances, count, 0.5) - noise;
 }
 
 /* Returns how many components stand above those of a matrix of noise. */
@@ -130,7 +143,7 @@ static void fit_range(const void *job, int64_t begin, int64_t end, int worker) {
             continue;
         fit f = {0};
         fit_knots(j->c, k, &f);
-        measure_scatter(j->c, k, &f);
+        j->models[i].spread = measure_scatter(j->c, k, &f);
         j->models[i].home = k->home;
         j->models[i].spikes = (float)k->spikes;
         prune(j->c, &f, factorise(j->c, k, &f, j->models + i), j->models + i);
