@@ -99,6 +99,11 @@ class Live:
         """The batches that held too many spikes for all to be found."""
         return self._info("cut_short")
 
+    @property
+    def blanked(self) -> int:
+        """The samples that counted as artefacts, in which no spike is found."""
+        return self._info("blanked")
+
     def __repr__(self) -> str:
         units = len(np.unique(self.baseline.template_units))
         return f"<Live: {units} units on {self._channels} channels, after {self.samples} samples>"

@@ -25,6 +25,7 @@ static nb::dict info(const Live &live) {
     fields["samples"] = about.samples;
     fields["set_aside"] = about.set_aside;
     fields["cut_short"] = about.cut_short;
+    fields["blanked"] = about.blanked;
     return fields;
 }
 

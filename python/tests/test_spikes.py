@@ -69,7 +69,7 @@ def test_live_packets_of_any_size_type_and_layout(samples, templates):
         live.push(np.full((30, 16), np.nan))
     parts = samples[:0], np.asfortranarray(samples[:777]), samples[777:].astype(">f8")
     assert_array_equal(np.concatenate([*map(live.push, parts), live.flush()]), whole)
-    assert (live.latency, live.set_aside, live.cut_short) == (150, 0, 0)
+    assert (live.latency, live.set_aside, live.cut_short, live.blanked) == (150, 0, 0, 0)
     with pytest.raises(TypeError, match="hihgpass"):
         gpuspk.Live(samples, templates, rate=RATE, hihgpass=300)
 

@@ -51,10 +51,11 @@ typedef struct gpuspk_live_report {
     int64_t
         set_aside; /* spikes without their unit's range or shape, or that a fault may have made */
     int64_t cut_short; /* the batches that held too many spikes for all to be found */
+    int64_t blanked;   /* the samples that counted as artefacts, in which no spike is found */
 } gpuspk_live_report;
 
 #define GPUSPK_LIVE_REPORT_INIT                                                                    \
-    { sizeof(gpuspk_live_report), 0, 0.0, 0, 0, 0, 0, 0, 0 }
+    { sizeof(gpuspk_live_report), 0, 0.0, 0, 0, 0, 0, 0, 0, 0 }
 void gpuspk_live_report_init(gpuspk_live_report *report, size_t size);
 
 /* As gpuspk_matches_read() gives one. This struct never grows. */

@@ -117,16 +117,34 @@ static bool is_better(const gpuspk_verdict *a, const gpuspk_verdict *b) {
            (a->fit > b->fit - 0.02 && a->energy > 2.5 * b->energy);
 }
 
-static gpuspk_status consider(contest *c, gpuspk_choices choices) {
+/* It fits no worse and leaves the spikes about as far above the noise, or else it fits clearly
+ * better. The second holds only under one kind of whitening, since an estimate changes the fit. */
+static bool is_as_good(const gpuspk_verdict *a, const gpuspk_verdict *b) {
+    return (a->fit >= b->fit && 100 * a->usable > 97 * b->usable &&
+            a->energy * pow(b->score_noise, 2) > 0.8 * b->energy * pow(a->score_noise, 2)) ||
+           (a->choices.estimate == b->choices.estimate && a->fit > b->fit + 0.003);
+}
+
+static bool is_quieter(const gpuspk_verdict *a, const gpuspk_verdict *b) {
+    return a->fit > b->fit - 0.02 && 1.5 * a->score_noise < b->score_noise;
+}
+
+typedef bool (*comparison)(const gpuspk_verdict *a, const gpuspk_verdict *b);
+
+static gpuspk_status challenge(contest *c, gpuspk_choices choices, comparison wins) {
     gpuspk_verdict verdict;
     TRY(prepare(c, choices, 0));
     TRY(gpuspk_try_templates(c->job, &c->last, &c->last.applied->view, 1, &verdict));
-    c->current = !c->started || is_better(&verdict, &c->best);
+    c->current = !c->started || wins(&verdict, &c->best);
     c->changed |= c->current && c->started;
     c->started = true;
     if (c->current)
         c->best = verdict;
     return GPUSPK_OK;
+}
+
+static gpuspk_status consider(contest *c, gpuspk_choices choices) {
+    return challenge(c, choices, is_better);
 }
 
 static bool falls_short(const contest *c, double bound) {
@@ -247,6 +265,28 @@ static gpuspk_status place_median(gpuspk_calibrating *job, gpuspk_choices choice
     return GPUSPK_OK;
 }
 
+/* The median copies a part of each spike to the other channels. If the templates lack that part,
+ * the fit hardly shows it, but the small units there get it as spikes. */
+static gpuspk_status doubt_median(contest *c) {
+    gpuspk_choices plain = restart(c->job, c->best.choices);
+    if (c->job->options.reference >= 0 || plain.reference == GPUSPK_REFERENCE_NONE)
+        return GPUSPK_OK;
+    plain.reference = GPUSPK_REFERENCE_NONE;
+    return challenge(c, plain, is_as_good);
+}
+
+/* Noise that the channels share, and that the sorter did not see, hardly shows in a whitened
+ * channel or in the fit. But it adds up in the scores. */
+static gpuspk_status doubt_whitening(contest *c) {
+    gpuspk_choices own = c->best.choices;
+    if (own.estimate || c->job->options.whitening_choice != GPUSPK_WHITENING_JUDGED ||
+        c->best.score_noise < 1.4)
+        return GPUSPK_OK;
+    own.estimate = true;
+    own.form = own.form == GPUSPK_FORM_WHITENED ? GPUSPK_FORM_REWHITENED : own.form;
+    return challenge(c, own, is_quieter);
+}
+
 static gpuspk_status hold_contest(gpuspk_calibrating *job, int64_t rows, contest *c) {
     gpuspk_band band;
     TRY(gpuspk_take_sample(job, rows, 0.5, &job->sample));
@@ -273,6 +313,10 @@ static gpuspk_status hold_contest(gpuspk_calibrating *job, int64_t rows, contest
          round < 3 && c->changed && (round == 0 || falls_short(c, bound_for(c, 0.96))); round++) {
         c->changed = false;
         TRY(vary_each(c, band));
+    }
+    if (job->channels < LARGE_PROBE) {
+        TRY(doubt_median(c));
+        TRY(doubt_whitening(c));
     }
     if (job->options.unchecked || !gpuspk_order_is_in_doubt(job, &c->best))
         return GPUSPK_OK;

@@ -130,6 +130,7 @@ typedef struct {
 typedef struct {
     gpuspk_choices choices;
     double fit, error, fitting, energy, gain, artefact_level, score_noise;
+    int64_t usable;        /* the sample's blocks that count */
     int64_t spikes, heard; /* the second counts the templates that have some */
     /* The squared distance of each template from the mean of its spikes, in shape and size, over
      * its own squared norm. A standard error is added, and they are sorted. */

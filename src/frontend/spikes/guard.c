@@ -165,6 +165,17 @@ gpuspk_status gpuspk_guard_samples(gpuspk_context *ctx, const gpuspk_guard *g,
     return ctx->backend->primitives->blank_artefacts(ctx, step.rows, &step);
 }
 
+gpuspk_status gpuspk_guard_count_blanked(gpuspk_context *ctx, const gpuspk_guard *g,
+                                         int64_t *count) {
+    const uint8_t *marks;
+    if (g->level == 0 || g->samples == 0)
+        return GPUSPK_OK;
+    TRY(gpuspk_on_host(ctx, g->marks->data, g->samples, &marks));
+    for (int64_t i = 0; i < g->samples; i++)
+        *count += marks[i];
+    return GPUSPK_OK;
+}
+
 /* Returns their number. With no `rows` it only counts. */
 static int64_t list_stretches(const gpuspk_guard *g, const uint8_t *marks, int64_t (*rows)[4]) {
     const int64_t end = g->first + g->samples;

@@ -42,6 +42,10 @@ gpuspk_status gpuspk_guard_samples(gpuspk_context *ctx, const gpuspk_guard *guar
  * batch of the last delivery. NULL if none is watched, or the delivery ends before that. */
 const uint8_t *gpuspk_guard_marks(const gpuspk_guard *guard, int64_t begin);
 
+/* Adds the samples of the last delivery that were blanked. */
+gpuspk_status gpuspk_guard_count_blanked(gpuspk_context *ctx, const gpuspk_guard *guard,
+                                         int64_t *count);
+
 gpuspk_status gpuspk_guard_faults(gpuspk_context *ctx, const gpuspk_guard *guard,
                                   gpuspk_tensor **faults);
 

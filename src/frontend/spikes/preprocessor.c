@@ -294,6 +294,10 @@ const uint8_t *gpuspk_preprocessor_marks(const gpuspk_preprocessor *p, int64_t b
     return gpuspk_guard_marks(&p->guard, begin);
 }
 
+gpuspk_status gpuspk_preprocessor_count_blanked(const gpuspk_preprocessor *p, int64_t *count) {
+    return gpuspk_guard_count_blanked(p->object.ctx, &p->guard, count);
+}
+
 void gpuspk_preprocessor_restart(gpuspk_preprocessor *p) {
     gpuspk_window_restart(&p->window);
 }

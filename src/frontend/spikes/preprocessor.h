@@ -16,6 +16,9 @@ gpuspk_status gpuspk_preprocessor_advance(gpuspk_preprocessor *p, const gpuspk_v
 /* As gpuspk_guard_marks(). */
 const uint8_t *gpuspk_preprocessor_marks(const gpuspk_preprocessor *p, int64_t begin);
 
+/* As gpuspk_guard_count_blanked(). */
+gpuspk_status gpuspk_preprocessor_count_blanked(const gpuspk_preprocessor *p, int64_t *count);
+
 /* Ends the recording, and gives nothing. */
 void gpuspk_preprocessor_restart(gpuspk_preprocessor *p);
 

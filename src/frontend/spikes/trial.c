@@ -21,6 +21,7 @@ typedef struct {
     const int32_t *numbers;
     const float *amplitudes;
     float *room, *sums; /* for a template's channels, and for its core's samples */
+    float *heights;     /* [template + 1][channel]: what the spikes reach */
 } trial;
 
 static gpuspk_status adapt_templates(trial *t, const gpuspk_preparation *p) {
@@ -62,6 +63,7 @@ static gpuspk_status start_trial(trial *t, const gpuspk_preparation *p) {
         t->expected[3 * k + 1] = isfinite(size) ? size : 0;
     }
     TRY(HOST_SCRATCH(ctx, 3 * f.count, t->ranges));
+    TRY(HOST_SCRATCH(ctx, (f.count + 1) * f.channels, t->heights));
     return HOST_SCRATCH(ctx, f.length * CORE_CHANNELS, t->sums);
 }
 
@@ -236,6 +238,29 @@ static void note_distance(const trial *t, int64_t k, misfit m, gpuspk_verdict *v
     v->doubt += m.spikes > 0 ? log(fmin(least + fmax(m.excess - m.error, 0) + off, greatest)) : 0;
 }
 
+/* What two units that fire at once reach on half of the channels, as on different tetrodes. Each is
+ * the one that adds most to those before it, and the roots favour channels that are still low. */
+static float height_together(const trial *t) {
+    enum { UNITS = 2 };
+    const int64_t count = t->templates.count, channels = t->templates.channels;
+    float *together = t->heights + count * channels;
+    memset(together, 0, (size_t)channels * sizeof *together);
+    for (int round = 0; round < UNITS; round++) {
+        const float *best = t->heights;
+        float most = 0;
+        for (const float *own = t->heights; own < together; own += channels) {
+            float cover = 0;
+            for (int64_t c = 0; c < channels; c++)
+                cover += sqrtf(fmaxf(together[c], own[c]));
+            best = cover > most ? own : best;
+            most = fmaxf(cover, most);
+        }
+        for (int64_t c = 0; c < channels; c++)
+            together[c] = fmaxf(together[c], best[c]);
+    }
+    return gpuspk_select(together, channels, 0.5);
+}
+
 /* An artefact is well above what the noise, any unit, or two units at once reach on most channels.
  * With few channels and no known amplitude, it cannot be told from a spike. */
 static void give_verdict(const trial *t, gpuspk_verdict *v) {
@@ -246,6 +271,8 @@ static void give_verdict(const trial *t, gpuspk_verdict *v) {
                      weight = (double)min64(max64(m.spikes - 1, 0), 8) * usual;
         const double size = fmax(usual, v->gain * t->expected[3 * k + 1]);
         find_heights(t, k);
+        for (int64_t c = 0; c < t->templates.channels; c++)
+            t->heights[k * t->templates.channels + c] = (float)size * t->room[c];
         reached = fmax(reached, size * gpuspk_select(t->room, t->templates.channels, 0.45));
         by_two = fmax(by_two, size * gpuspk_select(t->room, t->templates.channels, 0.7));
         reached = fmax(reached, m.excess < 1 ? height_seen(t, k) : 0);
@@ -264,9 +291,9 @@ static void give_verdict(const trial *t, gpuspk_verdict *v) {
     }
     for (int64_t i = 0; i < t->count; i++)
         v->energy += pow(t->amplitudes[i], 2) - pow(t->job->matching.threshold, 2);
-    v->artefact_level = t->templates.channels >= 16 ? fmax(3 * fmax(reached, 1), 1.5 * by_two)
-                        : v->spikes > 0             ? 1.3 * reached + 3.5
-                                                    : 0;
+    const bool few = t->templates.channels < 16;
+    const double level = few ? 1.3 * reached + 3.5 : fmax(3 * fmax(reached, 1), 1.5 * by_two);
+    v->artefact_level = few && v->spikes == 0 ? 0 : fmax(level, 1.2 * height_together(t));
 }
 
 static gpuspk_status judge(trial *t, const gpuspk_preparation *p, const gpuspk_view *whitening,
@@ -289,7 +316,7 @@ gpuspk_status gpuspk_try_templates(const gpuspk_calibrating *job, const gpuspk_p
                                    gpuspk_verdict *verdicts) {
     trial t = {.job = job};
     for (int64_t i = 0; i < count; i++)
-        verdicts[i] = (gpuspk_verdict){.choices = p->choices};
+        verdicts[i] = (gpuspk_verdict){p->choices, .usable = p->filtered.usable_count};
     if (p->filtered.usable_count == 0)
         return GPUSPK_OK;
     TRY(start_trial(&t, p));

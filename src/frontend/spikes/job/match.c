@@ -2,6 +2,7 @@
 #include "frontend/spikes/job/drift.h"
 #include "frontend/spikes/job/gain.h"
 #include "frontend/spikes/job/outages.h"
+#include "frontend/spikes/job/ringing.h"
 #include "frontend/spikes/job/selection.h"
 #include "frontend/spikes/job/surges.h"
 #include "frontend/spikes/job/warm_up.h"
@@ -250,6 +251,7 @@ static gpuspk_status search(match_job *job, double began) {
         TRY(gpuspk_drop_drowned(job, &totals));
         TRY(gpuspk_drop_impostors(job, &totals));
         TRY(gpuspk_select_spikes(job, &totals));
+        TRY(gpuspk_drop_ringing(job, &totals));
     }
     TRY(complete_report(job, &totals));
     rounds[o->refine] = gpuspk_round_of(job, &totals);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 PUBLIC_STRUCT(gpuspk_live_options, GPUSPK_LIVE_OPTIONS_INIT, threads);
-PUBLIC_STRUCT(gpuspk_live_report, GPUSPK_LIVE_REPORT_INIT, cut_short);
+PUBLIC_STRUCT(gpuspk_live_report, GPUSPK_LIVE_REPORT_INIT, blanked);
 
 enum { LONGEST_BATCH = 1024, LONGEST_WAIT = 1 << 16 };
 static const double usual_batch = 1e-3, usual_wait = 2.5e-3; /* in seconds */

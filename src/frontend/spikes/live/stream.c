@@ -69,7 +69,7 @@ static gpuspk_status advance(gpuspk_live *live, const gpuspk_view *chunk) {
             gpuspk_view_sliced(ready->view, 0, first, min64(s->batch, count - first));
         TRY(search_batch(live, &rows, samples));
     }
-    return GPUSPK_OK;
+    return gpuspk_preprocessor_count_blanked(live->preprocessor, &live->report.blanked);
 }
 
 static gpuspk_status take_packet(gpuspk_live *live, gpuspk_dtype dtype, const void *packet,

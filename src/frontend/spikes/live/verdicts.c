@@ -116,6 +116,23 @@ static bool has_twin(const gpuspk_live *live, const gpuspk_found_spike *spike) {
     return false;
 }
 
+/* The search takes an artefact apart into many spikes, and a few of those fall in their units'
+ * ranges by chance. The more strays lie around a spike, the less residual it may have under it.
+ * Much smaller ones are only noise, and a large probe has more at any time. */
+static bool is_among_strays(const gpuspk_live *live, const gpuspk_found_spike *spike,
+                            const gpuspk_shape *shape) {
+    const double least_share = 0.35, least_misfit = 0.25, most = 2.25, templates_nearby = 24;
+    double strays = 0;
+    for (const gpuspk_found_spike *other = live->near; other < live->near + live->near_count;
+         other++)
+        strays += other != spike &&
+                  fabsf(other->amplitude) > least_share * fabsf(spike->amplitude) &&
+                  abs(other->position - spike->position) < live->search.trial.bank.length &&
+                  !is_in_range(live->rules + other->number, fabsf(other->amplitude));
+    return strays * (least_misfit + (double)shape->misfit / GPUSPK_MISFIT_STEPS) >
+           most * fmax((double)live->matcher->bank.count / templates_nearby, 1);
+}
+
 static bool is_reported(const gpuspk_live *live, const gpuspk_found_spike *spike, int64_t time,
                         const gpuspk_shape *shape) {
     if (!live->rules)
@@ -125,6 +142,7 @@ static bool is_reported(const gpuspk_live *live, const gpuspk_found_spike *spike
                        (double)time / live->report.rate, spike->amplitude, shape) &&
            time >= live->flooded && resembles_unit(rule, spike->amplitude, shape) &&
            !(rule->has_false_twins && has_twin(live, spike)) && !is_impostor(live, *spike) &&
+           !is_among_strays(live, spike, shape) &&
            gpuspk_follow_level(rule, live->levels + spike->number, time, fabsf(spike->amplitude));
 }
 
