@@ -39,6 +39,22 @@ START_TEST(a_tetrodes_channels_are_counted_under_a_tone_and_when_doubled) {
 }
 END_TEST
 
+/* The channels have no offsets, and their noise has forgotten itself after two samples. */
+START_TEST(one_channel_too_many_is_told_under_shared_noise) {
+    enum { VALUES = 1 << 17, CHANNELS = 32 };
+    float *x = test_memory(VALUES, sizeof *x), last[CHANNELS] = {0}, shared = 0;
+    for (int i = 0; i < VALUES; i++) {
+        const float noise = (float)random_normal(&rng);
+        shared = i % CHANNELS ? shared : 1.2F * (float)random_normal(&rng);
+        x[i] = noise + last[i % CHANNELS] + shared;
+        last[i % CHANNELS] = noise;
+    }
+    int64_t channels = CHANNELS + _i;
+    OK(gpuspk_judge_channels(x, VALUES * sizeof *x, GPUSPK_SAMPLE_FLOAT32, &channels));
+    ck_assert_int_eq(channels, CHANNELS);
+}
+END_TEST
+
 START_TEST(unsigned_samples_are_told_under_a_large_hum) {
     enum { VALUES = 1 << 16 };
     uint16_t *x = test_memory(VALUES, sizeof *x);
@@ -247,6 +263,7 @@ void add_calibration_tests(TCase *tests) {
     tcase_add_test(tests, a_misfit_is_broad_and_spoils_only_units_that_crowd_into_it);
     tcase_add_loop_test(tests, a_layout_is_kept_or_corrected, 0, 5);
     tcase_add_loop_test(tests, a_tetrodes_channels_are_counted_under_a_tone_and_when_doubled, 0, 2);
+    tcase_add_loop_test(tests, one_channel_too_many_is_told_under_shared_noise, 0, 2);
     tcase_add_loop_test(tests, unsigned_samples_are_told_under_a_large_hum, 0, 2);
     tcase_add_test(tests, a_staggered_probes_sites_are_found_and_numbered);
     tcase_add_loop_test(tests, a_range_holds_a_units_own_mode, 0, 4);

@@ -100,6 +100,20 @@ START_TEST(a_median_that_the_sorter_did_not_take_is_left_out) {
 }
 END_TEST
 
+/* For a twentieth of the time. */
+START_TEST(the_median_stays_where_it_removes_passing_noise) {
+    const bundle b = record(4, 5);
+    for (int64_t t = 0; t < SAMPLES; t++) {
+        const float shared = t % 20000 >= 19000 ? 5 * (float)random_normal(&rng) : 0;
+        for (int64_t c = 0; c < b.templates.channels; c++)
+            b.data[t * b.templates.channels + c] += shared;
+    }
+    const outcome o = match(&b);
+    ck_assert_int_eq(o.reference, GPUSPK_REFERENCE_MEDIAN);
+    expect_every_turn(o);
+}
+END_TEST
+
 START_TEST(spikes_on_two_tetrodes_at_once_are_no_artefact) {
     enum { PAIRS = 40 };
     const bundle b = record(2 + _i, 5);
@@ -172,14 +186,15 @@ START_TEST(pulses_of_a_spikes_size_add_no_spikes_to_a_live_search) {
 }
 END_TEST
 
-/* The small units' templates then find strays all the time. Half of the spikes are large. */
-START_TEST(raised_noise_costs_a_live_search_no_large_spikes) {
-    const bundle b = record(4, 5);
+/* The small units' templates then find strays all the time. Half of the spikes are large, and the
+ * noise takes some of those to the level at which samples are blanked. */
+START_TEST(raised_noise_costs_a_live_search_few_large_spikes) {
+    const bundle b = record(6, 5);
     gpuspk_matches *baseline = matches_of(&b);
     for (int64_t i = 0; i < SAMPLES * b.templates.channels; i++)
         b.data[i] += 2 * (float)random_normal(&rng);
     const outcome o = search_live(baseline, &b);
-    ck_assert_int_ge(o.large_in_turn, SAMPLES / APART / 2 - 4);
+    ck_assert_int_ge(o.large_in_turn, SAMPLES / APART / 2 * 94 / 100);
     ck_assert_int_eq(o.out_of_turn[!SMALL], 0);
 }
 END_TEST
@@ -210,10 +225,11 @@ END_TEST
 
 void add_tetrodes_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_median_that_the_sorter_did_not_take_is_left_out, 0, 2);
+    tcase_add_test(tests, the_median_stays_where_it_removes_passing_noise);
     tcase_add_loop_test(tests, spikes_on_two_tetrodes_at_once_are_no_artefact, 0, 2);
     tcase_add_test(tests, shared_noise_that_the_sorter_did_not_see_is_whitened_away);
     tcase_add_test(tests, the_ringing_of_an_artefact_adds_no_spikes);
     tcase_add_test(tests, pulses_of_a_spikes_size_add_no_spikes_to_a_live_search);
-    tcase_add_test(tests, raised_noise_costs_a_live_search_no_large_spikes);
+    tcase_add_test(tests, raised_noise_costs_a_live_search_few_large_spikes);
     tcase_add_loop_test(tests, a_live_search_counts_the_samples_that_it_blanks, 0, 2);
 }

@@ -43,7 +43,6 @@ static char *look_at(scope *sc, const flat_file *f, int quarters, int64_t *held)
     return bytes;
 }
 
-/* Gives 0 where the file is silent. */
 static int64_t period_at(scope *sc, const flat_file *f, int quarters) {
     int64_t held, period = f->channels;
     const char *bytes = look_at(sc, f, quarters, &held);
@@ -53,11 +52,13 @@ static int64_t period_at(scope *sc, const flat_file *f, int quarters) {
     return is_silent ? 0 : period;
 }
 
-/* Noise that some channels share for a while can feign another period in one place. */
+/* Noise that some channels share for a while can feign a divisor of their number in one place. A
+ * place that is silent tells nothing. */
 int64_t period_of(scope *sc, const flat_file *f) {
     const int64_t middle = period_at(sc, f, 2);
     const bool holds = middle == 0 || middle == f->channels ||
-                       (period_at(sc, f, 1) == f->channels && period_at(sc, f, 3) == f->channels);
+                       (f->channels % middle == 0 && period_at(sc, f, 1) == f->channels &&
+                        period_at(sc, f, 3) == f->channels);
     return holds ? f->channels : middle;
 }
 

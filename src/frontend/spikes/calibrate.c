@@ -120,7 +120,7 @@ static bool is_better(const gpuspk_verdict *a, const gpuspk_verdict *b) {
 /* It fits no worse and leaves the spikes about as far above the noise, or else it fits clearly
  * better. The second holds only under one kind of whitening, since an estimate changes the fit. */
 static bool is_as_good(const gpuspk_verdict *a, const gpuspk_verdict *b) {
-    return (a->fit >= b->fit && 100 * a->usable > 97 * b->usable &&
+    return (a->fit >= b->fit &&
             a->energy * pow(b->score_noise, 2) > 0.8 * b->energy * pow(a->score_noise, 2)) ||
            (a->choices.estimate == b->choices.estimate && a->fit > b->fit + 0.003);
 }
@@ -265,14 +265,40 @@ static gpuspk_status place_median(gpuspk_calibrating *job, gpuspk_choices choice
     return GPUSPK_OK;
 }
 
+/* Whether the median at times takes most channels well below the quietest, as it does with chewing
+ * or a stimulus and not with spikes. That can be seldom, so it takes further samples. */
+static gpuspk_status find_shared_noise(const gpuspk_calibrating *job, gpuspk_choices choices,
+                                       bool *found) {
+    enum { TAKES = 6, ROWS = 12288 };
+    const gpuspk_object *mark = job->ctx->temporaries;
+    int64_t blocks = 0, helped = 0;
+    for (int take = 0; take < TAKES; take++, gpuspk_drop_temporaries(job->ctx, mark)) {
+        gpuspk_sample sample;
+        gpuspk_filtered with, without;
+        TRY(gpuspk_take_sample(job, ROWS, (take + 0.5) / TAKES, &sample));
+        choices.reference = GPUSPK_REFERENCE_MEDIAN;
+        TRY(gpuspk_filter_sample(job, &sample, &choices, &with));
+        choices.reference = GPUSPK_REFERENCE_NONE;
+        TRY(gpuspk_filter_sample(job, &sample, &choices, &without));
+        for (int64_t b = 0; b < with.blocks; b++) {
+            blocks += with.levels[b] > 0;
+            helped += without.floors[b] > 1.5F * with.levels[b];
+        }
+    }
+    *found = 100 * helped > blocks;
+    return GPUSPK_OK;
+}
+
 /* The median copies a part of each spike to the other channels. If the templates lack that part,
- * the fit hardly shows it, but the small units there get it as spikes. */
+ * the fit hardly shows it, but the small units there get it as spikes. Shared noise costs more. */
 static gpuspk_status doubt_median(contest *c) {
     gpuspk_choices plain = restart(c->job, c->best.choices);
     if (c->job->options.reference >= 0 || plain.reference == GPUSPK_REFERENCE_NONE)
         return GPUSPK_OK;
     plain.reference = GPUSPK_REFERENCE_NONE;
-    return challenge(c, plain, is_as_good);
+    bool is_needed;
+    TRY(find_shared_noise(c->job, plain, &is_needed));
+    return is_needed ? GPUSPK_OK : challenge(c, plain, is_as_good);
 }
 
 /* Noise that the channels share, and that the sorter did not see, hardly shows in a whitened
@@ -359,7 +385,8 @@ static gpuspk_status deliver(const contest *c, const gpuspk_object *mark, gpuspk
     out->preparing.channels = picks;
     out->preparing.whitening = p->applied;
     out->preparing.noise = noise;
-    out->preparing.artefact_level = c->best.artefact_level;
+    out->preparing.artefact_level = fmax(c->best.artefact_level, c->best.pair_level);
+    out->eager_level = c->best.artefact_level;
     gpuspk_tensor *const kept[] = {picks,         noise,
                                    p->whitening,  p->template_whitening,
                                    p->projection, p->projection ? p->applied : NULL};

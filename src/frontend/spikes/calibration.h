@@ -53,8 +53,9 @@ typedef struct {
     int64_t map, sign;
     bool estimated, plain;            /* the second is set if the templates are not whitened */
     double fit, fitting, score_noise; /* as in gpuspk_match_report, but 0 if they are not known */
-    int64_t spikes;                   /* on which the fit rests */
-    double gain; /* a usual amplitude over scale times norm; 0 if the sample confirms none */
+    double eager_level; /* an artefact_level that the spikes of two units at once may reach */
+    int64_t spikes;     /* on which the fit rests */
+    double gain;        /* a usual amplitude over scale times norm; 0 if the sample confirms none */
 } gpuspk_calibration;
 
 /* Searches 16 stretches of the recording with up to 128 of the templates. It starts from Kilosort's
@@ -113,6 +114,8 @@ typedef struct {
     bool *usable;
     int64_t blocks, usable_count;
     float level; /* the usual norm of a block of a channel */
+    float *levels,
+        *floors; /* each block's norm on its median channel and on a quiet one; 0 in a margin */
     float *some; /* on the host: [some_count][channels], spread over the usable blocks */
     int64_t some_count;
 } gpuspk_filtered;
@@ -130,7 +133,7 @@ typedef struct {
 typedef struct {
     gpuspk_choices choices;
     double fit, error, fitting, energy, gain, artefact_level, score_noise;
-    int64_t usable;        /* the sample's blocks that count */
+    double pair_level;     /* an artefact_level that the spikes of two units at once stay under */
     int64_t spikes, heard; /* the second counts the templates that have some */
     /* The squared distance of each template from the mean of its spikes, in shape and size, over
      * its own squared norm. A standard error is added, and they are sorted. */

@@ -205,8 +205,23 @@ static int64_t shortest_period(const series *s, int64_t lag) {
     return lag;
 }
 
+/* A lag of over half the number of channels at which values are nearer than at that number and than
+ * at the lags beside it, or else that number. */
+static int64_t dip_below(const series *s, int64_t said) {
+    double after = distance_at(s, said), here = distance_at(s, said - 1);
+    const double own = after;
+    for (int64_t lag = said - 1; 2 * lag > said; lag--) {
+        const double before = distance_at(s, lag - 1);
+        if (here < 0.95 * fmin(own, fmin(before, after)))
+            return lag;
+        after = here;
+        here = before;
+    }
+    return said;
+}
+
 /* Lags below the number of channels pair neighbours within one sample, which may be much alike, so
- * only longer ones can contradict it. */
+ * they contradict it only by a dip. */
 static int64_t best_period(const series *s, int64_t said) {
     double least = 0.9 * distance_at(s, said);
     int64_t best = said;
@@ -219,7 +234,8 @@ static int64_t best_period(const series *s, int64_t said) {
     }
     if (best > said && best % said == 0 && is_tone(s, said, best))
         best = said;
-    return shortest_period(s, best);
+    best = shortest_period(s, best);
+    return best == said ? dip_below(s, said) : best;
 }
 
 static gpuspk_status judge_channels(const char *bytes, int64_t size, gpuspk_sample_type type,

@@ -123,13 +123,17 @@ static gpuspk_status find_usable(const gpuspk_calibrating *job, const gpuspk_sam
     TRY(gpuspk_view_reduce(ctx, GPUSPK_REDUCE_NORM2, &blocks, 1, &reduced));
     TRY(gpuspk_view_on_host(ctx, &reduced, GPUSPK_F32, &norms));
     TRY(HOST_SCRATCH(ctx, f->blocks, levels));
+    TRY(HOST_SCRATCH(ctx, f->blocks, f->floors));
+    f->levels = levels;
     TRY(HOST_SCRATCH(ctx, max64(f->blocks, job->channels), room));
     for (int64_t b = 0; b < f->blocks; b++) {
         int64_t live = 0;
         for (int64_t c = 0; c < job->channels; c++)
             live += (room[live] = norms[b * job->channels + c]) > 0;
-        if (b % s->stretch >= s->margin && b % s->stretch < s->stretch - s->margin)
+        if (b % s->stretch >= s->margin && b % s->stretch < s->stretch - s->margin) {
             levels[b] = gpuspk_select(room, live, 0.45);
+            f->floors[b] = gpuspk_select(room, live, 0.1);
+        }
     }
     memcpy(room, levels, (size_t)f->blocks * sizeof *room);
     const float silence = 1e-4F * gpuspk_select(room, f->blocks, 0.95);

@@ -261,8 +261,8 @@ static float height_together(const trial *t) {
     return gpuspk_select(together, channels, 0.5);
 }
 
-/* An artefact is well above what the noise, any unit, or two units at once reach on most channels.
- * With few channels and no known amplitude, it cannot be told from a spike. */
+/* An artefact is well above what the noise, any unit, or two neighbours at once reach on most
+ * channels. With few channels and no known amplitude, it cannot be told from a spike. */
 static void give_verdict(const trial *t, gpuspk_verdict *v) {
     double weights = 0, reached = 0, by_two = 0, excess = 0, variance = 0;
     for (int64_t k = 0; k < t->templates.count; k++) {
@@ -291,9 +291,10 @@ static void give_verdict(const trial *t, gpuspk_verdict *v) {
     }
     for (int64_t i = 0; i < t->count; i++)
         v->energy += pow(t->amplitudes[i], 2) - pow(t->job->matching.threshold, 2);
-    const bool few = t->templates.channels < 16;
-    const double level = few ? 1.3 * reached + 3.5 : fmax(3 * fmax(reached, 1), 1.5 * by_two);
-    v->artefact_level = few && v->spikes == 0 ? 0 : fmax(level, 1.2 * height_together(t));
+    v->artefact_level = t->templates.channels >= 16 ? fmax(3 * fmax(reached, 1), 1.5 * by_two)
+                        : v->spikes > 0             ? 1.3 * reached + 3.5
+                                                    : 0;
+    v->pair_level = v->artefact_level > 0 ? 1.2 * height_together(t) : 0;
 }
 
 static gpuspk_status judge(trial *t, const gpuspk_preparation *p, const gpuspk_view *whitening,
@@ -316,7 +317,7 @@ gpuspk_status gpuspk_try_templates(const gpuspk_calibrating *job, const gpuspk_p
                                    gpuspk_verdict *verdicts) {
     trial t = {.job = job};
     for (int64_t i = 0; i < count; i++)
-        verdicts[i] = (gpuspk_verdict){p->choices, .usable = p->filtered.usable_count};
+        verdicts[i] = (gpuspk_verdict){.choices = p->choices};
     if (p->filtered.usable_count == 0)
         return GPUSPK_OK;
     TRY(start_trial(&t, p));

@@ -61,6 +61,8 @@ static gpuspk_status make_preprocessor(match_job *job, gpuspk_live *live) {
     gpuspk_preprocessor_options options = job->calibration.preparing;
     options.batch = live->report.batch;
     options.causal = 1;
+    options.artefact_level =
+        job->calibration.eager_level; /* a false spike may set off a stimulus */
     if (job->correction) {
         const gpuspk_view columns = gpuspk_view_transposed(options.whitening->view, 0, 1);
         gpuspk_tensor *matrix;

@@ -52,29 +52,36 @@ static gpuspk_status score_controls(const survey *s, const batch *b, int64_t par
 
 /* Noise in the band of the spikes raises their scores by more than it raises the samples, and still
  * more if neighbours share it. This gives the largest of the three factors around each channel. A
- * burst of many neurons raises the samples too, but it leaves a quiet residual and counts as 0. */
+ * burst of many neurons raises the samples too, but it leaves a quiet residual and counts as 0.
+ * Until its spikes are subtracted, they show as heavy tails. */
 static gpuspk_status measure_scores(const survey *s, const batch *b, int64_t part, float overall,
                                     float *levels) {
     const gpuspk_object *mark = s->ctx->temporaries;
     control_scores *scores, room;
-    float *alone;
+    float *alone, *tails; /* deviations from the median magnitude, and from the largest tenth */
     TRY(HOST_SCRATCH(s->ctx, s->probe.channels, scores));
     TRY(HOST_SCRATCH(s->ctx, s->probe.channels, alone));
+    TRY(HOST_SCRATCH(s->ctx, s->probe.channels, tails));
     TRY(score_controls(s, b, part, scores));
-    for (int64_t c = 0; c < s->probe.channels; c++)
+    for (int64_t c = 0; c < s->probe.channels; c++) {
         alone[c] = gpuspk_deviation(scores[c], GPUSPK_COUNT(room), 1, room);
+        tails[c] = gpuspk_select(room, GPUSPK_COUNT(room), 0.9) / 1.645F;
+    }
     for (int64_t c = 0; c < s->probe.channels; c++) {
         const gpuspk_neighbourhood *around = s->probe.around + c;
         const float count = fminf((float)around->near, POOLED);
         control_scores sum = {0};
-        float mean = 0;
+        float mean = 0, tail = 0;
         for (int j = 0; j < (int)count; j++) {
             add_scaled(sum, 1 / sqrtf(count), scores[around->channels[j]], GPUSPK_COUNT(sum));
             mean += alone[around->channels[j]] / count;
+            tail += tails[around->channels[j]] / count;
         }
         const float shared = gpuspk_deviation(sum, GPUSPK_COUNT(sum), 1, room);
         const bool is_quiet = mean < doubted_from && shared < clear_from;
-        levels[c] = is_quiet ? 0 : fmaxf(fmaxf(mean, shared), overall);
+        levels[c] = is_quiet             ? 0
+                    : tail > 1.3F * mean ? overall
+                                         : fmaxf(fmaxf(mean, shared), overall);
     }
     gpuspk_drop_temporaries(s->ctx, mark);
     return GPUSPK_OK;
