@@ -60,8 +60,10 @@ static void add_to_raster(const survey *s, raster *r, int64_t bin, const event_l
 static void count_pairs(collecting *c, const batch *b, const event_list *list) {
     int64_t counts[MOMENTS] = {0};
     const int64_t span = max64(c->job->s.batch, b->end - b->begin);
-    for (int64_t i = 0; i < list->count; i++)
-        c->pairs += (double)counts[(list->events[i].place.position - b->begin) * MOMENTS / span]++;
+    for (int64_t i = 0; i < list->count; i++) {
+        const int64_t moment = (list->events[i].place.position - b->begin) * MOMENTS / span;
+        c->pairs += (double)counts[moment]++;
+    }
     c->events += (double)list->count;
 }
 
@@ -92,8 +94,8 @@ static gpuspk_status collect(void *user, const batch *whole) {
         TRY(gpuspk_detect_events(s, &b, &list));
     gpuspk_keep_own_events(s, &b, false, &list);
     TRY(gpuspk_drop_surge_events(s, whole, &b, c->job->templates, &list, NULL));
-    TRY(gpuspk_describe_events(s, &b, &list, NEIGHBOURS, &features, c->raster ? &sources : NULL));
     count_pairs(c, &b, &list);
+    TRY(gpuspk_describe_events(s, &b, &list, NEIGHBOURS, &features, c->raster ? &sources : NULL));
     if (c->raster)
         add_to_raster(s, c->raster, b.turn, &list, sources);
     for (int64_t i = 0; i < list.count; i++) {
