@@ -90,8 +90,48 @@ START_TEST(a_mode_ends_where_the_counts_rise_again) {
     for (int i = 0; i < 8000; i++)
         gpuspk_tally_amplitude(tally, 0,
                                (float)(5 - (_i ? 1 : 3) * log(random_between(&rng, 1e-9, 1))));
-    ck_assert_double_eq_tol(gpuspk_foot_of_mode(tally, 0, 10, &noise, 8), _i ? 7.4 : 8,
+    ck_assert_double_eq_tol(gpuspk_foot_of_mode(tally, 0, 10, 5, &noise, 8), _i ? 7.4 : 8,
                             _i ? 0.5 : 1e-9);
+}
+END_TEST
+
+/* A slow unit of 9 is only a shoulder of the distant neurons' spikes. */
+START_TEST(a_mode_that_is_far_outnumbered_keeps_the_usual_threshold) {
+    const gpuspk_score_noise noise = {1.5, 0, 5};
+    double *tally = test_memory(GPUSPK_AMPLITUDE_BINS, sizeof *tally);
+    seed(_i);
+    for (int i = 0; i < 650; i++)
+        gpuspk_tally_amplitude(
+            tally, 0,
+            (float)(i < 50 ? 9 + 1.5 * random_normal(&rng) : 5 + 1.6 * fabs(random_normal(&rng))));
+    ck_assert_double_eq(gpuspk_foot_of_mode(tally, 0, 9, 5, &noise, 8), 8);
+}
+END_TEST
+
+/* The unit's spikes shrink in bursts, so its mode reaches down to those of distant neurons. */
+START_TEST(a_broad_range_ends_before_the_distant_neurons) {
+    double *tally = test_memory(GPUSPK_AMPLITUDE_BINS, sizeof *tally), range[3];
+    seed(_i);
+    for (int i = 0; i < 3000; i++)
+        gpuspk_tally_amplitude(tally, 0,
+                               (float)(i % 2   ? 8 + 3 * fabs(random_normal(&rng))
+                                       : i % 6 ? 26 + 3 * random_normal(&rng)
+                                               : 18 + 3 * random_normal(&rng)));
+    gpuspk_amplitude_ranges(1, tally, (double[]){0, 25, 0}, range);
+    EXPECT(range[0] > 12 && range[0] < 18, "the range starts at %g", range[0]);
+}
+END_TEST
+
+/* One spike in twelve is the unit's, and the first three happen to be. */
+START_TEST(a_level_that_is_there_all_the_time_is_not_the_units) {
+    gpuspk_course course = {.count = SPIKES};
+    double range[] = {27, 30, 33};
+    for (int i = 0; i < SPIKES; i++) {
+        course.times[i] = (int64_t)(i < 3 ? i : i + 3) * APART;
+        course.amplitudes[i] = i < 3 || i % 12 == 0 ? 30 : 18;
+    }
+    gpuspk_follow_levels(&course, (int64_t)(SPIKES + 3) * APART, range);
+    ck_assert_double_eq(range[0], 27);
 }
 END_TEST
 
@@ -99,4 +139,7 @@ void add_amplitudes_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_range_follows_its_unit_and_no_other_neuron, 0, 4);
     tcase_add_test(tests, a_floor_weighs_false_spikes_against_true_ones);
     tcase_add_loop_test(tests, a_mode_ends_where_the_counts_rise_again, 0, 2);
+    tcase_add_loop_test(tests, a_mode_that_is_far_outnumbered_keeps_the_usual_threshold, 0, 3);
+    tcase_add_loop_test(tests, a_broad_range_ends_before_the_distant_neurons, 0, 3);
+    tcase_add_test(tests, a_level_that_is_there_all_the_time_is_not_the_units);
 }

@@ -153,7 +153,9 @@ static double grain_of(const double *counts) {
 }
 
 /* Walks away from a mode, and returns the distance of the middle of the lowest stretch before the
- * counts rise again by more than chance allows. Returns `reach` if they do not. */
+ * counts rise again by more than chance allows. Returns `reach` if they do not. Smaller spikes that
+ * outnumber the mode's own or lie far below it, as distant neurons' do, need only a shallow valley.
+ */
 static double valley_after(const double *counts, int mode, int side, int reach) {
     enum { WINDOW = 2, LOOK_FURTHER = 8 };
     const double peak = count_near(counts, mode, WINDOW), grain = grain_of(counts);
@@ -165,7 +167,8 @@ static double valley_after(const double *counts, int mode, int side, int reach) 
             first = here < lowest ? away : first;
             last = away;
             lowest = here;
-        } else if (lowest < 0.3 * peak && here > 2 * lowest && here > 0.03 * peak &&
+        } else if (lowest < (side < 0 && (away > FAR || here > 1.25 * peak) ? 0.6 : 0.3) * peak &&
+                   here > 2 * lowest && here > 0.03 * peak &&
                    here - lowest > 2.5 * sqrt(grain * (here + lowest))) {
             return fmin(0.5 * (first + last), reach);
         }
@@ -193,8 +196,10 @@ static double reach_of(const double *counts, int mode, int side, bool expected, 
                                (side < 0 ? 3.5 : 8) * spread),
                  least = expected ? fmax(fmax(CORE, kept), fmin(noise, LEAST_REACH))
                                   : fmax(NEAR + CORE, 3 * spread);
-    return fmax(least, valley < OCTAVE ? fmin(valley, widest)
-                                       : fmax(widest, fading_of(counts, mode, side)));
+    if (valley < OCTAVE)
+        return fmax(least, fmin(valley, widest));
+    const double whole = fmax(widest, fading_of(counts, mode, side));
+    return fmax(least, fmin(whole, valley_after(counts, mode, side, (int)whole + 1)));
 }
 
 /* A cluster of many small neurons has no range of its own: its amplitudes start at the threshold
@@ -290,12 +295,15 @@ double gpuspk_noise_floor(const double *tally, int64_t number, double size,
     return floor;
 }
 
-double gpuspk_foot_of_mode(const double *tally, int64_t number, double size,
+double gpuspk_foot_of_mode(const double *tally, int64_t number, double size, double floor,
                            const gpuspk_score_noise *noise, double threshold) {
     const double *counts = tally + number * BINS, grain = grain_of(counts),
                  deviation = noise->deviation, lowest = noise->threshold;
     const int mode = own_mode(counts, bin_of(size));
     const double top = mode < 0 ? size : amplitude_at(mode + 0.5);
+    const double middle = (top + size) / 2,
+                 own = gpuspk_tallied_between(tally, number, middle - deviation / 2,
+                                              middle + deviation / 2);
     double peak = 0, least = 0, foot = lowest;
     for (int step = 0; top - (0.25 * step + 0.5) * deviation > lowest; step++) {
         const double amplitude = top - 0.25 * step * deviation,
@@ -304,6 +312,9 @@ double gpuspk_foot_of_mode(const double *tally, int64_t number, double size,
         if (amplitude < threshold && least < 0.7 * peak && here > 1.5 * least &&
             here - least > 2.5 * sqrt(grain * (here + least)))
             return fmin(foot, threshold);
+        if (amplitude >= floor && amplitude < 0.7 * size &&
+            here > 2 * own + 2.5 * sqrt(grain * here))
+            return threshold;
         if (here <= least || here >= peak) {
             least = here;
             foot = amplitude;

@@ -45,8 +45,9 @@ double gpuspk_noise_floor(const double *tally, int64_t number, double size,
 /* Distant neurons give more small spikes than noise does. So below the usual `threshold`, a unit of
  * about this size has spikes only as far as its mode falls. Returns the amplitude at which the
  * counts rise again, or the search's threshold. A cluster of many neurons, whose counts do not fall
- * and spread further than noise explains, keeps the usual threshold. */
-double gpuspk_foot_of_mode(const double *tally, int64_t number, double size,
+ * and spread further than noise explains, keeps the usual threshold. So does a unit whose mode is
+ * far outnumbered above its noise's `floor`, with no valley between. */
+double gpuspk_foot_of_mode(const double *tally, int64_t number, double size, double floor,
                            const gpuspk_score_noise *noise, double threshold);
 
 void gpuspk_forget_below(double *tally, int64_t number, double amplitude);

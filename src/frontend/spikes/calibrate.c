@@ -87,7 +87,7 @@ typedef struct {
     gpuspk_verdict best;
     gpuspk_preparation last;
     gpuspk_order_finding order;
-    bool started, current, changed;
+    bool started, current, changed, needs_median;
 } contest;
 
 /* Most choices leave the filtered sample and the channels' states as they are, so those are kept.
@@ -293,12 +293,12 @@ static gpuspk_status find_shared_noise(const gpuspk_calibrating *job, gpuspk_cho
  * the fit hardly shows it, but the small units there get it as spikes. Shared noise costs more. */
 static gpuspk_status doubt_median(contest *c) {
     gpuspk_choices plain = restart(c->job, c->best.choices);
-    if (c->job->options.reference >= 0 || plain.reference == GPUSPK_REFERENCE_NONE)
+    c->needs_median = c->job->options.reference == GPUSPK_REFERENCE_MEDIAN;
+    if (c->needs_median || plain.reference == GPUSPK_REFERENCE_NONE)
         return GPUSPK_OK;
     plain.reference = GPUSPK_REFERENCE_NONE;
-    bool is_needed;
-    TRY(find_shared_noise(c->job, plain, &is_needed));
-    return is_needed ? GPUSPK_OK : challenge(c, plain, is_as_good);
+    TRY(find_shared_noise(c->job, plain, &c->needs_median));
+    return c->needs_median ? GPUSPK_OK : challenge(c, plain, is_as_good);
 }
 
 /* Noise that the channels share, and that the sorter did not see, hardly shows in a whitened
@@ -373,6 +373,7 @@ static gpuspk_status deliver(const contest *c, const gpuspk_object *mark, gpuspk
         .sign = chosen->sign,
         .estimated = chosen->estimate,
         .plain = chosen->form == GPUSPK_FORM_PLAIN,
+        .imposes_median = c->needs_median,
         .fit = fmin(c->best.fit, 1),
         .fitting = c->best.fitting,
         .spikes = c->best.spikes,

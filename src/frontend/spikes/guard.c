@@ -3,7 +3,7 @@
 #include "frontend/spikes/host.h"
 #include "frontend/tensor/assign.h"
 
-enum { COURSE_VALUES = 2 + GPUSPK_JUMP_SAMPLES };
+enum { COURSE_VALUES = GPUSPK_NOISE_STATES + 1 + GPUSPK_JUMP_SAMPLES };
 
 static gpuspk_status watch_channels(gpuspk_context *ctx, const gpuspk_tensor *noise,
                                     const gpuspk_tensor *whitening, gpuspk_guard *g) {
@@ -33,7 +33,8 @@ gpuspk_status gpuspk_guard_init(gpuspk_context *ctx, const gpuspk_preprocessor_o
     *g = (gpuspk_guard){.channels = channels,
                         .batch = options->batch,
                         .margin = (int64_t)fmin(fmax(options->sample_rate / 1000, 1), 1000),
-                        .level = (float)fmin(options->artefact_level, 1e38)};
+                        .level = (float)fmin(options->artefact_level, 1e38),
+                        .corner = (float)(2 * M_PI * options->high_pass / options->sample_rate)};
     if (options->causal) {
         TRY(gpuspk_buffer_keep(ctx, COURSE_VALUES * channels, sizeof(float), &g->courses));
         TRY(gpuspk_buffer_keep(ctx, 2 * g->margin + g->batch, 1, &g->over_level));
@@ -105,7 +106,7 @@ gpuspk_status gpuspk_guard_inputs(gpuspk_context *ctx, const gpuspk_guard *g,
     const gpuspk_view courses =
         gpuspk_vector_view(g->courses->data, GPUSPK_F32, COURSE_VALUES * g->channels);
     TRY(begin == 0 ? gpuspk_view_fill(ctx, &courses, 0) : GPUSPK_OK);
-    step.shares = (float *)g->courses->data + g->channels;
+    step.shares = (float *)g->courses->data + GPUSPK_NOISE_STATES * g->channels;
     step.latest = step.shares + g->channels;
     return ctx->backend->primitives->follow_dead(ctx, g->channels, &step);
 }
@@ -123,9 +124,10 @@ gpuspk_status gpuspk_guard_channels(gpuspk_context *ctx, const gpuspk_guard *g,
                             g->precision->data,
                             marks,
                             (uint8_t *)g->marks->data + channel_marks(g, begin),
-                            .shares = g->courses ? g->courses->data : NULL};
+                            .corner = g->corner,
+                            .states = g->courses ? g->courses->data : NULL};
     TRY(SCRATCH(ctx, blocks, step.counts));
-    TRY(step.shares ? steps->follow_noisy(ctx, g->channels, &step)
+    TRY(step.states ? steps->follow_noisy(ctx, g->channels, &step)
                     : steps->find_noisy(ctx, blocks * g->channels, &step));
     TRY(steps->widen_marks(ctx, blocks, &step));
     return steps->replace_bad(ctx, step.rows, &step);

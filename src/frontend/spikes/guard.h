@@ -7,15 +7,15 @@
 
 typedef struct {
     int64_t channels, batch, margin;
-    float level;
+    float level, corner;              /* the second is the high-pass's, in radians per sample */
     gpuspk_buffer *noise, *precision; /* f32, or NULL if no channel is watched */
     /* What was found in the samples of the last delivery: a byte for each of them, and then one for
      * each channel in each block of each batch. */
     gpuspk_buffer *marks;
     int64_t first, samples;
-    /* What causal guards carry from batch to batch, or else NULL: the channels' shares of large
-     * samples, their shares of small steps and their latest samples; and the marks of the last 2
-     * margin rows with room for a batch's after them. */
+    /* What causal guards carry from batch to batch, or else NULL: the channels' states for
+     * follow_noisy(), their shares of small steps and their latest samples; and the marks of the
+     * last 2 margin rows with room for a batch's after them. */
     gpuspk_buffer *courses, *over_level;
 } gpuspk_guard;
 

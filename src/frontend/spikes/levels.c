@@ -52,7 +52,7 @@ static void find_runs(level *l) {
 
 /* Whether the level and the usual one share the time between them. The runs must be few, hold most
  * of the level's spikes at four times their rate elsewhere, and last so long that the unit would
- * have fired in them. */
+ * have fired in them. A run that spans nearly all the time ends at a few usual spikes by chance. */
 static bool takes_units_place(const level *l) {
     double at_level[2] = {0}, usual[2] = {0}, share = 0; /* outside the runs, and inside */
     if (l->count == 0 || l->count > MOST_RUNS)
@@ -66,7 +66,7 @@ static bool takes_units_place(const level *l) {
     for (const run *r = l->runs; r < l->runs + l->count; r++)
         share +=
             (double)(l->course->times[r->last] - l->course->times[r->first]) / (double)l->samples;
-    return at_level[1] > 3 * at_level[0] &&
+    return at_level[1] > 3 * at_level[0] && usual[0] >= fmin(GPUSPK_SHORTEST_RUN, usual[1]) &&
            at_level[1] * (1 - share) > 4 * (at_level[0] + 1) * share &&
            usual[0] * share > 4 * (usual[1] + l->count) * (1 - share);
 }

@@ -116,13 +116,25 @@ static double usual_loudness(const gpuspk_searched *s, const gpuspk_shape *shape
     return log((double)(s->samples + 1) / (double)quiet) / (double)gap;
 }
 
+static int64_t count_clean(const gpuspk_searched *s, const gpuspk_shape *shapes, double threshold,
+                           int64_t begin, int64_t end) {
+    int64_t count = 0;
+    for (int64_t i = begin; i < end; i++)
+        count += shapes[i].misfit < least_share * GPUSPK_MISFIT_STEPS &&
+                 fabsf(s->amplitudes[i]) >= threshold;
+    return count;
+}
+
 /* Neurons without templates are taken apart into loud spikes too, but those last only as long as
- * one spike, and come all the time. The distances are in templates' lengths. */
+ * one spike, and come all the time. So are the overlaps in a burst of many neurons, but that adds
+ * still more spikes which fit well. The distances are in templates' lengths. */
 int64_t gpuspk_find_crowds(const gpuspk_searched *s, const gpuspk_shape *shapes, double threshold,
                            int64_t (*stretches)[2]) {
     enum { FEWEST = 6, OVER_USUAL = 8, WIDEST_GAP = 8 };
     const int64_t gap = WIDEST_GAP * s->length;
-    const double usual = usual_loudness(s, shapes, threshold, gap);
+    const double usual = usual_loudness(s, shapes, threshold, gap),
+                 usually_clean =
+                     (double)count_clean(s, shapes, threshold, 0, s->count) / (double)s->samples;
     int64_t count = 0;
     for (int64_t first = 0, last = 0; first < s->count && usual > 0; first = ++last) {
         if (!is_loud(s, shapes, threshold, first))
@@ -138,7 +150,9 @@ int64_t gpuspk_find_crowds(const gpuspk_searched *s, const gpuspk_shape *shapes,
         }
         const int64_t span = s->times[last] - s->times[first];
         if (span < GPUSPK_LASTING * s->length || 4 * members < all ||
-            (double)members < FEWEST + OVER_USUAL * usual * (double)(span + gap))
+            (double)members < FEWEST + OVER_USUAL * usual * (double)(span + gap) ||
+            (double)(count_clean(s, shapes, threshold, first, last) - members) >
+                usually_clean * (double)span)
             continue;
         stretches[count][0] = s->times[first];
         stretches[count++][1] = s->times[last] + s->length;

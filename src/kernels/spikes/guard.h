@@ -7,8 +7,8 @@
 
 enum { GPUSPK_NOISE_BLOCK = 1024, GPUSPK_NOISE_STRIDE = 16 };
 
-/* The bits of a channel's mark. */
-enum { GPUSPK_MARK_NOISY = 1, GPUSPK_MARK_DEAD = 2 };
+/* The bits of a channel's mark. One that is only loud, as in a burst of spikes, is not bad. */
+enum { GPUSPK_MARK_NOISY = 1, GPUSPK_MARK_DEAD = 2, GPUSPK_MARK_LOUD = 4 };
 
 enum { GPUSPK_JUMP_SAMPLES = 6 };
 
@@ -105,6 +105,8 @@ GPUSPK_INLINE void follow_dead(const step_follow_dead *s, int64_t begin, int64_t
         }
 }
 
+enum { GPUSPK_TAIL_ROWS = 128, GPUSPK_NOISE_STATES = 5 };
+
 /* A batch of filtered samples, [row][channel], in blocks of GPUSPK_NOISE_BLOCK rows. */
 typedef struct {
     float *data;
@@ -115,42 +117,88 @@ typedef struct {
      * latter start as zeros. */
     uint8_t *marks, *bad;
     int32_t *counts; /* per block: how many of its channels are bad */
-    float *shares;   /* per channel, for follow_noisy() alone; zeros before the first batch */
+    /* For follow_noisy() alone: the high-pass's corner in radians per sample, and each channel's
+     * state as [GPUSPK_NOISE_STATES][channel], which is zeros before the first batch. */
+    float corner, *states;
 } step_find_noisy, step_follow_noisy, step_widen_marks, step_replace_bad;
 
-/* Per block and channel: the channel is noisy if over 40% of the subsample exceeds 2.5 times its
- * noise. Counting ignores spikes, which are large but brief. A short last block is extended
- * back. */
+/* What counts as loud, given the extremes of the samples nearby. In a dense burst the tails of
+ * large spikes fill a channel as noise would. But spikes reach further to one side than to the
+ * other, and noise does not. */
+GPUSPK_INLINE float loud_level(float noise, float lowest, float highest, float share) {
+    const float usual = 2.5F * noise, tails = share * fabsf(lowest + highest);
+    return tails > usual ? tails : usual;
+}
+
+/* Whether over 40% of the subsample between two rows is loud. Only if `heeds_tails` is set does it
+ * read the other rows too. */
+GPUSPK_INLINE bool is_mostly_loud(const step_find_noisy *s, int64_t channel, int64_t from,
+                                  int64_t to, bool heeds_tails) {
+    const float *x = s->data + channel;
+    int seen = 0, over = 0;
+    for (int64_t first = from; first < to; first += GPUSPK_TAIL_ROWS) {
+        const int64_t last = min64(first + GPUSPK_TAIL_ROWS, to);
+        float lowest = 0, highest = 0;
+        for (int64_t row = first; heeds_tails && row < last; row++) {
+            const float value = x[row * s->channels];
+            lowest = value < lowest ? value : lowest;
+            highest = value > highest ? value : highest;
+        }
+        const float level = loud_level(s->noise[channel], lowest, highest, 0.7F);
+        for (int64_t row = first; row < last; row += GPUSPK_NOISE_STRIDE, seen++)
+            over += fabsf(x[row * s->channels]) > level;
+    }
+    return over >= 8 && 5 * over > 2 * seen;
+}
+
+GPUSPK_INLINE uint8_t loud_mark(bool is_noisy) {
+    return is_noisy ? GPUSPK_MARK_NOISY : GPUSPK_MARK_LOUD;
+}
+
+/* Per block and channel. Counting ignores single spikes, which are large but brief. A short last
+ * block is extended back. */
 GPUSPK_INLINE void find_noisy(const step_find_noisy *s, int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; i++) {
-        const int64_t channel = i % s->channels,
-                      last = min64((i / s->channels + 1) * GPUSPK_NOISE_BLOCK, s->rows);
-        const float limit = 2.5F * s->noise[channel];
-        int seen = 0, over = 0;
-        for (int64_t row = max64(last - GPUSPK_NOISE_BLOCK, 0); row < last;
-             row += GPUSPK_NOISE_STRIDE, seen++)
-            over += fabsf(s->data[row * s->channels + channel]) > limit;
-        s->marks[i] |= limit > 0 && over >= 8 && 5 * over > 2 * seen ? GPUSPK_MARK_NOISY : 0;
+        const int64_t c = i % s->channels,
+                      last = min64((i / s->channels + 1) * GPUSPK_NOISE_BLOCK, s->rows),
+                      first = max64(last - GPUSPK_NOISE_BLOCK, 0);
+        if (s->noise[c] > 0 && is_mostly_loud(s, c, first, last, false))
+            s->marks[i] |= loud_mark(is_mostly_loud(s, c, first, last, true));
     }
 }
 
-/* Per channel: the same rule without looking ahead, in the manner of follow_dead(). */
+GPUSPK_INLINE float next_share(float share, float value, float level) {
+    return share + ((fabsf(value) > level ? 1 : 1e-6F) - share) / GPUSPK_NOISE_BLOCK;
+}
+
+/* Per channel: the same rule without looking ahead, in the manner of follow_dead(). A filter that
+ * runs only forward gives a spike a rebound as large as its trough. Adding a fading sum of the
+ * earlier samples roughly undoes that. The floors keep the states off the subnormal numbers. */
 GPUSPK_INLINE void follow_noisy(const step_follow_noisy *s, int64_t begin, int64_t end) {
-    float *__restrict shares = s->shares;
+    const int64_t n = s->channels;
+    const float fading = 1 - 0.5F / GPUSPK_TAIL_ROWS, floor = 1e-20F,
+                corner = s->corner < 1 ? s->corner : 1;
+    float *__restrict loud = s->states, *__restrict noisy = loud + n, *__restrict sums = noisy + n;
+    float *__restrict lows = sums + n, *__restrict highs = lows + n;
     for (int64_t block = 0; block * GPUSPK_NOISE_BLOCK < s->rows; block++)
         for (int64_t c = begin; c < end; c++)
-            s->marks[block * s->channels + c] |=
-                s->noise[c] > 0 && shares[c] > 0.4F ? GPUSPK_MARK_NOISY : 0;
+            if (s->noise[c] > 0 && loud[c] > 0.4F)
+                s->marks[block * n + c] |= loud_mark(noisy[c] > 0.4F);
     for (int64_t row = 0; row < s->rows; row++)
         for (int64_t c = begin; c < end; c++) {
-            const float over =
-                fabsf(s->data[row * s->channels + c]) > 2.5F * s->noise[c] ? 1 : 1e-6F;
-            shares[c] += (over - shares[c]) / GPUSPK_NOISE_BLOCK;
+            const float x = s->data[row * n + c];
+            sums[c] += corner * (4 * x - sums[c] / 2) + corner * floor;
+            const float value = x + sums[c], low = lows[c] * fading - floor,
+                        high = highs[c] * fading + floor;
+            lows[c] = value < low ? value : low;
+            highs[c] = value > high ? value : high;
+            loud[c] = next_share(loud[c], x, loud_level(s->noise[c], 0, 0, 0));
+            noisy[c] = next_share(noisy[c], x, loud_level(s->noise[c], lows[c], highs[c], 0.8F));
         }
 }
 
 /* Per block: a mark also stands in the neighbouring blocks, where the fault may have begun or
- * ended. If most channels are noisy, too few are left to predict them from, so the block is left to
+ * ended. If most channels are loud, too few are left to predict them from, so the block is left to
  * the test for artefacts. If nearly all are dead, the recording has a gap. */
 GPUSPK_INLINE void widen_marks(const step_widen_marks *s, int64_t begin, int64_t end) {
     for (int64_t block = begin; block < end; block++) {
@@ -159,16 +207,18 @@ GPUSPK_INLINE void widen_marks(const step_widen_marks *s, int64_t begin, int64_t
                       *own = s->marks + block * s->channels,
                       *after = s->marks + min64(block + 1, last) * s->channels;
         uint8_t *bad = s->bad + block * s->channels;
-        int32_t noisy = 0, either = 0;
+        const int faults = GPUSPK_MARK_NOISY | GPUSPK_MARK_DEAD;
+        int32_t loud = 0, noisy = 0, either = 0;
         for (int64_t c = 0; c < s->channels; c++) {
             const int mark = before[c] | own[c] | after[c];
             noisy += mark & GPUSPK_MARK_NOISY;
-            either += mark != 0;
+            loud += (mark & (GPUSPK_MARK_NOISY | GPUSPK_MARK_LOUD)) != 0;
+            either += (mark & faults) != 0;
         }
         const bool gap = 8 * (int64_t)either > 7 * s->channels;
-        s->counts[block] = 2 * (int64_t)noisy > s->channels ? 0 : gap ? noisy : either;
+        s->counts[block] = 2 * (int64_t)loud > s->channels ? 0 : gap ? noisy : either;
         for (int64_t c = 0; c < s->channels && s->counts[block] > 0; c++)
-            bad[c] = (before[c] | own[c] | after[c]) & (gap ? GPUSPK_MARK_NOISY : UINT8_MAX);
+            bad[c] = (before[c] | own[c] | after[c]) & (gap ? GPUSPK_MARK_NOISY : faults);
     }
 }
 

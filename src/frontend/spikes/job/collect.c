@@ -1,16 +1,10 @@
 #include "frontend/spikes/job/collect.h"
-#include "frontend/tensor/reduce.h"
 
 gpuspk_status gpuspk_watch_shapes(const match_job *job, gpuspk_matcher *matcher) {
-    const gpuspk_preprocessor_options *preparing = &job->calibration.preparing;
-    const float *common = NULL;
-    gpuspk_view sums;
+    const float *common;
     if (!judges_shapes(job))
         return GPUSPK_OK;
-    if (preparing->reference == GPUSPK_REFERENCE_MEDIAN) {
-        TRY(gpuspk_view_reduce(job->ctx, GPUSPK_REDUCE_SUM, &preparing->whitening->view, 1, &sums));
-        TRY(gpuspk_view_on_host(job->ctx, &sums, GPUSPK_F32, &common));
-    }
+    TRY(gpuspk_direction_of_median(job, &common));
     return gpuspk_give_cores(matcher, &job->drawn, common);
 }
 

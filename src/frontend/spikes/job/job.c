@@ -1,5 +1,6 @@
 #include "frontend/spikes/job/job.h"
 #include "base/words.h"
+#include "frontend/tensor/reduce.h"
 
 #include <stdarg.h>
 
@@ -77,4 +78,14 @@ gpuspk_status gpuspk_peak_sample(const match_job *job, int64_t *sample) {
     for (int64_t seen = counts[0]; 2 * seen < total;)
         seen += counts[++*sample];
     return GPUSPK_OK;
+}
+
+gpuspk_status gpuspk_direction_of_median(const match_job *job, const float **direction) {
+    const gpuspk_preprocessor_options *preparing = &job->calibration.preparing;
+    gpuspk_view sums;
+    *direction = NULL;
+    if (preparing->reference != GPUSPK_REFERENCE_MEDIAN)
+        return GPUSPK_OK;
+    TRY(gpuspk_view_reduce(job->ctx, GPUSPK_REDUCE_SUM, &preparing->whitening->view, 1, &sums));
+    return gpuspk_view_on_host(job->ctx, &sums, GPUSPK_F32, direction);
 }

@@ -118,6 +118,9 @@ gpuspk_status gpuspk_factorise_templates(match_job *job);
 /* Sets the median over the templates of the sample at which each peaks. */
 gpuspk_status gpuspk_peak_sample(const match_job *job, int64_t *sample);
 
+/* Gives the direction in which the median moves a whitened sample, or NULL if none is taken. */
+gpuspk_status gpuspk_direction_of_median(const match_job *job, const float **direction);
+
 /* channels.c: the first refuses a recording that cannot have the templates' channels. */
 gpuspk_status gpuspk_list_maps(match_job *job);
 gpuspk_status gpuspk_place_channels(match_job *job);

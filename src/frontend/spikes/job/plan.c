@@ -195,6 +195,23 @@ static gpuspk_status expect_amplitudes(match_job *job) {
     return GPUSPK_OK;
 }
 
+/* The median copies a part of each large spike to all channels, which a small unit's template then
+ * finds. But it also takes from a small spike its mean over the channels. A template that has lost
+ * that mean too is blind to the copies. */
+static gpuspk_status reference_small_templates(match_job *job) {
+    const double most = 3 * job->matching.threshold;
+    const float *direction;
+    double *norms;
+    TRY(gpuspk_direction_of_median(job, &direction));
+    TRY(gpuspk_measure_templates(job->ctx, &job->templates, &norms, NULL));
+    for (int64_t k = 0; k < job->templates.count; k++) {
+        const double size = job->calibration.gain * job->scales[k] * norms[k];
+        if (size > 0 && size < most)
+            TRY(gpuspk_remove_direction(job->ctx, &job->templates, k, direction));
+    }
+    return GPUSPK_OK;
+}
+
 gpuspk_status gpuspk_adapt_templates(match_job *job) {
     const gpuspk_calibration *found = &job->calibration;
     const gpuspk_object *mark = job->ctx->temporaries;
@@ -207,6 +224,7 @@ gpuspk_status gpuspk_adapt_templates(match_job *job) {
     TRY(gpuspk_transform_templates(job->ctx, &job->templates, found->template_high_pass,
                                    job->recording.rate, found->template_whitening));
     TRY(gpuspk_transform_templates(job->ctx, &job->templates, 0, 0, found->projection));
+    TRY(found->imposes_median ? reference_small_templates(job) : GPUSPK_OK);
     gpuspk_drop_temporaries(job->ctx, mark);
     TRY(expect_amplitudes(job));
     return gpuspk_choose_thresholds(job);

@@ -146,8 +146,9 @@ static double clean_tally(const selection *s, int64_t k) {
     const gpuspk_score_noise *noise = s->job->noises + k;
     const double threshold = s->job->matching.threshold, size = expected_size(s->job, k);
     s->floors[k] = gpuspk_noise_floor(s->tally, k, size, noise, threshold);
-    const double foot =
-        s->floors[k] < threshold ? gpuspk_foot_of_mode(s->tally, k, size, noise, threshold) : 0;
+    const double foot = s->floors[k] < threshold
+                            ? gpuspk_foot_of_mode(s->tally, k, size, s->floors[k], noise, threshold)
+                            : 0;
     gpuspk_forget_below(s->tally, k, s->floors[k]);
     return fmax(foot, s->floors[k]);
 }

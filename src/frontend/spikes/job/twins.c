@@ -5,9 +5,22 @@ enum { BLOCK = 1 << 16, FEWEST = 12 };
 
 typedef struct {
     spooled latest;
-    double spikes, twins;
+    double spikes, counted, twins;
     bool is_spoilt;
 } history;
+
+/* Whether a spike may be only what a far larger one has left, as many are where large ones overlap.
+ */
+static bool is_dwarfed(const spooled *s, const spooled *begin, const spooled *end, int64_t length) {
+    const float least = 5 * fabsf(s->amplitude);
+    for (const spooled *other = s + 1; other < end && other->time < s->time + length; other++)
+        if (fabsf(other->amplitude) > least)
+            return true;
+    for (const spooled *other = s; other > begin && other[-1].time > s->time - length; other--)
+        if (fabsf(other[-1].amplitude) > least)
+            return true;
+    return false;
+}
 
 /* Counts the twins, and notes those of the templates that are known to be spoilt. */
 static gpuspk_status walk(match_job *job, spooled *block, history *all) {
@@ -19,7 +32,9 @@ static gpuspk_status walk(match_job *job, spooled *block, history *all) {
             history *h = all + s->number;
             const bool twin = h->spikes++ > 0 && are_twins(s->time - h->latest.time, length,
                                                            s->amplitude, h->latest.amplitude);
-            h->twins += twin;
+            const bool counts = !is_dwarfed(s, block, block + count, length);
+            h->counted += counts;
+            h->twins += twin && counts;
             if (twin && h->is_spoilt)
                 TRY(gpuspk_note_fault(&job->faults,
                                       (fault){max64(h->latest.time - length / 3, 0),
@@ -40,7 +55,7 @@ gpuspk_status gpuspk_find_twins(match_job *job, bool *are_false) {
     TRY(HOST_SCRATCH(job->ctx, job->templates.count, all));
     TRY(walk(job, block, all));
     for (history *h = all; h < all + job->templates.count; h++) {
-        const double share = h->twins / fmax(h->spikes, 1),
+        const double share = h->twins / fmax(h->counted, 1),
                      by_chance = (h->spikes - h->twins) * (double)job->templates.length / 2 /
                                  (double)job->recording.samples;
         *h = (history){.is_spoilt = h->twins >= FEWEST && share > fmax(0.2, 8 * by_chance)};
