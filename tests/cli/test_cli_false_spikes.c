@@ -184,21 +184,51 @@ START_TEST(a_small_unit_is_found_and_a_faint_one_is_named) {
 END_TEST
 
 /* Twice, all channels get smooth noise that swells and fades within 0.1 s. */
-START_TEST(chewing_adds_no_spikes) {
-    const tissue first = with_small_units(1, 0), day = with_small_units(2, 0);
-    write_sorter(&first, (sorter_habits){.no_median = true});
+static tissue with_chewing(tissue day, double size) {
     for (int64_t i = 0; i < 2 * (int64_t)CHANNELS; i++) {
         double noise = 0;
         for (int64_t t = 0; t < 3000; t++) {
             noise = 0.8 * noise + 0.6 * random_normal(&rng);
             day.counts[(9000 + i % 2 * 20000 + t) * CHANNELS + i / 2] +=
-                45 * noise * sin(M_PI * (double)t / 3000);
+                size * noise * sin(M_PI * (double)t / 3000);
         }
     }
+    return day;
+}
+
+START_TEST(chewing_adds_no_spikes) {
+    const tissue first = with_small_units(1, 0), day = with_chewing(with_small_units(2, 0), 45);
+    write_sorter(&first, (sorter_habits){.no_median = true});
     save_day(&day);
     EXPECT_RUN(0, "artefacts across the channels", MATCH);
     ck_assert_int_le(false_spikes(&day), 5);
     ck_assert_double_ge(accuracy_of(&day, 2), 0.8);
+}
+END_TEST
+
+START_TEST(a_unit_that_fires_during_chewing_keeps_the_spikes_that_fit) {
+    enum { EXTRA = 48 };
+    const tissue day =
+        with_chewing(two_days(CHANNELS, UNITS, (sorter_habits){.no_median = true}), 25);
+    const spike_train extra = {EXTRA, test_memory(EXTRA, 8), test_memory(EXTRA, 4)};
+    for (int64_t i = 0; i < EXTRA; i++) {
+        extra.times[i] = (i < EXTRA / 2 ? 9050 : 29050) + i % (EXTRA / 2) * 120;
+        add_spike(&day, extra.templates[i] = 2, extra.times[i], 230, 1);
+    }
+    save_day(&day);
+    EXPECT_RUN(0, "artefacts across the channels", MATCH);
+    ck_assert_int_ge(found_among(&day, extra), 21); /* the others lie under too much noise */
+    ;
+}
+END_TEST
+
+/* A multiplexed converter gives each channel the tone at a slightly later time. */
+START_TEST(a_tone_on_all_channels_is_no_other_layout) {
+    const tissue day = usual_days();
+    for (int64_t i = 0; i < day.samples * CHANNELS; i++)
+        day.counts[i] += 60 * sin(2 * M_PI * (double)i / 151) - 40 * (double)(i % CHANNELS);
+    save_day(&day);
+    expect_match(&day, "", "");
 }
 END_TEST
 
@@ -277,6 +307,8 @@ void add_cli_false_spikes_tests(TCase *tests) {
     tcase_add_test(tests, a_step_in_the_amplitudes_loses_no_spikes);
     tcase_add_loop_test(tests, a_small_unit_is_found_and_a_faint_one_is_named, 0, 2);
     tcase_add_test(tests, chewing_adds_no_spikes);
+    tcase_add_test(tests, a_unit_that_fires_during_chewing_keeps_the_spikes_that_fit);
+    tcase_add_test(tests, a_tone_on_all_channels_is_no_other_layout);
     tcase_add_test(tests, artefacts_add_no_spikes_on_a_tetrode);
     tcase_add_test(tests, a_neuron_without_a_template_is_set_aside_and_refining_does_no_harm);
     tcase_add_test(tests, several_ranks_give_the_files_of_one_process);

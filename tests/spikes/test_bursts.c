@@ -1,4 +1,5 @@
-/* Bursts in which all neurons fire fast are neither noisy channels nor artefacts. */
+/* Bursts, of one neuron or of all, are neither strangers, noisy channels nor artefacts. */
+#include "frontend/spikes/bursts.h"
 #include "frontend/spikes/misfits.h"
 #include "support/simulated.h"
 
@@ -68,16 +69,22 @@ START_TEST(match_finds_the_large_units_in_them) {
 }
 END_TEST
 
-/* Channel 0 has a large spike every 2.5 ms, and channel 1 is noisy beside one every 20 ms. */
+/* Channel 0 has a large spike every 2.5 ms, which channel 1 sees too. Channel 2 is noisy beside one
+ * every 20 ms, or every 100 ms if the guard cannot look ahead. Channel 3 crackles to one side. */
 START_TEST(a_channel_that_spikes_fill_is_not_noisy) {
-    enum { WIDE = 6, ROWS = 9000 };
+    enum { WIDE = 10, ROWS = 9000 };
+    const int64_t apart = _i ? 3000 : 600;
     const gpuspk_waveforms w = templates();
-    double *data = test_memory((int64_t)ROWS * WIDE, sizeof *data);
+    double *data = test_memory((int64_t)ROWS * WIDE, sizeof *data), crackle = 0;
     seed(0);
-    for (int64_t i = 0; i < (int64_t)ROWS * WIDE; i++) {
-        const int64_t sample = i / WIDE % (i % WIDE ? 600 : 75);
-        data[i] = (i % WIDE == 1 ? 5 : 1) * random_normal(&rng) +
-                  (i % WIDE < 2 && sample < LENGTH ? (i % WIDE ? 1.6 : 3) * w.values[sample * CHANNELS] : 0);
+    for (int64_t row = 0; row < ROWS; row++) {
+        double *x = data + row * WIDE;
+        const double fast = row % 75 < LENGTH ? w.values[row % 75 * CHANNELS] : 0,
+                     slow = row % apart < LENGTH ? w.values[row % apart * CHANNELS] : 0;
+        for (int c = 0; c < WIDE; c++)
+            x[c] = (c == 2 ? 5 : 1) * random_normal(&rng);
+        crackle = 0.9 * crackle - (random_below(&rng, 40) ? 0 : random_between(&rng, 10, 60));
+        x[0] += 2.4 * fast, x[1] += fast, x[2] += 1.6 * slow, x[3] += crackle, x[4] += slow;
     }
     const gpuspk_preprocessor_options options = {
         sizeof options,
@@ -85,7 +92,8 @@ START_TEST(a_channel_that_spikes_fill_is_not_noisy) {
         .sample_rate = 30000,
         .high_pass = 300,
         .batch = _i ? 1000 : ROWS,
-        .noise = tensor_of(GPUSPK_F32, 1, (int64_t[]){WIDE}, (double[]){1, 1, 1, 1, 1, 1}),
+        .noise =
+            tensor_of(GPUSPK_F32, 1, (int64_t[]){WIDE}, (double[]){1, 1, 1, 1, 1, 1, 1, 1, 1, 1}),
         .causal = _i};
     gpuspk_preprocessor *p;
     gpuspk_tensor *ready, *faults;
@@ -98,9 +106,12 @@ START_TEST(a_channel_that_spikes_fill_is_not_noisy) {
     }
     OK(gpuspk_preprocessor_faults(p, &faults));
     const long double *rows = values_of(own_tensor(faults));
-    ck_assert_int_ge(info_of(faults).shape[0], _i ? 6 : 9);
+    int blocks[WIDE] = {0};
     for (int64_t i = 0; i < info_of(faults).shape[0]; i++)
-        ck_assert(rows[4 * i + 2] == 1);
+        blocks[(int)rows[4 * i + 2]]++;
+    for (int c = 0; c < WIDE; c++)
+        EXPECT(c == 2 || c == 3 ? blocks[c] >= (_i ? 6 : 9) : blocks[c] == 0,
+               "channel %d is left out of %d blocks", c, blocks[c]);
     gpuspk_preprocessor_destroy(p);
 }
 END_TEST
@@ -122,8 +133,31 @@ START_TEST(a_crowd_among_many_spikes_that_fit_is_no_artefact) {
 }
 END_TEST
 
+/* Every 0.1 s a spike of 40 comes with one of 26 and one of 19. Those follow it as in a burst, or
+ * are other neurons' that come in any order. */
+START_TEST(a_range_takes_in_the_units_own_bursts) {
+    const double sizes[] = {40, 26, 19}, usual = sizes[_i % 2];
+    double range[] = {0.85 * usual, usual, 1.2 * usual};
+    gpuspk_burst_tally tally = {0};
+    seed(0);
+    for (int event = 1; event < 200; event++) {
+        const int64_t start = _i < 2 ? 0 : random_below(&rng, 3),
+                      step = _i < 2 ? 1 : 1 + random_below(&rng, 2);
+        for (int i = 0; i < 3; i++)
+            gpuspk_tally_bursts(&tally, range, 0.1 * event + 0.005 * i,
+                                sizes[(start + step * i) % 3] + 0.5 * random_normal(&rng),
+                                &(gpuspk_shape){.misfit = 0});
+    }
+    gpuspk_widen_for_bursts(&tally, range);
+    EXPECT(_i < 2 ? range[0] < 18 && range[0] > 15 && range[2] > 41 && range[2] < 50
+                  : range[0] == 0.85 * usual && range[2] == 1.2 * usual,
+           "the range is %g to %g", range[0], range[2]);
+}
+END_TEST
+
 void add_bursts_tests(TCase *tests) {
     tcase_add_loop_test(tests, match_finds_the_large_units_in_them, 0, 2);
     tcase_add_loop_test(tests, a_channel_that_spikes_fill_is_not_noisy, 0, 2);
     tcase_add_loop_test(tests, a_crowd_among_many_spikes_that_fit_is_no_artefact, 0, 2);
+    tcase_add_loop_test(tests, a_range_takes_in_the_units_own_bursts, 0, 4);
 }

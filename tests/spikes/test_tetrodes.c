@@ -101,16 +101,47 @@ START_TEST(a_median_that_the_sorter_did_not_take_is_left_out) {
 END_TEST
 
 /* For a twentieth of the time. */
-START_TEST(the_median_stays_where_it_removes_passing_noise) {
-    const bundle b = record(4, 5);
+static void add_shared_noise(const bundle *b) {
     for (int64_t t = 0; t < SAMPLES; t++) {
         const float shared = t % 20000 >= 19000 ? 5 * (float)random_normal(&rng) : 0;
-        for (int64_t c = 0; c < b.templates.channels; c++)
-            b.data[t * b.templates.channels + c] += shared;
+        for (int64_t c = 0; c < b->templates.channels; c++)
+            b->data[t * b->templates.channels + c] += shared;
     }
+}
+
+START_TEST(the_median_stays_where_it_removes_passing_noise) {
+    const bundle b = record(4, 5);
+    add_shared_noise(&b);
     const outcome o = match(&b);
     ck_assert_int_eq(o.reference, GPUSPK_REFERENCE_MEDIAN);
     expect_every_turn(o);
+}
+END_TEST
+
+/* Two large units fire at once, so the median copies some of that to the other tetrodes. The last
+ * template is made faint, broad and positive, as those copies are. */
+START_TEST(the_medians_copies_of_large_spikes_are_no_small_units) {
+    enum { PAIRS = 80 };
+    const bundle b = record(6, 5);
+    const int64_t channels = b.templates.channels, faint = b.templates.count - 1;
+    for (int64_t turn = faint; (turn + 1) * APART < SAMPLES; turn += b.templates.count)
+        for (int64_t i = 0; i < LENGTH * channels; i++)
+            b.data[(turn * APART - PEAK) * channels + i] -=
+                b.templates.values[faint * LENGTH * channels + i];
+    for (int64_t i = 0; i < LENGTH * channels; i++)
+        b.templates.values[faint * LENGTH * channels + i] =
+            i % channels < 3 * WIRES ? 0 : -0.05F * b.templates.values[i / channels * channels];
+    for (int64_t turn = faint; (turn + 1) * APART < SAMPLES; turn += b.templates.count)
+        add_unit(&b, faint, turn * APART);
+    for (int64_t pair = 1; pair <= PAIRS; pair++) {
+        add_unit(&b, 0, pair * 5 * APART + APART / 2);
+        add_unit(&b, 2, pair * 5 * APART + APART / 2);
+    }
+    add_shared_noise(&b);
+    const outcome o = match(&b);
+    ck_assert_int_eq(o.reference, GPUSPK_REFERENCE_MEDIAN);
+    ck_assert_int_ge(o.in_turn, SAMPLES / APART - 15);
+    ck_assert_int_le(o.out_of_turn[SMALL], PAIRS / 4);
 }
 END_TEST
 
@@ -189,6 +220,7 @@ END_TEST
 /* The small units' templates then find strays all the time. Half of the spikes are large, and the
  * noise takes some of those to the level at which samples are blanked. */
 START_TEST(raised_noise_costs_a_live_search_few_large_spikes) {
+    enum { PAIRS = 80 };
     const bundle b = record(6, 5);
     gpuspk_matches *baseline = matches_of(&b);
     for (int64_t i = 0; i < SAMPLES * b.templates.channels; i++)
@@ -226,6 +258,7 @@ END_TEST
 void add_tetrodes_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_median_that_the_sorter_did_not_take_is_left_out, 0, 2);
     tcase_add_test(tests, the_median_stays_where_it_removes_passing_noise);
+    tcase_add_test(tests, the_medians_copies_of_large_spikes_are_no_small_units);
     tcase_add_loop_test(tests, spikes_on_two_tetrodes_at_once_are_no_artefact, 0, 2);
     tcase_add_test(tests, shared_noise_that_the_sorter_did_not_see_is_whitened_away);
     tcase_add_test(tests, the_ringing_of_an_artefact_adds_no_spikes);

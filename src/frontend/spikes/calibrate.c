@@ -87,7 +87,7 @@ typedef struct {
     gpuspk_verdict best;
     gpuspk_preparation last;
     gpuspk_order_finding order;
-    bool started, current, changed, needs_median;
+    bool started, current, changed, imposes_median;
 } contest;
 
 /* Most choices leave the filtered sample and the channels' states as they are, so those are kept.
@@ -131,10 +131,15 @@ static bool is_quieter(const gpuspk_verdict *a, const gpuspk_verdict *b) {
 
 typedef bool (*comparison)(const gpuspk_verdict *a, const gpuspk_verdict *b);
 
+static gpuspk_status try_choices(contest *c, gpuspk_choices choices, gpuspk_verdict *verdict) {
+    c->current = false;
+    TRY(prepare(c, choices, 0));
+    return gpuspk_try_templates(c->job, &c->last, &c->last.applied->view, 1, verdict);
+}
+
 static gpuspk_status challenge(contest *c, gpuspk_choices choices, comparison wins) {
     gpuspk_verdict verdict;
-    TRY(prepare(c, choices, 0));
-    TRY(gpuspk_try_templates(c->job, &c->last, &c->last.applied->view, 1, &verdict));
+    TRY(try_choices(c, choices, &verdict));
     c->current = !c->started || wins(&verdict, &c->best);
     c->changed |= c->current && c->started;
     c->started = true;
@@ -293,12 +298,19 @@ static gpuspk_status find_shared_noise(const gpuspk_calibrating *job, gpuspk_cho
  * the fit hardly shows it, but the small units there get it as spikes. Shared noise costs more. */
 static gpuspk_status doubt_median(contest *c) {
     gpuspk_choices plain = restart(c->job, c->best.choices);
-    c->needs_median = c->job->options.reference == GPUSPK_REFERENCE_MEDIAN;
-    if (c->needs_median || plain.reference == GPUSPK_REFERENCE_NONE)
+    bool is_needed = c->job->options.reference == GPUSPK_REFERENCE_MEDIAN;
+    if (plain.reference == GPUSPK_REFERENCE_NONE)
         return GPUSPK_OK;
     plain.reference = GPUSPK_REFERENCE_NONE;
-    TRY(find_shared_noise(c->job, plain, &c->needs_median));
-    return c->needs_median ? GPUSPK_OK : challenge(c, plain, is_as_good);
+    TRY(is_needed ? GPUSPK_OK : find_shared_noise(c->job, plain, &is_needed));
+    if (!is_needed)
+        return challenge(c, plain, is_as_good);
+    if (c->job->channels < 16)
+        return GPUSPK_OK; /* their mean is too much of each spike to be taken from its template */
+    gpuspk_verdict verdict;
+    TRY(try_choices(c, plain, &verdict));
+    c->imposes_median = is_as_good(&verdict, &c->best);
+    return GPUSPK_OK;
 }
 
 /* Noise that the channels share, and that the sorter did not see, hardly shows in a whitened
@@ -373,7 +385,7 @@ static gpuspk_status deliver(const contest *c, const gpuspk_object *mark, gpuspk
         .sign = chosen->sign,
         .estimated = chosen->estimate,
         .plain = chosen->form == GPUSPK_FORM_PLAIN,
-        .imposes_median = c->needs_median,
+        .imposes_median = c->imposes_median,
         .fit = fmin(c->best.fit, 1),
         .fitting = c->best.fitting,
         .spikes = c->best.spikes,

@@ -52,7 +52,7 @@ typedef struct {
     gpuspk_order_finding order;
     int64_t map, sign;
     bool estimated, plain; /* the second is set if the templates are not whitened */
-    bool imposes_median;   /* for shared noise or on request, so the templates may lack it */
+    bool imposes_median;   /* for shared noise or on request, although the templates lack it */
     double fit, fitting, score_noise; /* as in gpuspk_match_report, but 0 if they are not known */
     double eager_level; /* an artefact_level that the spikes of two units at once may reach */
     int64_t spikes;     /* on which the fit rests */

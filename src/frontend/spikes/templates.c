@@ -166,24 +166,6 @@ gpuspk_status gpuspk_transform_templates(gpuspk_context *ctx, const gpuspk_wavef
     return GPUSPK_OK;
 }
 
-gpuspk_status gpuspk_remove_direction(gpuspk_context *ctx, const gpuspk_waveforms *w,
-                                      int64_t number, const float *direction) {
-    float *x = w->values + number * w->length * w->channels, *energies, squares = 0;
-    TRY(HOST_SCRATCH(ctx, 2 * w->channels, energies));
-    gpuspk_channel_energies(w, number, energies);
-    for (int64_t c = 0; c < w->channels; c++)
-        squares += direction[c] * direction[c];
-    for (int64_t t = 0; t < w->length && squares > 0; t++, x += w->channels) {
-        float along = 0;
-        for (int64_t c = 0; c < w->channels; c++)
-            along += x[c] * direction[c];
-        for (int64_t c = 0; c < w->channels; c++)
-            x[c] -= along / squares * direction[c];
-    }
-    trim_support(w, number, energies, energies + w->channels);
-    return GPUSPK_OK;
-}
-
 /* The noise's energy is that of the quieter samples, but no more than their roughness bears out.
  * Second differences have six times the variance of white noise, and twice that of a probe's. */
 gpuspk_status gpuspk_fade_noise(gpuspk_context *ctx, const gpuspk_waveforms *w, int64_t number) {

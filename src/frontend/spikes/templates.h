@@ -31,8 +31,4 @@ gpuspk_status gpuspk_transform_templates(gpuspk_context *ctx, const gpuspk_wavef
                                          double high_pass, double sample_rate,
                                          const gpuspk_tensor *matrix);
 
-/* Projects each sample of a template off a direction, and keeps it sparse in the same way. */
-gpuspk_status gpuspk_remove_direction(gpuspk_context *ctx, const gpuspk_waveforms *w,
-                                      int64_t number, const float *direction);
-
 #endif

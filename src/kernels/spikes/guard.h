@@ -105,7 +105,7 @@ GPUSPK_INLINE void follow_dead(const step_follow_dead *s, int64_t begin, int64_t
         }
 }
 
-enum { GPUSPK_TAIL_ROWS = 128, GPUSPK_NOISE_STATES = 5 };
+enum { GPUSPK_TAIL_ROWS = 128, GPUSPK_NOISE_STATES = 6 };
 
 /* A batch of filtered samples, [row][channel], in blocks of GPUSPK_NOISE_BLOCK rows. */
 typedef struct {
@@ -122,31 +122,47 @@ typedef struct {
     float corner, *states;
 } step_find_noisy, step_follow_noisy, step_widen_marks, step_replace_bad;
 
-/* What counts as loud, given the extremes of the samples nearby. In a dense burst the tails of
- * large spikes fill a channel as noise would. But spikes reach further to one side than to the
- * other, and noise does not. */
-GPUSPK_INLINE float loud_level(float noise, float lowest, float highest, float share) {
-    const float usual = 2.5F * noise, tails = share * fabsf(lowest + highest);
-    return tails > usual ? tails : usual;
+/* In a dense burst the tails of large spikes fill a channel as noise would. But spikes reach
+ * further to one side than to the other, unlike most noise, and show on other channels, unlike the
+ * crackle of a loose contact. This is the second test, for a peak of some size. */
+GPUSPK_INLINE bool shows_elsewhere(const step_find_noisy *s, int64_t row, int64_t channel,
+                                   float size) {
+    bool shows = false;
+    for (int64_t c = 0; c < s->channels; c++)
+        shows |= c != channel && fabsf(s->data[row * s->channels + c]) >
+                                     (size / 4 > 4 * s->noise[c] ? size / 4 : 4 * s->noise[c]);
+    return shows;
+}
+
+/* How large the tails of the spikes between two rows may be. */
+GPUSPK_INLINE float tails_between(const step_find_noisy *s, int64_t channel, int64_t from,
+                                  int64_t to) {
+    float lowest = 0, highest = 0, size = 0;
+    int64_t peak = from;
+    for (int64_t row = from; row < to; row++) {
+        const float x = s->data[row * s->channels + channel];
+        lowest = x < lowest ? x : lowest;
+        highest = x > highest ? x : highest;
+        peak = fabsf(x) > size ? row : peak;
+        size = fabsf(x) > size ? fabsf(x) : size;
+    }
+    return shows_elsewhere(s, peak, channel, size) ? 0.7F * fabsf(lowest + highest) : 0;
+}
+
+GPUSPK_INLINE bool is_loud_sample(float x, float noise, float tails) {
+    return fabsf(x) > (tails > 2.5F * noise ? tails : 2.5F * noise);
 }
 
 /* Whether over 40% of the subsample between two rows is loud. Only if `heeds_tails` is set does it
  * read the other rows too. */
 GPUSPK_INLINE bool is_mostly_loud(const step_find_noisy *s, int64_t channel, int64_t from,
                                   int64_t to, bool heeds_tails) {
-    const float *x = s->data + channel;
     int seen = 0, over = 0;
     for (int64_t first = from; first < to; first += GPUSPK_TAIL_ROWS) {
         const int64_t last = min64(first + GPUSPK_TAIL_ROWS, to);
-        float lowest = 0, highest = 0;
-        for (int64_t row = first; heeds_tails && row < last; row++) {
-            const float value = x[row * s->channels];
-            lowest = value < lowest ? value : lowest;
-            highest = value > highest ? value : highest;
-        }
-        const float level = loud_level(s->noise[channel], lowest, highest, 0.7F);
+        const float tails = heeds_tails ? tails_between(s, channel, first, last) : 0;
         for (int64_t row = first; row < last; row += GPUSPK_NOISE_STRIDE, seen++)
-            over += fabsf(x[row * s->channels]) > level;
+            over += is_loud_sample(s->data[row * s->channels + channel], s->noise[channel], tails);
     }
     return over >= 8 && 5 * over > 2 * seen;
 }
@@ -167,34 +183,52 @@ GPUSPK_INLINE void find_noisy(const step_find_noisy *s, int64_t begin, int64_t e
     }
 }
 
-GPUSPK_INLINE float next_share(float share, float value, float level) {
-    return share + ((fabsf(value) > level ? 1 : 1e-6F) - share) / GPUSPK_NOISE_BLOCK;
+GPUSPK_INLINE float next_share(float share, bool counts) {
+    return share + ((counts ? 1 : 1e-6F) - share) / GPUSPK_NOISE_BLOCK;
 }
 
-/* Per channel: the same rule without looking ahead, in the manner of follow_dead(). A filter that
- * runs only forward gives a spike a rebound as large as its trough. Adding a fading sum of the
- * earlier samples roughly undoes that. The floors keep the states off the subnormal numbers. */
+/* Takes a channel's share of loud samples that are no tails through the batch. A filter that runs
+ * only forward gives a spike a rebound as large as its trough. Adding a fading sum of the earlier
+ * samples roughly undoes that. */
+GPUSPK_INLINE void follow_tails(const step_follow_noisy *s, int64_t channel) {
+    const int64_t n = s->channels;
+    const float fading = 1 - 0.5F / GPUSPK_TAIL_ROWS, corner = s->corner < 1 ? s->corner : 1;
+    float *state = s->states + n + channel;
+    float share = state[0], sum = state[n], lowest = state[2 * n], highest = state[3 * n];
+    bool is_spike = state[4 * n] > 0; /* the larger of those two */
+    for (int64_t row = 0; row < s->rows; row++) {
+        const float x = s->data[row * n + channel];
+        sum += corner * (4 * x - sum / 2);
+        const float value = x + sum, size = fabsf(value);
+        if (size > -lowest && size > highest)
+            is_spike = shows_elsewhere(s, row, channel, fabsf(x));
+        lowest = value < fading * lowest ? value : fading * lowest;
+        highest = value > fading * highest ? value : fading * highest;
+        const float tails = is_spike ? 0.8F * fabsf(lowest + highest) : 0;
+        share = next_share(share, is_loud_sample(x, s->noise[channel], tails));
+    }
+    state[0] = share, state[n] = sum, state[2 * n] = lowest, state[3 * n] = highest;
+    state[4 * n] = is_spike;
+}
+
+/* Per channel: the same rule without looking ahead, in the manner of follow_dead(). Tails are
+ * followed only on a channel that is on its way to being loud. */
 GPUSPK_INLINE void follow_noisy(const step_follow_noisy *s, int64_t begin, int64_t end) {
     const int64_t n = s->channels;
-    const float fading = 1 - 0.5F / GPUSPK_TAIL_ROWS, floor = 1e-20F,
-                corner = s->corner < 1 ? s->corner : 1;
-    float *__restrict loud = s->states, *__restrict noisy = loud + n, *__restrict sums = noisy + n;
-    float *__restrict lows = sums + n, *__restrict highs = lows + n;
+    float *__restrict loud = s->states;
     for (int64_t block = 0; block * GPUSPK_NOISE_BLOCK < s->rows; block++)
         for (int64_t c = begin; c < end; c++)
             if (s->noise[c] > 0 && loud[c] > 0.4F)
-                s->marks[block * n + c] |= loud_mark(noisy[c] > 0.4F);
+                s->marks[block * n + c] |= loud_mark(loud[n + c] > 0.4F);
     for (int64_t row = 0; row < s->rows; row++)
-        for (int64_t c = begin; c < end; c++) {
-            const float x = s->data[row * n + c];
-            sums[c] += corner * (4 * x - sums[c] / 2) + corner * floor;
-            const float value = x + sums[c], low = lows[c] * fading - floor,
-                        high = highs[c] * fading + floor;
-            lows[c] = value < low ? value : low;
-            highs[c] = value > high ? value : high;
-            loud[c] = next_share(loud[c], x, loud_level(s->noise[c], 0, 0, 0));
-            noisy[c] = next_share(noisy[c], x, loud_level(s->noise[c], lows[c], highs[c], 0.8F));
-        }
+        for (int64_t c = begin; c < end; c++)
+            loud[c] = next_share(loud[c], is_loud_sample(s->data[row * n + c], s->noise[c], 0));
+    for (int64_t c = begin; c < end; c++)
+        if (s->noise[c] > 0 && loud[c] > 0.15F)
+            follow_tails(s, c);
+        else
+            for (int64_t i = 1; i < GPUSPK_NOISE_STATES; i++)
+                loud[i * n + c] = i == 1 ? loud[c] : 0;
 }
 
 /* Per block: a mark also stands in the neighbouring blocks, where the fault may have begun or

@@ -84,11 +84,13 @@ gpuspk_status gpuspk_choose_preparation(match_job *job) {
     return GPUSPK_OK;
 }
 
-/* Hum can mimic only a multiple of the true period, and twin channels a divisor, so only then can a
- * good fit overrule it. On a few channels, templates also fit a file whose channels rotate. A flat
- * file that ends inside a sample was cut off, or has another layout. */
+/* A good fit overrules the period, which a tone on all channels can feign. But on a few channels,
+ * templates also fit a file whose channels rotate. There it overrules only a multiple of the true
+ * period, as hum gives, or a divisor, as twin channels do. A flat file that ends inside a sample
+ * was cut off, or has another layout. */
 static gpuspk_status check_layout(const gpuspk_recording *r, const gpuspk_calibration *found) {
-    const bool may_deceive = r->period % r->channels == 0 || r->channels % r->period == 0,
+    const bool may_deceive = r->channels >= 16 || r->period % r->channels == 0 ||
+                             r->channels % r->period == 0,
                overruled = may_deceive && found->spikes >= GPUSPK_TELLING_SPIKES &&
                            found->fitting >= least_fitting_a_guess;
     if (r->period != r->channels && !overruled)
@@ -196,20 +198,22 @@ static gpuspk_status expect_amplitudes(match_job *job) {
 }
 
 /* The median copies a part of each large spike to all channels, which a small unit's template then
- * finds. But it also takes from a small spike its mean over the channels. A template that has lost
- * that mean too is blind to the copies. */
-static gpuspk_status reference_small_templates(match_job *job) {
-    const double most = 3 * job->matching.threshold;
+ * finds. Templates that are projected off the median's direction are blind to those copies. */
+static gpuspk_status project_off_median(match_job *job) {
+    const int64_t n = job->templates.channels;
     const float *direction;
-    double *norms;
+    double *values, squares = 0;
+    gpuspk_tensor *projection;
     TRY(gpuspk_direction_of_median(job, &direction));
-    TRY(gpuspk_measure_templates(job->ctx, &job->templates, &norms, NULL));
-    for (int64_t k = 0; k < job->templates.count; k++) {
-        const double size = job->calibration.gain * job->scales[k] * norms[k];
-        if (size > 0 && size < most)
-            TRY(gpuspk_remove_direction(job->ctx, &job->templates, k, direction));
-    }
-    return GPUSPK_OK;
+    TRY(HOST_SCRATCH(job->ctx, n * n, values));
+    for (int64_t c = 0; direction && c < n; c++)
+        squares += pow(direction[c], 2);
+    if (!(squares > 0))
+        return GPUSPK_OK;
+    for (int64_t i = 0; i < n * n; i++)
+        values[i] = (i / n == i % n) - direction[i / n] / squares * direction[i % n];
+    TRY(gpuspk_tensor_of_host(job->ctx, GPUSPK_F64, 2, (int64_t[]){n, n}, values, &projection));
+    return gpuspk_transform_templates(job->ctx, &job->templates, 0, 0, projection);
 }
 
 gpuspk_status gpuspk_adapt_templates(match_job *job) {
@@ -224,7 +228,7 @@ gpuspk_status gpuspk_adapt_templates(match_job *job) {
     TRY(gpuspk_transform_templates(job->ctx, &job->templates, found->template_high_pass,
                                    job->recording.rate, found->template_whitening));
     TRY(gpuspk_transform_templates(job->ctx, &job->templates, 0, 0, found->projection));
-    TRY(found->imposes_median ? reference_small_templates(job) : GPUSPK_OK);
+    TRY(found->imposes_median ? project_off_median(job) : GPUSPK_OK);
     gpuspk_drop_temporaries(job->ctx, mark);
     TRY(expect_amplitudes(job));
     return gpuspk_choose_thresholds(job);

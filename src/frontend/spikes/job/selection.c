@@ -1,4 +1,5 @@
 #include "frontend/spikes/job/selection.h"
+#include "frontend/spikes/bursts.h"
 #include "frontend/spikes/job/sifting.h"
 #include "frontend/spikes/job/twins.h"
 #include "frontend/spikes/levels.h"
@@ -18,6 +19,7 @@ typedef struct {
     double *floors;                 /* the same: the least amplitude that is told from noise */
     gpuspk_usual_noise noise;
     struct follower *followers; /* for each template; NULL if none has many spikes out of range */
+    gpuspk_burst_tally *bursts; /* for each template */
     spooled *block;
 } selection;
 
@@ -125,9 +127,19 @@ static bool is_doubtful(const selection *s, spooled spike) {
                                          fabsf(spike.amplitude) < s->job->matching.threshold);
 }
 
+/* Neurons also fire faster during an artefact. On a probe, the spikes that lasting noise adds fit
+ * badly. Those of twins fit fairly well, but not perfectly. */
+static bool fits_well(const selection *s, spooled spike, const fault *misfit) {
+    const bool lasts = misfit->end - misfit->begin >= GPUSPK_LASTING * s->job->templates.length;
+    return !has_few_channels(s->job) &&
+           spike.shape.misfit < (lasts ? 1.5 : 0.1) * GPUSPK_MISFIT_STEPS;
+}
+
 static bool is_selected(selection *s, spooled spike) {
     const bool suspect = s->spoilt && (s->spoilt[spike.number] || is_doubtful(s, spike));
     fault *misfit = suspect && in_range(s, spike) ? misfit_at(s, spike.time) : NULL;
+    if (misfit && !is_doubtful(s, spike) && fits_well(s, spike, misfit))
+        misfit = NULL;
     if (misfit)
         misfit->channel = HARMFUL_MISFIT;
     const gpuspk_unit_rule *rule = s->job->rules + spike.number;
@@ -305,6 +317,22 @@ static gpuspk_status follow_levels(selection *s) {
     return GPUSPK_OK;
 }
 
+static void tally_burst(selection *s, spooled spike) {
+    if (has_own_shape(s, spike) && fabsf(spike.amplitude) >= s->job->matching.threshold &&
+        !misfit_at(s, spike.time))
+        gpuspk_tally_bursts(s->bursts + spike.number, s->ranges + 3 * (int64_t)spike.number,
+                            (double)spike.time / s->job->recording.rate, fabsf(spike.amplitude),
+                            &spike.shape);
+}
+
+static gpuspk_status allow_for_bursts(selection *s) {
+    TRY(HOST_SCRATCH(s->job->ctx, s->job->templates.count, s->bursts));
+    TRY(visit(s, tally_burst));
+    for (int64_t k = 0; k < s->job->templates.count; k++)
+        gpuspk_widen_for_bursts(s->bursts + k, s->ranges + 3 * k);
+    return GPUSPK_OK;
+}
+
 /* Learns all the rules from the spool, in temporaries. */
 static gpuspk_status learn(match_job *job, const search_totals *totals, selection *s) {
     bool *false_twins;
@@ -330,6 +358,7 @@ static gpuspk_status learn(match_job *job, const search_totals *totals, selectio
     if (samples > 0)
         TRY(allow_for_misfits(s, samples / (double)job->recording.samples));
     TRY(follow_levels(s));
+    TRY(allow_for_bursts(s));
     for (int64_t k = 0; k < job->templates.count; k++)
         s->ranges[3 * k] = fmin(fmax(s->ranges[3 * k], s->floors[k]), s->ranges[3 * k + 1]);
     return GPUSPK_OK;
