@@ -159,6 +159,7 @@ static double grain_of(const double *counts) {
 static double valley_after(const double *counts, int mode, int side, int reach) {
     enum { WINDOW = 2, LOOK_FURTHER = 8 };
     const double peak = count_near(counts, mode, WINDOW), grain = grain_of(counts);
+    const bool may_be_shallow = side < 0 && peak >= 10 * grain;
     double lowest = peak;
     int first = 0, last = 0;
     for (int away = 1; away <= reach + LOOK_FURTHER; away++) {
@@ -167,7 +168,8 @@ static double valley_after(const double *counts, int mode, int side, int reach) 
             first = here < lowest ? away : first;
             last = away;
             lowest = here;
-        } else if (lowest < (side < 0 && (away > FAR || here > 1.25 * peak) ? 0.6 : 0.3) * peak &&
+        } else if (lowest <
+                       (may_be_shallow && (away > FAR || here > 1.25 * peak) ? 0.6 : 0.3) * peak &&
                    here > 2 * lowest && here > 0.03 * peak &&
                    here - lowest > 2.5 * sqrt(grain * (here + lowest))) {
             return fmin(0.5 * (first + last), reach);
@@ -305,6 +307,7 @@ double gpuspk_foot_of_mode(const double *tally, int64_t number, double size, dou
                  own = gpuspk_tallied_between(tally, number, middle - deviation / 2,
                                               middle + deviation / 2);
     double peak = 0, least = 0, foot = lowest;
+    bool outnumbered = false;
     for (int step = 0; top - (0.25 * step + 0.5) * deviation > lowest; step++) {
         const double amplitude = top - 0.25 * step * deviation,
                      here = gpuspk_tallied_between(tally, number, amplitude - deviation / 2,
@@ -312,9 +315,8 @@ double gpuspk_foot_of_mode(const double *tally, int64_t number, double size, dou
         if (amplitude < threshold && least < 0.7 * peak && here > 1.5 * least &&
             here - least > 2.5 * sqrt(grain * (here + least)))
             return fmin(foot, threshold);
-        if (amplitude >= floor && amplitude < 0.7 * size &&
-            here > 2 * own + 2.5 * sqrt(grain * here))
-            return threshold;
+        outnumbered |= amplitude >= floor && amplitude < 0.7 * size &&
+                       here > 2 * own + 2.5 * sqrt(grain * here);
         if (here <= least || here >= peak) {
             least = here;
             foot = amplitude;
@@ -325,7 +327,7 @@ double gpuspk_foot_of_mode(const double *tally, int64_t number, double size, dou
         size > threshold &&
         4 * gpuspk_tallied_between(tally, number, threshold + 1.5 * deviation, INFINITY) >
             gpuspk_tallied_between(tally, number, threshold, INFINITY);
-    return broad && least >= 0.5 * peak ? threshold : lowest;
+    return (broad || outnumbered) && least >= 0.5 * peak ? threshold : lowest;
 }
 
 void gpuspk_forget_below(double *tally, int64_t number, double amplitude) {

@@ -7,6 +7,9 @@
 /* In micrometres. Interpolation loses more than a smaller offset does. */
 static const double least_offset = 4;
 
+/* Two fits to the same few spikes can differ by this much by chance. */
+static const double least_gain = 0.01;
+
 static int is_cancelled(void *job, const char *stage, int64_t done, int64_t total) {
     (void)stage, (void)done, (void)total;
     return gpuspk_job_progress(job) != GPUSPK_OK;
@@ -35,7 +38,7 @@ static gpuspk_status try_offset(match_job *job, double *offset) {
         job->options.unchecked || after->fitting >= least_fitting_a_guess ||
         (before.order.outcome == GPUSPK_ORDER_HOLDS && before.fitting >= least_fitting);
     if (trusted && after->map == before.map && after->spikes >= GPUSPK_TELLING_SPIKES &&
-        after->fit > before.fit && after->fitting >= before.fitting)
+        after->fit > before.fit + least_gain && after->fitting >= before.fitting)
         return GPUSPK_OK;
     job->calibration = before;
     job->maps = maps;
