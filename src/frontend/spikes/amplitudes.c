@@ -297,26 +297,36 @@ double gpuspk_noise_floor(const double *tally, int64_t number, double size,
     return floor;
 }
 
+static double tallied_near(const double *tally, int64_t number, double amplitude,
+                           double deviation) {
+    return gpuspk_tallied_between(tally, number, amplitude - deviation / 2,
+                                  amplitude + deviation / 2);
+}
+
 double gpuspk_foot_of_mode(const double *tally, int64_t number, double size, double floor,
                            const gpuspk_score_noise *noise, double threshold) {
     const double *counts = tally + number * BINS, grain = grain_of(counts),
                  deviation = noise->deviation, lowest = noise->threshold;
     const int mode = own_mode(counts, bin_of(size));
-    const double top = mode < 0 ? size : amplitude_at(mode + 0.5);
-    const double middle = (top + size) / 2,
-                 own = gpuspk_tallied_between(tally, number, middle - deviation / 2,
-                                              middle + deviation / 2);
+    const double top = mode < 0 ? size : amplitude_at(mode + 0.5),
+                 own = tallied_near(tally, number, (top + size) / 2, deviation);
     double peak = 0, least = 0, foot = lowest;
+    /* A dip among a few spikes proves no valley, but is the best guess if the mode is outnumbered.
+     */
+    double deepest = tallied_near(tally, number, top, deviation) / 2, dip = threshold;
     bool outnumbered = false;
     for (int step = 0; top - (0.25 * step + 0.5) * deviation > lowest; step++) {
         const double amplitude = top - 0.25 * step * deviation,
-                     here = gpuspk_tallied_between(tally, number, amplitude - deviation / 2,
-                                                   amplitude + deviation / 2);
+                     here = tallied_near(tally, number, amplitude, deviation);
         if (amplitude < threshold && least < 0.7 * peak && here > 1.5 * least &&
             here - least > 2.5 * sqrt(grain * (here + least)))
             return fmin(foot, threshold);
         outnumbered |= amplitude >= floor && amplitude < 0.7 * size &&
                        here > 2 * own + 2.5 * sqrt(grain * here);
+        if (here <= deepest) {
+            deepest = here;
+            dip = fmin(amplitude, threshold);
+        }
         if (here <= least || here >= peak) {
             least = here;
             foot = amplitude;
@@ -327,7 +337,7 @@ double gpuspk_foot_of_mode(const double *tally, int64_t number, double size, dou
         size > threshold &&
         4 * gpuspk_tallied_between(tally, number, threshold + 1.5 * deviation, INFINITY) >
             gpuspk_tallied_between(tally, number, threshold, INFINITY);
-    return (broad || outnumbered) && least >= 0.5 * peak ? threshold : lowest;
+    return least < 0.5 * peak ? lowest : broad ? threshold : outnumbered ? dip : lowest;
 }
 
 void gpuspk_forget_below(double *tally, int64_t number, double amplitude) {
