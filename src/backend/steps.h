@@ -28,6 +28,7 @@
 #include "kernels/spikes/gaps.h"
 #include "kernels/spikes/guard.h"
 #include "kernels/spikes/means.h"
+#include "kernels/spikes/noisy_channels.h"
 #include "kernels/spikes/results.h"
 #include "kernels/spikes/shapes.h"
 #include "kernels/tensor/entries.h"

@@ -3,10 +3,12 @@
 
 enum { BLOCK = 1 << 16, FEWEST = 12 };
 
+static const double few = 0.05, many = 0.2; /* of a template's spikes */
+
 typedef struct {
     spooled latest;
     double spikes, counted, twins;
-    bool is_spoilt;
+    bool is_suspect, is_spoilt; /* it has more than a few twins, and far more than chance gives */
 } history;
 
 /* Whether a spike may be only what a far larger one has left, as many are where large ones overlap.
@@ -22,7 +24,7 @@ static bool is_dwarfed(const spooled *s, const spooled *begin, const spooled *en
     return false;
 }
 
-/* Counts the twins, and notes those of the templates that are known to be spoilt. */
+/* Counts the twins, but not a suspect's dwarfed spikes, and notes those of the spoilt templates. */
 static gpuspk_status walk(match_job *job, spooled *block, history *all) {
     const int64_t length = job->templates.length;
     for (int64_t first = 0; first < job->spool->count; first += BLOCK) {
@@ -32,7 +34,7 @@ static gpuspk_status walk(match_job *job, spooled *block, history *all) {
             history *h = all + s->number;
             const bool twin = h->spikes++ > 0 && are_twins(s->time - h->latest.time, length,
                                                            s->amplitude, h->latest.amplitude);
-            const bool counts = !is_dwarfed(s, block, block + count, length);
+            const bool counts = !h->is_suspect || !is_dwarfed(s, block, block + count, length);
             h->counted += counts;
             h->twins += twin && counts;
             if (twin && h->is_spoilt)
@@ -46,6 +48,16 @@ static gpuspk_status walk(match_job *job, spooled *block, history *all) {
     return GPUSPK_OK;
 }
 
+static gpuspk_status count_twins(match_job *job, spooled *block, history *all) {
+    bool any = false;
+    TRY(walk(job, block, all));
+    for (history *h = all; h < all + job->templates.count; h++)
+        any |= h->is_suspect = h->twins >= FEWEST && h->twins >= few * h->spikes;
+    for (history *h = all; any && h < all + job->templates.count; h++)
+        *h = (history){.is_suspect = h->is_suspect};
+    return any ? walk(job, block, all) : GPUSPK_OK;
+}
+
 gpuspk_status gpuspk_find_twins(match_job *job, bool *are_false) {
     const gpuspk_object *mark = job->ctx->temporaries;
     spooled *block;
@@ -53,13 +65,13 @@ gpuspk_status gpuspk_find_twins(match_job *job, bool *are_false) {
     bool any = false;
     TRY(HOST_SCRATCH(job->ctx, min64(job->spool->count, BLOCK), block));
     TRY(HOST_SCRATCH(job->ctx, job->templates.count, all));
-    TRY(walk(job, block, all));
+    TRY(count_twins(job, block, all));
     for (history *h = all; h < all + job->templates.count; h++) {
         const double share = h->twins / fmax(h->counted, 1),
                      by_chance = (h->spikes - h->twins) * (double)job->templates.length / 2 /
                                  (double)job->recording.samples;
-        *h = (history){.is_spoilt = h->twins >= FEWEST && share > fmax(0.2, 8 * by_chance)};
-        are_false[h - all] = h->is_spoilt || (share < 0.05 && by_chance < 0.02);
+        *h = (history){.is_spoilt = h->twins >= FEWEST && share > fmax(many, 8 * by_chance)};
+        are_false[h - all] = h->is_spoilt || (share < few && by_chance < 0.02);
         any |= h->is_spoilt;
     }
     TRY(any ? walk(job, block, all) : GPUSPK_OK);
