@@ -120,7 +120,7 @@ static int64_t count_clean(const gpuspk_searched *s, const gpuspk_shape *shapes,
                            int64_t begin, int64_t end) {
     int64_t count = 0;
     for (int64_t i = begin; i < end; i++)
-        count += shapes[i].misfit < least_share * GPUSPK_MISFIT_STEPS &&
+        count += (float)shapes[i].misfit < least_share * (float)GPUSPK_MISFIT_STEPS &&
                  fabsf(s->amplitudes[i]) >= threshold;
     return count;
 }

@@ -208,7 +208,7 @@ static gpuspk_status project_off_median(match_job *job) {
     TRY(HOST_SCRATCH(job->ctx, n * n, values));
     for (int64_t c = 0; direction && c < n; c++)
         squares += pow(direction[c], 2);
-    if (!(squares > 0))
+    if (!direction || !(squares > 0))
         return GPUSPK_OK;
     for (int64_t i = 0; i < n * n; i++)
         values[i] = (i / n == i % n) - direction[i / n] / squares * direction[i % n];
