@@ -43,6 +43,8 @@ typedef struct {
     cudaMemPool_t memory_pool; /* NULL on a device without pools */
     cudaEvent_t handover;
     gpuspk_staging staging;
+    void *encode_tensor_map; /* these two are found at first use, by tiles/sm90/whole_patches.cu */
+    int clusters_of_four;
     int multiprocessors, capability;
     bool tf32_forced;   /* by NVIDIA_TF32_OVERRIDE; see dense/dense.cu */
     double memory_rate; /* the peak, in bytes per second */

@@ -163,7 +163,7 @@ enum { FEWEST_WEIGHTS = 1 << 14, FEWEST_MULTIPLY_ADDS = 1 << 24, FEWEST_THIN_INP
 namespace tuning::tiles {
 enum { PLAIN_WARPS = 8, PLAIN_ROWS = 4, MOST_PLAIN_ROWS = 8 };
 enum { FEW_WARPS = 16, WARP_STAGES = 2 };
-enum { STAGING_THREADS = 128, MOST_STAGES = 8, FEWEST_STEPS = 4, BRIEF_STEPS = 64 };
+enum { ROW_THREADS = 128, MOST_STAGES = 8, FEWEST_STEPS = 4, BRIEF_STEPS = 64 };
 constexpr double BUSY_ENOUGH = 0.95, BUSY_ENOUGH_IF_BRIEF = 0.8;
 enum { WORKSPACE_BYTES = 32 << 20, MOST_EXPANDED_BYTES = 512 << 20 };
 
@@ -192,6 +192,16 @@ enum { SPLIT_DENSE_TILES = 32 };
 constexpr double STRIP_SECONDS[3][5] = {{29e-9, 36e-9, 50e-9, 72e-9, 119e-9},
                                         {18e-9, 24e-9, 41e-9, 63e-9, 96e-9},
                                         {10e-9, 15e-9, 28e-9, 50e-9, 80e-9}};
+
+/* The shapes of whole patches in 2:4, each with a block's time for a step. Storing a patch takes as
+ * long as STORING_STEPS. The rows of a band stay in L2 while all the weights pass. */
+constexpr struct {
+    int tiles, rows;
+    double step_seconds;
+} PATCH_SHAPES[] = {{2, 64, 190e-9}, {2, 128, 280e-9}, {2, 192, 365e-9}, {2, 256, 440e-9},
+                    {4, 64, 330e-9}, {4, 128, 500e-9}, {4, 192, 660e-9}};
+constexpr double WHOLE_START_SECONDS = 3e-6;
+enum { STORING_STEPS = 4, BAND_BYTES = 16 << 20, FEWEST_BAND_PATCHES = 4 };
 } // namespace tuning::tiles
 
 /* These three are timed with `network` on 1024 x 120, and on random patterns of 1024 to 16384. */

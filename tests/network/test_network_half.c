@@ -114,10 +114,9 @@ static gpuspk_tensor *repeated_rows(gpuspk_dtype dtype, int64_t rows, int64_t in
 
 /* Each result must be the rounding to `dtype` of a sum with the errors of f32. Returns the kernel
  * that ran. */
-static const char *check_rows(gpuspk_network *network, const dense_layer *layer, gpuspk_dtype dtype,
-                              int64_t rows, const double *kinds) {
-    const gpuspk_tensor *x = repeated_rows(dtype, rows, layer->inputs, kinds, rows % 5 != 0);
-    const fenced_tensor y = fenced(dtype, 2, (int64_t[]){rows, layer->outputs}, rows % 7 != 0);
+static const char *check_call(gpuspk_network *network, const dense_layer *layer, gpuspk_dtype dtype,
+                              int64_t rows, const double *kinds, const gpuspk_tensor *x,
+                              fenced_tensor y) {
     OK(gpuspk_network_forward(network, x, y.view));
     const long double *first = values_of(y.view);
     OK(gpuspk_assign_scalar(GPUSPK_SET, 77, y.view));
@@ -139,6 +138,13 @@ static const char *check_rows(gpuspk_network *network, const dense_layer *layer,
     }
     check_fence(y);
     return kernel;
+}
+
+static const char *check_rows(gpuspk_network *network, const dense_layer *layer, gpuspk_dtype dtype,
+                              int64_t rows, const double *kinds) {
+    const gpuspk_tensor *x = repeated_rows(dtype, rows, layer->inputs, kinds, rows % 5 != 0);
+    return check_call(network, layer, dtype, rows, kinds, x,
+                      fenced(dtype, 2, (int64_t[]){rows, layer->outputs}, rows % 7 != 0));
 }
 
 static const int64_t batches[] = {1, 2, 7, 9, 16, 17, 65, 130, 530};
@@ -216,7 +222,7 @@ static const double tensor_densities[] = {0.4, 0.1, -1};
 static const struct {
     int64_t inputs, outputs, rows[7];
 } large_layers[] = {{4104, 840, {1, 13, 30, 50, 101, 381}},
-                    {200, 2200, {1901}},
+                    {200, 2201, {1901}},
                     {130, 9000, {1, 13, 101}},
                     {70, 30001, {2, 16, 40}},
                     {64, 36000, {1}}};
@@ -240,6 +246,89 @@ START_TEST(tensor_cores_add_the_parts_of_long_sums) {
     for (int64_t rows = 2; rows < 12; rows += 9)
         ck_assert_str_eq(check_rows(network, &layer, GPUSPK_F32, rows, kinds), "tf32x3-tensor");
     gpuspk_network_destroy(network);
+}
+END_TEST
+
+/* On 132 multiprocessors, the first two take every shape of whole patches, in one wave and in
+ * several, and in clusters of both sizes. The third has several bands of rows, and the last a
+ * single step. All end within a tile, along the inputs and along the outputs. */
+static const struct {
+    int64_t inputs, outputs, rows[7];
+} aligned_layers[] = {{136, 8328, {37, 171, 341, 551, 731, 1002}},
+                      {456, 17032, {37, 101, 241}},
+                      {4104, 136, {5003}},
+                      {8, 4008, {129}}};
+
+START_TEST(two_of_four_takes_whole_patches) {
+    if (!has_sm90_kernels())
+        SKIP("the kernels for tensor cores need compute capability 9.0");
+    seed(_i);
+    dense_layer layer = pruned(_i % 2 ? GPUSPK_BF16 : GPUSPK_F16, aligned_layers[_i / 2].inputs,
+                               aligned_layers[_i / 2].outputs, TWO_OF_FOUR);
+    layer.activation = (gpuspk_activation[]){GPUSPK_ACTIVATION_NONE, GPUSPK_ACTIVATION_RELU,
+                                             GPUSPK_ACTIVATION_GELU}[_i % 3];
+    gpuspk_network *network = network_with(&layer, GPUSPK_KERNELS_SPARSE);
+    double *kinds = random_values(layer.dtype, KINDS * layer.inputs, 1);
+    kinds[layer.inputs + 2] = kinds[2 * layer.inputs - 3] = INFINITY;
+    kinds[5 * layer.inputs - 1] = NAN;
+    for (const int64_t *rows = aligned_layers[_i / 2].rows; *rows; rows++)
+        ck_assert_str_eq(check_rows(network, &layer, layer.dtype, *rows, kinds), "2:4-tensor");
+    gpuspk_network_destroy(network);
+}
+END_TEST
+
+/* Margins of eight keep the rows aligned. One of four shifts their starts, or else their pitch. */
+START_TEST(two_of_four_keeps_to_its_columns_of_wider_matrices) {
+    static const int64_t margins[][4] = {
+        {8, 8, 8, 16}, {4, 4, 8, 8}, {8, 4, 8, 8}, {8, 8, 4, 4}, {8, 8, 8, 4}};
+    const int64_t *margin = margins[_i], rows = 150, inputs = 200, outputs = 1000;
+    seed(_i);
+    const dense_layer layer = pruned(GPUSPK_F16, inputs, outputs, TWO_OF_FOUR);
+    gpuspk_network *network = network_with(&layer, GPUSPK_KERNELS_SPARSE);
+    double *kinds = random_values(GPUSPK_F16, KINDS * inputs, 1);
+    kinds[3 * inputs - 1] = -INFINITY;
+    gpuspk_tensor *wide = matrix_of(GPUSPK_F16, rows, margin[0] + inputs + margin[1], NULL),
+                  *x = sliced(wide, 1, margin[0], margin[0] + inputs, 1);
+    OK(gpuspk_assign_scalar(GPUSPK_SET, NAN, wide));
+    OK(gpuspk_assign(GPUSPK_SET, repeated_rows(GPUSPK_F16, rows, inputs, kinds, true), x));
+    fenced_tensor y =
+        fenced(GPUSPK_F16, 2, (int64_t[]){rows, margin[2] + outputs + margin[3]}, true);
+    OK(gpuspk_assign(GPUSPK_SET, sliced(y.whole, 0, 0, 1, 1), y.view)); /* the fence's value */
+    y.view = sliced(y.view, 1, margin[2], margin[2] + outputs, 1);
+    check_call(network, &layer, GPUSPK_F16, rows, kinds, x, y);
+    gpuspk_network_destroy(network);
+}
+END_TEST
+
+/* On the GPU a layer starts before the last has ended, and must not read what that has yet to
+ * write. */
+START_TEST(layers_in_two_of_four_give_the_same_together_as_apart) {
+    enum { LAYERS = 4, ROWS = 300, WIDTH = 520 };
+    seed(0);
+    gpuspk_network *chain = empty_network(GPUSPK_PRECISION_AUTO, GPUSPK_KERNELS_SPARSE);
+    double *kinds = random_values(GPUSPK_F16, KINDS * WIDTH, 1);
+    kinds[WIDTH + 77] = INFINITY;
+    for (int i = 0; i < WIDTH; i++)
+        kinds[3 * WIDTH + i] *= 0x1p14; /* which overflows in a later layer */
+    gpuspk_tensor *x = repeated_rows(GPUSPK_F16, ROWS, WIDTH, kinds, true), *apart = x,
+                  *together = matrix_of(GPUSPK_F16, ROWS, WIDTH, NULL);
+    for (int i = 0; i < LAYERS; i++) {
+        const dense_layer layer = pruned(GPUSPK_F16, WIDTH, WIDTH, TWO_OF_FOUR);
+        gpuspk_network *alone = network_with(&layer, GPUSPK_KERNELS_SPARSE);
+        gpuspk_tensor *next = matrix_of(GPUSPK_F16, ROWS, WIDTH, NULL);
+        add(chain, &layer, false);
+        OK(gpuspk_network_forward(alone, apart, next));
+        OK(gpuspk_context_synchronize(ctx));
+        gpuspk_network_destroy(alone);
+        apart = next;
+    }
+    OK(gpuspk_network_forward(chain, x, together));
+    const long double *ours = values_of(together), *expected = values_of(apart);
+    ck_assert(isfinite(ours[0]) && isnan(ours[WIDTH]) && isnan(ours[3 * WIDTH]));
+    for (int i = 0; i < ROWS * WIDTH; i++)
+        EXPECT(close_to(ours[i], expected[i], 0), "element %d is %Lg, not %Lg", i, ours[i],
+               expected[i]);
+    gpuspk_network_destroy(chain);
 }
 END_TEST
 
@@ -472,6 +561,9 @@ void add_network_half_tests(TCase *tests) {
     tcase_add_loop_test(tests, every_batch_size_rounds_a_sum_in_f32_once, 0, 16);
     tcase_add_test(tests, each_method_is_taken);
     tcase_add_loop_test(tests, tensor_cores_add_the_parts_of_long_sums, 0, 15);
+    tcase_add_loop_test(tests, two_of_four_takes_whole_patches, 0, 8);
+    tcase_add_loop_test(tests, two_of_four_keeps_to_its_columns_of_wider_matrices, 0, 5);
+    tcase_add_test(tests, layers_in_two_of_four_give_the_same_together_as_apart);
     tcase_add_test(tests, a_sparse_layer_may_have_a_full_tile);
     tcase_add_loop_test(tests, a_large_layer_runs_on_tensor_cores_and_keeps_no_dense_copy, 0, 3);
     tcase_add_test(tests, tf32_is_used_only_when_it_is_asked_for);

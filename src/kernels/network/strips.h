@@ -10,9 +10,11 @@
  * items that a warp loads together lie in different banks of shared memory. Those of even quads run
  * up from the masks, and those of odd quads run down from the strip's end.
  *
- * GPUSPK_TILES_TWO_OF_FOUR has two weights of each group of four, after their two places in it. A
- * word has the places of one fragment for four lanes, by side and lane. The words go by set of four
- * lanes and fragment. The weights go by pair of fragments, lane, fragment and side. */
+ * GPUSPK_TILES_TWO_OF_FOUR has two weights of each group of four, and their two places in it. The
+ * tensor cores can read its weights where they lie. A side is eight consecutive outputs, and a
+ * fragment 16 consecutive inputs. Each side has half of the words of places, and then its weights
+ * by fragment and lane. A word has the places of one fragment for four lanes, by side and lane. The
+ * words go by set of four lanes and fragment. */
 #ifndef GPUSPK_KERNELS_NETWORK_STRIPS_H
 #define GPUSPK_KERNELS_NETWORK_STRIPS_H
 
@@ -42,6 +44,15 @@ GPUSPK_INLINE int fragment_input(int lane, int fragment) {
     return fragment / 2 * 32 + lane % 4 * 8 + fragment % 2 * 4;
 }
 
+/* The same two for 2:4. */
+GPUSPK_INLINE int two_of_four_output(int lane, int side) {
+    return side * 8 + lane / 4;
+}
+
+GPUSPK_INLINE int two_of_four_input(int lane, int fragment) {
+    return fragment * 16 + lane % 4 * 4;
+}
+
 /* The bytes of a strip's masks or places, and those of an item. */
 GPUSPK_INLINE int mask_bytes(gpuspk_tile_layout layout) {
     return GPUSPK_STRIP_WEIGHTS / (layout == GPUSPK_TILES_PAIRS ? 16 : 8);
@@ -57,15 +68,43 @@ GPUSPK_INLINE int quad_bit(gpuspk_tile_layout layout, int quad, int bit) {
     return layout == GPUSPK_TILES_PAIRS ? quad % 2 * 8 + quad / 2 * 4 + bit : bit * 8 + quad;
 }
 
+/* The bytes in 2:4 of a side's places, of one of its fragments, and of all that it has. */
+enum {
+    GPUSPK_SIDE_PLACES = 64,
+    GPUSPK_SIDE_FRAGMENT = 4 * GPUSPK_STRIP_LANES,
+    GPUSPK_SIDE = GPUSPK_SIDE_PLACES + 4 * GPUSPK_SIDE_FRAGMENT
+};
+
+/* These give a byte of a strip in 2:4: that of one of its 32 words of places, that of the word for
+ * the group that has a weight, and that of the group's two weights. */
+GPUSPK_INLINE int word_of_places(int number) {
+    return number / 16 * GPUSPK_SIDE + number % 16 * 4;
+}
+
+GPUSPK_INLINE int word_of_group(int output, int input) {
+    return word_of_places(output % 8 * 4 + input / 16);
+}
+
+GPUSPK_INLINE int pair_of_group(int output, int input) {
+    return output / 8 * GPUSPK_SIDE + GPUSPK_SIDE_PLACES + input / 16 * GPUSPK_SIDE_FRAGMENT +
+           output % 8 * 16 + input / 4 % 4 * 4;
+}
+
+/* The first of a group's four bits in its word. */
+GPUSPK_INLINE int bit_of_group(int output, int input) {
+    return output / 8 * 16 + input / 4 % 4 * 4;
+}
+
+GPUSPK_INLINE uint32_t places_of_group(const char *strip, int output, int input) {
+    const uint32_t word = *(const uint32_t *)(strip + word_of_group(output, input));
+    return word >> bit_of_group(output, input) & 15;
+}
+
 /* Whether the layout for sparse tensor cores has a place for a weight, which may still be zero. */
 GPUSPK_INLINE bool two_of_four_keeps(const gpuspk_tiles *tiles, int output, int input) {
     const int64_t strip = strip_number(tiles, input / GPUSPK_TILE, output / GPUSPK_STRIP);
-    const uint32_t *words =
-        (const uint32_t *)(tiles->data + tiles->starts[strip] * GPUSPK_TILE_UNIT);
-    const int four = output % GPUSPK_STRIP / 4 * 2 + output % 2,
-              fragment = input / 32 % 2 * 2 + input / 4 % 2;
-    const int places =
-        (int)(words[four * 4 + fragment] >> (output / 2 % 2 * 16 + input / 8 % 4 * 4) & 15);
+    const int places = (int)places_of_group(tiles->data + tiles->starts[strip] * GPUSPK_TILE_UNIT,
+                                            output % GPUSPK_STRIP, input % GPUSPK_TILE);
     return places % 4 == input % 4 || places / 4 == input % 4;
 }
 
@@ -139,20 +178,18 @@ GPUSPK_INLINE void write_items(const gpuspk_half_weights *w, gpuspk_tile_layout 
 
 /* A group with fewer than two weights keeps zeros too, because its places must differ and rise. */
 GPUSPK_INLINE void write_two_of_four(const gpuspk_half_weights *w, char *start) {
-    uint32_t *words = (uint32_t *)start,
-             *pairs = (uint32_t *)(start + mask_bytes(GPUSPK_TILES_TWO_OF_FOUR));
-    for (int at = 0; at < GPUSPK_STRIP_WEIGHTS / 4; at++) {
-        const int lane = at / 4 % 32, fragment = at / 128 * 2 + at / 2 % 2, side = at % 2,
-                  output = fragment_output(lane, side), input = fragment_input(lane, fragment);
+    for (int at = 0; at < GPUSPK_STRIP_WEIGHTS; at += 4) {
+        const int output = at / GPUSPK_TILE, input = at % GPUSPK_TILE;
         int first = 0, second = 3;
         while (first < 2 && !weight_bits(w, output, input + first))
             first++;
         while (second > first + 1 && !weight_bits(w, output, input + second))
             second--;
-        pairs[at] = weight_bits(w, output, input + first) |
-                    (uint32_t)weight_bits(w, output, input + second) << 16;
-        words[lane / 4 * 4 + fragment] |= (uint32_t)(first + 4 * second)
-                                          << (side * 16 + lane % 4 * 4);
+        *(uint32_t *)(start + pair_of_group(output, input)) =
+            weight_bits(w, output, input + first) | (uint32_t)weight_bits(w, output, input + second)
+                                                        << 16;
+        *(uint32_t *)(start + word_of_group(output, input)) |= (uint32_t)(first + 4 * second)
+                                                               << bit_of_group(output, input);
     }
 }
 

@@ -61,7 +61,8 @@ static double dense_seconds(const gpuspk_context *ctx, const gpuspk_tiles *tiles
                 strips * DENSE_ROW_SECONDS * (double)rows);
 }
 
-static double fused_seconds(const gpuspk_context *ctx, const gpuspk_tiles *tiles, int64_t rows) {
+/* For the kernels that take any layout. */
+static double strips_seconds(const gpuspk_context *ctx, const gpuspk_tiles *tiles, int64_t rows) {
     const int multiprocessors = gpu_of(ctx)->multiprocessors,
               kind = tiles->layout - GPUSPK_TILES_SINGLES;
     const int64_t strips = ceil_div(tiles->outputs, GPUSPK_STRIP);
@@ -74,6 +75,38 @@ static double fused_seconds(const gpuspk_context *ctx, const gpuspk_tiles *tiles
     return MANY_START_SECONDS + reading_seconds(ctx, 4.0 * (double)rows * tiles->inputs) +
            fmax(reading, (double)(strips * tiles->across * ceil_div(rows, 256)) / multiprocessors *
                              STRIP_SECONDS[kind][column]);
+}
+
+/* Clusters of two blocks take whole patches in waves. */
+static double waves_seconds(const gpuspk_context *ctx, const gpuspk_tiles *tiles, int64_t rows,
+                            int shape) {
+    const auto &patch = PATCH_SHAPES[shape];
+    const int64_t pairs = ceil_div(tiles->down, 2L * patch.tiles) * ceil_div(rows, patch.rows),
+                  waves = ceil_div(pairs, gpu_of(ctx)->multiprocessors / 2);
+    return (double)(waves * (tiles->across + STORING_STEPS)) * patch.step_seconds;
+}
+
+static double patches_seconds(const gpuspk_context *ctx, const gpuspk_tiles *tiles, int64_t rows,
+                              int shape) {
+    return WHOLE_START_SECONDS +
+           fmax(reading_seconds(ctx, packed_bytes(tiles)), waves_seconds(ctx, tiles, rows, shape));
+}
+
+/* The fastest shape of whole patches, or -1 if the kernels for any layout are to run. */
+static int patch_shape(const gpuspk_context *ctx, const gpuspk_tiles *tiles, int64_t rows) {
+    if (tiles->layout != GPUSPK_TILES_TWO_OF_FOUR || tiles->inputs % 8 != 0 ||
+        tiles->outputs % 8 != 0 || are_few(ctx, tiles, rows))
+        return -1;
+    int best = 0;
+    for (int shape = 1; shape < GPUSPK_COUNT(PATCH_SHAPES); shape++)
+        if (waves_seconds(ctx, tiles, rows, shape) < waves_seconds(ctx, tiles, rows, best))
+            best = shape;
+    return patches_seconds(ctx, tiles, rows, best) < strips_seconds(ctx, tiles, rows) ? best : -1;
+}
+
+static double fused_seconds(const gpuspk_context *ctx, const gpuspk_tiles *tiles, int64_t rows) {
+    const int shape = patch_shape(ctx, tiles, rows);
+    return shape < 0 ? strips_seconds(ctx, tiles, rows) : patches_seconds(ctx, tiles, rows, shape);
 }
 
 /* Whether expanding the weights for the vendor's product beats expanding them in registers. */
@@ -188,12 +221,22 @@ static gpuspk_status run_widened(gpuspk_context *ctx, const gpuspk_tile_job *job
     return gpuspk_cuda_tensor.assign(ctx, &copy);
 }
 
+#ifdef GPUSPK_SM90_KERNELS
+static gpuspk_status run_on_tensor_cores(gpuspk_context *ctx, const gpuspk_tile_job *job) {
+    if (job->dtype == GPUSPK_F32 || are_few(ctx, job->tiles, job->rows))
+        return gpuspk_cuda_tiles_on_few_rows(ctx, job);
+    const bool aligned = ((uintptr_t)job->in | (uintptr_t)job->out) % 16 == 0 &&
+                         (job->in_pitch | job->out_pitch) % 8 == 0;
+    const int shape = aligned ? patch_shape(ctx, job->tiles, job->rows) : -1;
+    return shape < 0 ? gpuspk_cuda_tiles_on_many_rows(ctx, job)
+                     : gpuspk_cuda_whole_patches(ctx, job, shape);
+}
+#endif
+
 static gpuspk_status run(gpuspk_context *ctx, const gpuspk_tile_job *job) {
 #ifdef GPUSPK_SM90_KERNELS
     if (job->method == TENSOR_CORES)
-        return job->dtype == GPUSPK_F32 || are_few(ctx, job->tiles, job->rows)
-                   ? gpuspk_cuda_tiles_on_few_rows(ctx, job)
-                   : gpuspk_cuda_tiles_on_many_rows(ctx, job);
+        return run_on_tensor_cores(ctx, job);
 #endif
     return job->method == PLAIN ? gpuspk_cuda_plain_tiles(ctx, job)
            : job->dtype == GPUSPK_BF16 && gpu_of(ctx)->capability < 80 ? run_widened(ctx, job)

@@ -36,11 +36,17 @@ static __device__ __forceinline__ strip_fragments read_items(const char *start, 
     return take_items<LAYOUT>(places);
 }
 
+/* It deals the weights to the lanes as the other layouts do. */
 static __device__ inline strip_fragments read_two_of_four(const char *start, int lane) {
-    const uint4 *kept = (const uint4 *)(start + mask_bytes(GPUSPK_TILES_TWO_OF_FOUR)) + lane;
-    const uint4 a = __ldg(kept), b = __ldg(kept + WARP);
-    return with_zeros({{{a.x, a.y, a.z, a.w}, {b.x, b.y, b.z, b.w}, {}, {}}},
-                      __ldg((const uint4 *)start + lane / 4), lane);
+    strip_fragments read;
+#pragma unroll
+    for (int i = 0; i < 8; i++) {
+        const int output = fragment_output(lane, i % 2), input = fragment_input(lane, i / 2);
+        set_group(read.pairs[i / 2], i % 2,
+                  __ldg((const uint32_t *)(start + pair_of_group(output, input))),
+                  places_of_group(start, output, input));
+    }
+    return read;
 }
 
 static __device__ inline strip_fragments read_dense(const gpuspk_tiles &tiles, int across,

@@ -9,21 +9,13 @@ typedef struct {
     uint32_t pairs[4][4];
 } strip_fragments;
 
-/* Turns the two fragments of a strip in 2:4 into four, given the places of the lane's team. */
-static __device__ __forceinline__ strip_fragments with_zeros(const strip_fragments &kept,
-                                                             uint4 four, int lane) {
-    const uint32_t places[] = {four.x, four.y, four.z, four.w};
-    strip_fragments all;
-#pragma unroll
-    for (int i = 0; i < 8; i++) {
-        const uint32_t pair = kept.pairs[i / 4][i % 4],
-                       place = places[i / 2] >> (i % 2 * 16 + lane % 4 * 4);
-        const uint64_t group = (uint64_t)(pair & 0xffff) << (place & 3) * 16 |
-                               (uint64_t)(pair >> 16) << (place >> 2 & 3) * 16;
-        all.pairs[i / 2][i % 2] = (uint32_t)group;
-        all.pairs[i / 2][i % 2 + 2] = (uint32_t)(group >> 32);
-    }
-    return all;
+/* Gives a side of a fragment a group in 2:4, whose places are the lowest four bits of `places`. */
+static __device__ __forceinline__ void set_group(uint32_t (&fragment)[4], int side, uint32_t pair,
+                                                 uint32_t places) {
+    const uint64_t group = (uint64_t)(pair & 0xffff) << (places & 3) * 16 |
+                           (uint64_t)(pair >> 16) << (places >> 2 & 3) * 16;
+    fragment[side] = (uint32_t)group;
+    fragment[side + 2] = (uint32_t)(group >> 32);
 }
 
 static __device__ inline float widened(uint32_t bits, bool bf16) {
@@ -85,9 +77,11 @@ gpuspk_status gpuspk_cuda_dense_layer(gpuspk_context *ctx, const dense_layer_job
 gpuspk_status gpuspk_cuda_expand_tiles(gpuspk_context *ctx, const gpuspk_tiles *tiles, int first,
                                        int count, gpuspk_dtype dtype, void *to);
 gpuspk_status gpuspk_cuda_plain_tiles(gpuspk_context *ctx, const gpuspk_tile_job *job);
-/* These two are only for compute capability 9.0, and the second for rows of the tiles' type. */
+/* These are only for compute capability 9.0, and all but the first for rows of the tiles' type. */
 gpuspk_status gpuspk_cuda_tiles_on_few_rows(gpuspk_context *ctx, const gpuspk_tile_job *job);
 gpuspk_status gpuspk_cuda_tiles_on_many_rows(gpuspk_context *ctx, const gpuspk_tile_job *job);
+/* For 2:4, if all rows start and end on multiples of 16 bytes. `shape` is one of PATCH_SHAPES. */
+gpuspk_status gpuspk_cuda_whole_patches(gpuspk_context *ctx, const gpuspk_tile_job *job, int shape);
 }
 
 #endif

@@ -47,7 +47,9 @@ struct expander {
         /* Otherwise the compiler works them out again for each strip. */
         pin(to_totals), pin(earlier_teams);
         asm volatile("" : "+r"(earlier_lanes));
-        to_mask = held(lane * (PAIRS ? 2 : 4), lane);
+        to_mask =
+            held(LAYOUT == GPUSPK_TILES_TWO_OF_FOUR ? word_of_places(lane) : lane * (PAIRS ? 2 : 4),
+                 lane);
     }
 
     /* The load is volatile, or else the compiler would put it off until its first use. */
@@ -84,9 +86,29 @@ struct expander {
 /* A lane's weights of a strip in 2:4, as two sparse fragments that each cover 32 inputs. In place
  * of a mask, two lanes of every four have the places of the first, and the others of the second. */
 static __device__ inline strip_fragments sparse_strip_at(uint32_t strip, int lane) {
-    const uint32_t values = strip + mask_bytes(GPUSPK_TILES_TWO_OF_FOUR) + lane * 16;
-    const uint4 a = shared_at<uint4>(values), b = shared_at<uint4>(values + WARP * 16);
-    return {{{a.x, a.y, a.z, a.w}, {b.x, b.y, b.z, b.w}, {}, {}}};
+    const uint32_t from = strip + pair_of_group(lane % 16, lane / 16 * 16);
+    strip_fragments kept = {};
+#pragma unroll
+    for (int i = 0; i < 2; i++)
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+                     : "=r"(kept.pairs[i][0]), "=r"(kept.pairs[i][1]), "=r"(kept.pairs[i][2]),
+                       "=r"(kept.pairs[i][3])
+                     : "r"(from + 2 * i * GPUSPK_SIDE_FRAGMENT)
+                     : "memory");
+    return kept;
+}
+
+/* The same as four fragments, with their zeros. */
+static __device__ __forceinline__ strip_fragments filled_strip_at(uint32_t strip, int lane) {
+    const strip_fragments kept = sparse_strip_at(strip, lane);
+    const uint4 four = shared_at<uint4>(strip + word_of_places(lane / 4 * 4));
+    const uint32_t places[] = {four.x, four.y, four.z, four.w};
+    strip_fragments all;
+#pragma unroll
+    for (int i = 0; i < 8; i++)
+        set_group(all.pairs[i / 2], i % 2, kept.pairs[i / 4][i % 4],
+                  places[i / 2] >> bit_of_group(i % 2 * 8, lane % 4 * 4));
+    return all;
 }
 
 #endif

@@ -66,25 +66,25 @@ template <gpuspk_tile_layout LAYOUT, typename Rows, int STRIPS, int EIGHTS>
 static __device__ __forceinline__ void
 multiply_stage(const expander<LAYOUT, 8 * EIGHTS> &expansion, uint32_t stage, int strips, int lane,
                const Rows &rows, float (&sums)[STRIPS][EIGHTS][4]) {
+    constexpr bool SPARSE = LAYOUT == GPUSPK_TILES_TWO_OF_FOUR;
     const uint4 low = shared_at<uint4>(stage), high = shared_at<uint4>(stage + 16);
     const uint32_t bounds[] = {
         stage + TO_STRIPS, low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
-    uint32_t masks[STRIPS] = {expansion.mask_at(bounds[0])};
+    uint32_t masks[STRIPS] = {SPARSE ? 0 : expansion.mask_at(bounds[0])};
 #pragma unroll
     for (int strip = 0; strip < STRIPS; strip++) {
         if (strip > 0 && strip >= strips)
             break;
-        if (strip + 1 < STRIPS)
+        if (!SPARSE && strip + 1 < STRIPS)
             masks[strip + 1] = expansion.mask_at(bounds[strip + 1]);
-        if constexpr (LAYOUT != GPUSPK_TILES_TWO_OF_FOUR)
+        if constexpr (!SPARSE)
             rows.multiply(expansion.expand(masks[strip], bounds[strip], bounds[strip + 1]),
                           sums[strip]);
         else if constexpr (Rows::WIDE)
-            rows.multiply(with_zeros(sparse_strip_at(bounds[strip], lane),
-                                     shared_at<uint4>(bounds[strip] + lane / 4 * 16), lane),
-                          sums[strip]);
+            rows.multiply(filled_strip_at(bounds[strip], lane), sums[strip]);
         else
-            rows.multiply(sparse_strip_at(bounds[strip], lane), masks[strip], sums[strip]);
+            rows.multiply(sparse_strip_at(bounds[strip], lane), expansion.mask_at(bounds[strip]),
+                          sums[strip]);
     }
 }
 
@@ -108,7 +108,7 @@ finish_rows(const few_plan &p, const warp_share &own, char *memory,
         const float sum = Rows::joined(sums[strip][eight][i % 4]);
         if (row < rows)
             parts[own.member * pitch + row * sum_pitch(STRIPS) + strip * GPUSPK_STRIP +
-                  fragment_output(lane, i / 2 % 2)] = sum;
+                  output_of_side<Rows::SPARSE>(lane, i / 2 % 2)] = sum;
     }
     unbounded = __syncthreads_or(unbounded);
     for (int i = own.member * WARP + lane; i < rows * width; i += p.crew_warps * WARP) {
@@ -233,8 +233,8 @@ template <gpuspk_tile_layout LAYOUT>
 static few_variant variant_for(const gpuspk_tile_job *job) {
     constexpr bool SPARSE = LAYOUT == GPUSPK_TILES_TWO_OF_FOUR;
     if (job->dtype == GPUSPK_F32)
-        return job->rows <= 2 ? variant_of<LAYOUT, wide_rows<2>>()
-                              : variant_of<LAYOUT, wide_rows<MOST_WIDE_ROWS>>();
+        return job->rows <= 2 ? variant_of<LAYOUT, wide_rows<SPARSE, 2>>()
+                              : variant_of<LAYOUT, wide_rows<SPARSE, MOST_WIDE_ROWS>>();
     if (job->dtype == GPUSPK_BF16)
         return job->rows <= 8 ? variant_of<LAYOUT, half_rows<SPARSE, true, 1>>()
                               : variant_of<LAYOUT, half_rows<SPARSE, true, 2>>();

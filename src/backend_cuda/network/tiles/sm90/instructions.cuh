@@ -65,6 +65,18 @@ static __device__ inline void copy_and_arrive(uint32_t to, const void *from, uin
                  : "memory");
 }
 
+/* The same for bytes that L2 is to give up before others. */
+static __device__ inline void stream_and_arrive(uint32_t to, const void *from, uint32_t bytes,
+                                                uint32_t barrier) {
+    asm volatile("{.reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy, 1.0;"
+                 "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%3], %2;"
+                 "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+                 " [%0], [%1], %2, [%3], policy;}"
+                 :
+                 : "r"(to), "l"(from), "r"(bytes), "r"(barrier)
+                 : "memory");
+}
+
 /* The same for bytes that both blocks of a cluster want. Each copies one half to both. */
 static __device__ inline void copy_half_to_both(uint32_t to, const void *from, uint32_t bytes,
                                                 int rank, uint32_t barrier) {
@@ -96,22 +108,9 @@ static inline gpuspk_status launch_early(const gpuspk_context *ctx, const void *
     return gpuspk_cuda_status(cudaLaunchKernelExC(&config, kernel, &parameter), "a kernel launch");
 }
 
-/* Not 0 if one of two numbers is not finite, because an exponent of all ones carries into the sign.
- */
-static __device__ inline uint32_t unbounded_signs(uint32_t pair, bool bf16) {
-    return ((pair & 0x7fff7fff) + (bf16 ? 0x00800080 : 0x04000400)) & 0x80008000;
-}
-
-/* The tensor cores skip the weights that 2:4 leaves out, but zero times infinity must be NaN as in
- * a dense product. This says whether one of the inputs from `first` to `last` is such a case. */
-static __device__ inline bool skips_unbounded(const tile_arguments &job, int row, int output,
-                                              int first, int last) {
-#pragma unroll 1
-    for (int input = first; input <= last; input++)
-        if (!isfinite(load_activation(job.in, job.dtype, row * job.in_pitch + input)) &&
-            !two_of_four_keeps(&job.tiles, output, input))
-            return true;
-    return false;
+template <bool SPARSE>
+static __device__ inline int output_of_side(int lane, int side) {
+    return SPARSE ? two_of_four_output(lane, side) : fragment_output(lane, side);
 }
 
 /* The bits in f32 of the first or the second number of a pair. */
@@ -161,10 +160,18 @@ static __device__ __forceinline__ void add_sparse_product(float (&sums)[4],
         SPARSE_PRODUCT("f16");
 }
 
+enum { ROW_BYTES = 2 * GPUSPK_TILE, STAGE_ALIGNMENT = 1024 };
+
 /* Describes rows of 128 bytes in shared memory, in which chunk c of 16 bytes of row r lies at place
  * c ^ r % 8. Adding 1 to it moves on by a chunk. */
 static __device__ inline uint64_t describe_rows(uint32_t address) {
     return (address >> 4 & 0x3fff) | 1ULL << 16 | 64ULL << 32 | 1ULL << 62;
+}
+
+/* The same for the weights of a tile in 2:4. */
+static __device__ inline uint64_t describe_tile(uint32_t address) {
+    return ((address + GPUSPK_SIDE_PLACES) >> 4 & 0x3fff) |
+           (uint64_t)(GPUSPK_SIDE_FRAGMENT / 16) << 16 | (uint64_t)(GPUSPK_SIDE / 16) << 32;
 }
 
 /* Products run in the background, so the compiler must not move the uses of their registers. */
@@ -190,8 +197,10 @@ static __device__ inline void commit_products(void) {
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
+/* Waits for all but the last LEFT of the committed sets of products. */
+template <int LEFT = 0>
 static __device__ inline void wait_for_products(void) {
-    asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(LEFT) : "memory");
 }
 
 #define SUMS_8(i)                                                                                  \
@@ -238,5 +247,27 @@ DEFINE_PRODUCT(64, 32, "{%32,%33,%34,%35}, %36", ", %37, %38")
 DEFINE_PRODUCT(128, 64, "{%64,%65,%66,%67}, %68", ", %69, %70")
 DEFINE_PRODUCT(192, 96, "{%96,%97,%98,%99}, %100", ", %101, %102")
 DEFINE_PRODUCT(256, 128, "{%128,%129,%130,%131}, %132", ", %133, %134")
+
+#define TILE_PRODUCT(n, type, count, operands)                                                     \
+    asm volatile("wgmma.mma_async.sp.sync.aligned.m64n" #n "k32.f32." type "." type                \
+                 " {" NAMES_##count "}, " operands ", 1, 1, 1, 0, 0;"                              \
+                 : SUMS_##count(0)                                                                 \
+                 : "l"(tile + HALF * (2 * GPUSPK_SIDE_FRAGMENT / 16)), "l"(rows + HALF * 4),       \
+                   "r"(places), "n"(HALF))
+
+/* The same for one HALF of the inputs of a tile in 2:4 that lies in shared memory too. */
+#define DEFINE_TILE_PRODUCT(n, count, operands)                                                    \
+    template <bool BF16, int HALF>                                                                 \
+    static __device__ __forceinline__ void add_tile_products(float(&sums)[count], uint64_t tile,   \
+                                                             uint64_t rows, uint32_t places) {     \
+        if constexpr (BF16)                                                                        \
+            TILE_PRODUCT(n, "bf16", count, operands);                                              \
+        else                                                                                       \
+            TILE_PRODUCT(n, "f16", count, operands);                                               \
+    }
+DEFINE_TILE_PRODUCT(64, 32, "%32, %33, %34, %35")
+DEFINE_TILE_PRODUCT(128, 64, "%64, %65, %66, %67")
+DEFINE_TILE_PRODUCT(192, 96, "%96, %97, %98, %99")
+DEFINE_TILE_PRODUCT(256, 128, "%128, %129, %130, %131")
 
 #endif

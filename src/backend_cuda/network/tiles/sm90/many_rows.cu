@@ -1,4 +1,5 @@
-/* Compressed tiles on more than 16 rows, for compute capability 9.0.
+/* Compressed tiles on more than 16 rows, for compute capability 9.0. Layers in 2:4 come here only
+ * if whole_patches.cu does not suit them.
  *
  * A first kernel copies the rows into the order in which the tensor cores read them. In the second,
  * a patch is a few tiles along the outputs by some rows, and a step is one tile along the inputs.
@@ -98,7 +99,7 @@ template <int ROWS, gpuspk_tile_layout LAYOUT>
 static __device__ __forceinline__ uint2 wait_for_strip(const ring<ROWS> &at, int strip) {
     wait_for_phase(at.full(), at.parity);
     if constexpr (LAYOUT == GPUSPK_TILES_TWO_OF_FOUR)
-        return {at.head() + HEAD_BYTES + strip * (mask_bytes(LAYOUT) + GPUSPK_STRIP_WEIGHTS), 0};
+        return {at.head() + HEAD_BYTES + strip * 2 * GPUSPK_SIDE, 0};
     const auto start_of = [&](int number) { return shared_at<uint32_t>(at.head() + 8 * number); };
     const uint32_t base =
         at.head() + HEAD_BYTES - start_of(0) / LINE_UNITS * LINE_UNITS * GPUSPK_TILE_UNIT;
@@ -185,14 +186,14 @@ static __global__ void __launch_bounds__(block_threads(ROWS, GROUPS), 1)
     multiply_tiles(const __grid_constant__ plan p) {
     extern __shared__ __align__(STAGE_ALIGNMENT) char memory[];
     constexpr int WARPS = 4 * GROUPS;
+    constexpr bool SPARSE = LAYOUT == GPUSPK_TILES_TWO_OF_FOUR;
     let_next_kernel_start();
     const int lane = (int)(threadIdx.x % WARP),
               warp = __shfl_sync(ALL_LANES, (int)(threadIdx.x / WARP), 0);
     const uint32_t shared = (uint32_t)__cvta_generic_to_shared(memory);
     const ring<ROWS> all(p, shared, 0, 1);
     if ((int)threadIdx.x < p.stages) {
-        start_barrier(all.full() + lane * p.stage_bytes,
-                      LAYOUT == GPUSPK_TILES_TWO_OF_FOUR ? 2 : 3);
+        start_barrier(all.full() + lane * p.stage_bytes, SPARSE ? 2 : 3);
         /* Each of this block's lanes has read a strip. The other block's warps share only the rows,
          * which their products have read. */
         start_barrier(all.empty() + lane * p.stage_bytes,
@@ -229,14 +230,12 @@ static __global__ void __launch_bounds__(block_threads(ROWS, GROUPS), 1)
         const int output = (first + member) * GPUSPK_STRIP, row = run.patch % p.row_patches * ROWS;
         if (output >= p.job.tiles.outputs)
             continue;
-        const float *biases = p.job.tiles.biases + output;
-        const float2 own_biases = {__ldg(biases + fragment_output(lane, 0)),
-                                   __ldg(biases + fragment_output(lane, 1))};
+        const float2 biases = load_biases<SPARSE>(p.job, output, lane);
         if (run.count < run.across && !join_parts(p, run, member, lane, sums))
             continue;
-        activate_sums(p.job, own_biases, sums);
-        store_strip<BF16>(p, row, output, lane, sums);
-        if constexpr (LAYOUT == GPUSPK_TILES_TWO_OF_FOUR)
+        activate_sums(p.job, biases, sums);
+        store_strip<SPARSE, BF16>(p, row, output, lane, sums);
+        if constexpr (SPARSE)
             mend_unbounded(p, row, output, lane);
     }
     if (p.cluster_blocks > 1)
@@ -326,7 +325,7 @@ gpuspk_status gpuspk_cuda_tiles_on_many_rows(gpuspk_context *ctx, const gpuspk_t
     TRY(SCRATCH(ctx, rows * tiles->across * 8, p.staged));
     TRY(SCRATCH(ctx, rows, p.unbounded));
     TRY(share_steps(ctx, v, &p));
-    TRY(launch_early(ctx, (const void *)stage_rows, (unsigned)rows, 0, STAGING_THREADS, 0, &p));
+    TRY(launch_early(ctx, (const void *)stage_rows, (unsigned)rows, 0, ROW_THREADS, 0, &p));
     return launch_early(ctx, v.kernel, (unsigned)(p.clusters * p.cluster_blocks), p.cluster_blocks,
                         block_threads(v.rows, v.groups), (int64_t)p.stages * p.stage_bytes, &p);
 }

@@ -2,10 +2,9 @@
 #ifndef GPUSPK_BACKEND_CUDA_NETWORK_TILES_SM90_PATCHES_CUH
 #define GPUSPK_BACKEND_CUDA_NETWORK_TILES_SM90_PATCHES_CUH
 
-#include "backend_cuda/network/tiles/sm90/instructions.cuh"
+#include "backend_cuda/network/tiles/sm90/unbounded.cuh"
 
 /* A stage has the rows, a head and the strips. The head has the strips' starts and two barriers. */
-enum { ROW_BYTES = 2 * GPUSPK_TILE, STAGE_ALIGNMENT = 1024 };
 enum { TO_FULL = 240, TO_EMPTY = 248, HEAD_BYTES = 256 };
 
 /* A copy is fastest if both its ends lie alike within a line. */
@@ -42,10 +41,9 @@ static __device__ inline void load_inputs(const plan &p, int row, int first,
                                                             << 16;
 }
 
-/* A block takes a row. It orders the inputs as fragment_input() deals them to the lanes. */
-static __global__ void __launch_bounds__(tuning::tiles::STAGING_THREADS)
+/* A block takes a row. Except for 2:4, it orders the inputs as fragment_input() deals them out. */
+static __global__ void __launch_bounds__(tuning::tiles::ROW_THREADS)
     stage_rows(const __grid_constant__ plan p) {
-    __shared__ int2 of_warps[tuning::tiles::STAGING_THREADS / WARP];
     let_next_kernel_start();
     wait_for_earlier_kernels();
     for (int64_t i = thread_number(); i < p.count_words; i += thread_count())
@@ -53,7 +51,7 @@ static __global__ void __launch_bounds__(tuning::tiles::STAGING_THREADS)
     const int row = (int)blockIdx.x, across = p.job.tiles.across;
     const bool sparse = p.job.tiles.layout == GPUSPK_TILES_TWO_OF_FOUR;
     int2 unbounded = {INT32_MAX, -1};
-    for (int half = (int)threadIdx.x; half < 2 * across; half += tuning::tiles::STAGING_THREADS) {
+    for (int half = (int)threadIdx.x; half < 2 * across; half += tuning::tiles::ROW_THREADS) {
         __align__(16) uint32_t x[16];
         load_inputs(p, row, 32 * half, x);
         uint4 *to = p.staged + (((int64_t)(row / p.patch_rows) * across + half / 2) * p.patch_rows +
@@ -62,27 +60,19 @@ static __global__ void __launch_bounds__(tuning::tiles::STAGING_THREADS)
         uint32_t signs = 0;
 #pragma unroll
         for (int i = 0; i < 4; i++) {
-            const int at = i % 2 * 8 + i / 2 * 2;
-            to[(half % 2 * 4 + i) ^ row % 8] = sparse
-                                                   ? uint4{x[at], x[at + 1], x[at + 4], x[at + 5]}
-                                                   : uint4{x[i], x[i + 4], x[i + 8], x[i + 12]};
-#pragma unroll
-            for (int k = 0; k < 4; k++)
-                signs |= unbounded_signs(x[4 * i + k], p.job.dtype == GPUSPK_BF16);
+            const uint4 eight = ((const uint4 *)x)[i];
+            to[(half % 2 * 4 + i) ^ row % 8] =
+                sparse ? eight : uint4{x[i], x[i + 4], x[i + 8], x[i + 12]};
+            signs |= unbounded_signs(eight, p.job.dtype == GPUSPK_BF16);
         }
         if (signs)
             unbounded = {min(unbounded.x, 32 * half), min(32 * half + 31, p.job.tiles.inputs - 1)};
     }
     if (!sparse)
         return;
-    of_warps[threadIdx.x / WARP] = {__reduce_min_sync(ALL_LANES, unbounded.x),
-                                    __reduce_max_sync(ALL_LANES, unbounded.y)};
-    __syncthreads();
-    if (threadIdx.x > 0)
-        return;
-    for (const int2 &other : of_warps)
-        unbounded = {min(unbounded.x, other.x), max(unbounded.y, other.y)};
-    p.unbounded[row] = unbounded;
+    unbounded = range_of_block(unbounded);
+    if (threadIdx.x == 0)
+        p.unbounded[row] = unbounded;
 }
 
 static __device__ inline int own_cluster(const plan &p) {

@@ -1,8 +1,9 @@
-/* What a warp does with its sums of a patch: it joins, activates and stores them. */
+/* What a warp does with its sums of a patch: it joins and stores them. */
 #ifndef GPUSPK_BACKEND_CUDA_NETWORK_TILES_SM90_RESULTS_CUH
 #define GPUSPK_BACKEND_CUDA_NETWORK_TILES_SM90_RESULTS_CUH
 
 #include "backend_cuda/network/tiles/sm90/patches.cuh"
+#include "backend_cuda/network/tiles/sm90/sums.cuh"
 
 /* Adds the second team's sums to the first's, for which it returns true. They pass through the
  * rows of four stages, so this must be the block's only patch. */
@@ -73,52 +74,32 @@ static __device__ __forceinline__ bool join_parts(const plan &p, const step_runs
     return true;
 }
 
-/* Activations other than ReLU loop over a copy in local memory, which keeps the code small. */
-template <int COUNT>
-static __device__ __forceinline__ void activate_sums(const tile_arguments &job, float2 biases,
-                                                     float (&sums)[COUNT]) {
-    if (job.rule == GPUSPK_RULE_NONE || job.rule == GPUSPK_RULE_RELU) {
-        const float least = job.rule == GPUSPK_RULE_RELU ? 0 : -INFINITY;
-#pragma unroll
-        for (int i = 0; i < COUNT; i++)
-            asm("max.NaN.f32 %0, %1, %2;"
-                : "=f"(sums[i])
-                : "f"(sums[i] + (i & 2 ? biases.y : biases.x)), "f"(least));
-        return;
-    }
-    float copy[COUNT];
-#pragma unroll
-    for (int i = 0; i < COUNT; i++)
-        copy[i] = sums[i];
-#pragma unroll 1
-    for (int i = 0; i < COUNT; i++)
-        copy[i] = activate(job.rule, copy[i], i & 2 ? biases.y : biases.x, job.cap);
-#pragma unroll
-    for (int i = 0; i < COUNT; i++)
-        sums[i] = copy[i];
-}
-
 /* Rounds an output's sums for two rows, and trades them for two outputs of one row. */
 template <bool BF16>
 static __device__ inline uint32_t transposed_pair(float first, float second) {
-    uint32_t pair;
-    if constexpr (BF16)
-        asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
-    else
-        asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+    uint32_t pair = rounded_pair<BF16>(first, second);
     asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(pair));
     return pair;
 }
 
-template <bool BF16, int COUNT>
+/* In 2:4 a lane's two pairs lie eight outputs apart, so it trades one with its neighbour. */
+static __device__ inline uint2 adjoining_pairs(uint2 pairs, int lane) {
+    const uint32_t other = __shfl_xor_sync(ALL_LANES, lane % 2 ? pairs.x : pairs.y, 1);
+    return lane % 2 ? uint2{other, pairs.y} : uint2{pairs.x, other};
+}
+
+template <bool SPARSE, bool BF16, int COUNT>
 static __device__ __forceinline__ void store_strip(const plan &p, int first_row, int first_output,
                                                    int lane, const float (&sums)[COUNT]) {
-    const int output = first_output + lane % 4 * 4, left = p.job.tiles.outputs - output;
+    const int output = first_output + (SPARSE ? lane % 2 * 8 + lane / 2 % 2 * 4 : lane % 4 * 4),
+              left = p.job.tiles.outputs - output;
     uint16_t *to = (uint16_t *)p.job.out + (first_row + lane / 4) * p.job.out_pitch + output;
 #pragma unroll
     for (int i = 0; i < COUNT; i += 4, to += 8 * p.job.out_pitch) {
-        const uint2 four = {transposed_pair<BF16>(sums[i], sums[i + 1]),
-                            transposed_pair<BF16>(sums[i + 2], sums[i + 3])};
+        uint2 four = {transposed_pair<BF16>(sums[i], sums[i + 1]),
+                      transposed_pair<BF16>(sums[i + 2], sums[i + 3])};
+        if constexpr (SPARSE)
+            four = adjoining_pairs(four, lane);
         const int count = first_row + 2 * i + lane / 4 < p.job.rows ? left : 0;
         if (p.aligned_out && count >= 4) {
             *(uint2 *)to = four;
@@ -140,9 +121,7 @@ static __device__ inline void mend_unbounded(const plan &p, int first_row, int f
         const int2 range = __ldcg(p.unbounded + row);
         for (int output = first_output;
              range.y >= 0 && output < min(first_output + 16, job.tiles.outputs); output++)
-            if (skips_unbounded(job, row, output, range.x, range.y))
-                store_activation(job.out, job.dtype, row * job.out_pitch + output,
-                                 activate_linear(job.rule, NAN, 0, job.cap));
+            mend_output(job, row, output, range);
     }
 }
 

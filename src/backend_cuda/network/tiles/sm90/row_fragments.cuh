@@ -5,7 +5,7 @@
 #ifndef GPUSPK_BACKEND_CUDA_NETWORK_TILES_SM90_ROW_FRAGMENTS_CUH
 #define GPUSPK_BACKEND_CUDA_NETWORK_TILES_SM90_ROW_FRAGMENTS_CUH
 
-#include "backend_cuda/network/tiles/sm90/instructions.cuh"
+#include "backend_cuda/network/tiles/sm90/unbounded.cuh"
 
 /* Up to eight inputs at any address, and then zeros. */
 static __device__ inline uint4 gather_inputs(const uint16_t *from, int count) {
@@ -17,19 +17,19 @@ static __device__ inline uint4 gather_inputs(const uint16_t *from, int count) {
     return x;
 }
 
-/* Rows of the weights' type, which a lane reads in chunks of eight inputs. The sparse tensor cores
- * deal the inputs out in another order, for which a lane takes half of twice as many chunks. */
-template <bool SPARSE, bool BF16, int EIGHTS>
+/* Rows of the weights' type, which a lane reads in chunks of eight inputs. For the sparse tensor
+ * cores, a chunk is four pairs that lie eight inputs apart. */
+template <bool TWO_OF_FOUR, bool BF16, int EIGHTS>
 struct half_rows {
-    static constexpr bool WIDE = false;
-    static constexpr int COUNT = 8 * EIGHTS, CHUNKS = SPARSE ? 4 : 2, APART = GPUSPK_TILE / CHUNKS;
+    static constexpr bool WIDE = false, SPARSE = TWO_OF_FOUR;
+    static constexpr int COUNT = 8 * EIGHTS, CHUNKS = 2, APART = GPUSPK_TILE / CHUNKS;
     const uint16_t *from[EIGHTS];
     int left[EIGHTS]; /* the inputs from there on, or 0 if the row is missing */
-    uint4 chunks[EIGHTS][CHUNKS], x[EIGHTS][2];
+    uint4 chunks[EIGHTS][CHUNKS], x[EIGHTS][CHUNKS];
     uint32_t signs = 0;
 
     __device__ half_rows(const tile_arguments &job, int first_row, int tile, int lane) {
-        const int input = tile * GPUSPK_TILE + (SPARSE ? lane / 2 % 2 : lane % 4) * 8;
+        const int input = tile * GPUSPK_TILE + lane % 4 * (SPARSE ? 2 : 8);
 #pragma unroll
         for (int i = 0; i < EIGHTS; i++) {
             const int row = first_row + i * 8 + lane / 4;
@@ -38,38 +38,45 @@ struct half_rows {
         }
     }
 
+    template <bool ALIGNED>
+    __device__ __forceinline__ uint4 read_chunk(int eight, int at) const {
+        const uint16_t *first = from[eight] + at;
+        const int count = left[eight] - at;
+        if constexpr (SPARSE) {
+            const auto pair = [&](int i) {
+                return !ALIGNED    ? gather_inputs(first + i, min(count - i, 2)).x
+                       : i < count ? __ldca((const uint32_t *)(first + i))
+                                   : 0;
+            };
+            return {pair(0), pair(8), pair(16), pair(24)};
+        } else {
+            return !ALIGNED    ? gather_inputs(first, count)
+                   : count > 0 ? __ldca((const uint4 *)first)
+                               : uint4{};
+        }
+    }
+
     __device__ __forceinline__ void read_next(bool aligned) {
         if (aligned) {
 #pragma unroll
-            for (int i = 0; i < EIGHTS * CHUNKS; i++) {
-                const int eight = i / CHUNKS, at = i % CHUNKS * APART;
-                chunks[eight][i % CHUNKS] =
-                    at < left[eight] ? __ldca((const uint4 *)(from[eight] + at)) : uint4{};
-            }
+            for (int i = 0; i < EIGHTS * CHUNKS; i++)
+                chunks[i / CHUNKS][i % CHUNKS] = read_chunk<true>(i / CHUNKS, i % CHUNKS * APART);
         } else {
 #pragma unroll
-            for (int i = 0; i < EIGHTS * CHUNKS; i++) {
-                const int eight = i / CHUNKS, at = i % CHUNKS * APART;
-                chunks[eight][i % CHUNKS] = gather_inputs(from[eight] + at, left[eight] - at);
-            }
+            for (int i = 0; i < EIGHTS * CHUNKS; i++)
+                chunks[i / CHUNKS][i % CHUNKS] = read_chunk<false>(i / CHUNKS, i % CHUNKS * APART);
         }
 #pragma unroll
         for (int i = 0; i < EIGHTS; i++)
             from[i] += GPUSPK_TILE, left[i] -= GPUSPK_TILE;
     }
 
-    __device__ __forceinline__ void take(int lane) {
+    __device__ __forceinline__ void take(int) {
 #pragma unroll
-        for (int i = 0; i < 2 * EIGHTS; i++) {
-            const int eight = i / 2, half = i % 2;
-            const uint4 &a = chunks[eight][half * CHUNKS / 2],
-                        &b = chunks[eight][SPARSE ? 2 * half + 1 : half];
-            const uint4 four = x[eight][half] = !SPARSE    ? a
-                                                : lane % 2 ? uint4{a.y, b.y, a.w, b.w}
-                                                           : uint4{a.x, b.x, a.z, b.z};
+        for (int i = 0; i < EIGHTS * CHUNKS; i++) {
+            const uint4 four = x[i / CHUNKS][i % CHUNKS] = chunks[i / CHUNKS][i % CHUNKS];
             if (SPARSE)
-                signs |= unbounded_signs(four.x, BF16) | unbounded_signs(four.y, BF16) |
-                         unbounded_signs(four.z, BF16) | unbounded_signs(four.w, BF16);
+                signs |= unbounded_signs(four, BF16);
         }
     }
 
@@ -107,9 +114,9 @@ struct half_rows {
  * no product is rounded. Tensor cores round their sums towards zero, and therefore add up only one
  * tile at a time (Ootomo and Yokota, "Recovering single precision accuracy from Tensor Cores",
  * 2022). With two rows, the three pieces fit side by side in the eight columns of one product. */
-template <int ROWS>
+template <bool TWO_OF_FOUR, int ROWS>
 struct wide_rows {
-    static constexpr bool WIDE = true, SIDE_BY_SIDE = ROWS == 2;
+    static constexpr bool WIDE = true, SPARSE = TWO_OF_FOUR, SIDE_BY_SIDE = ROWS == 2;
     static constexpr int COUNT = ROWS, PIECES = SIDE_BY_SIDE ? 1 : 3;
     const float *from;
     int left;
@@ -117,10 +124,13 @@ struct wide_rows {
     __align__(16) float next[16];
     uint32_t pieces[PIECES][16];
 
+    static __device__ int input_of(int lane, int fragment) {
+        return SPARSE ? two_of_four_input(lane, fragment) : fragment_input(lane, fragment);
+    }
+
     __device__ wide_rows(const tile_arguments &job, int first_row, int tile, int lane)
         : bf16(job.tiles.dtype == GPUSPK_BF16) {
-        const int input = tile * GPUSPK_TILE + fragment_input(lane, 0),
-                  row = first_row + lane / 4 % ROWS;
+        const int input = tile * GPUSPK_TILE + input_of(lane, 0), row = first_row + lane / 4 % ROWS;
         from = (const float *)job.in + row * job.in_pitch + input;
         left = row < job.rows ? job.tiles.inputs - input : 0;
     }
@@ -129,13 +139,13 @@ struct wide_rows {
         if (aligned) {
 #pragma unroll
             for (int i = 0; i < 4; i++) {
-                const int at = fragment_input(0, i);
+                const int at = input_of(0, i);
                 ((float4 *)next)[i] = at < left ? __ldca((const float4 *)(from + at)) : float4{};
             }
         } else {
 #pragma unroll
             for (int i = 0; i < 16; i++) {
-                const int at = fragment_input(0, i / 4) + i % 4;
+                const int at = input_of(0, i / 4) + i % 4;
                 next[i] = at < left ? __ldca(from + at) : 0;
             }
         }
