@@ -163,7 +163,8 @@ enum { FEWEST_WEIGHTS = 1 << 14, FEWEST_MULTIPLY_ADDS = 1 << 24, FEWEST_THIN_INP
 namespace tuning::tiles {
 enum { PLAIN_WARPS = 8, PLAIN_ROWS = 4, MOST_PLAIN_ROWS = 8 };
 enum { FEW_WARPS = 16, WARP_STAGES = 2 };
-enum { ROW_THREADS = 128, MOST_STAGES = 8, FEWEST_STEPS = 4, BRIEF_STEPS = 64 };
+enum { ROW_THREADS = 128, STAGED_AT_ONCE = 4 };
+enum { MOST_STAGES = 8, FEWEST_STEPS = 4, BRIEF_STEPS = 64 };
 constexpr double BUSY_ENOUGH = 0.95, BUSY_ENOUGH_IF_BRIEF = 0.8;
 enum { WORKSPACE_BYTES = 32 << 20, MOST_EXPANDED_BYTES = 512 << 20 };
 
@@ -193,15 +194,20 @@ constexpr double STRIP_SECONDS[3][5] = {{29e-9, 36e-9, 50e-9, 72e-9, 119e-9},
                                         {18e-9, 24e-9, 41e-9, 63e-9, 96e-9},
                                         {10e-9, 15e-9, 28e-9, 50e-9, 80e-9}};
 
+/* What a narrow layer in 2:4 takes more if blocks share its sums, on up to 64 rows and on more. */
+constexpr double JOINING_SECONDS[2] = {8e-6, 18e-6};
+
 /* The shapes of whole patches in 2:4, each with a block's time for a step. Storing a patch takes as
  * long as STORING_STEPS. The rows of a band stay in L2 while all the weights pass. */
 constexpr struct {
     int tiles, rows;
     double step_seconds;
-} PATCH_SHAPES[] = {{2, 64, 190e-9}, {2, 128, 280e-9}, {2, 192, 365e-9}, {2, 256, 440e-9},
-                    {4, 64, 330e-9}, {4, 128, 500e-9}, {4, 192, 660e-9}};
-constexpr double WHOLE_START_SECONDS = 3e-6;
-enum { STORING_STEPS = 4, BAND_BYTES = 16 << 20, FEWEST_BAND_PATCHES = 4 };
+} PATCH_SHAPES[] = {{2, 64, 190e-9},  {2, 128, 270e-9}, {2, 192, 355e-9},
+                    {2, 224, 402e-9}, {2, 256, 450e-9}, {4, 64, 290e-9},
+                    {4, 128, 475e-9}, {4, 160, 575e-9}, {4, 192, 670e-9}};
+constexpr double WHOLE_START_SECONDS = 2e-6;
+enum { STORING_STEPS = 4, FEWEST_BAND_PATCHES = 4 };
+enum { BAND_BYTES = 16 << 20, MOST_CACHED_OUTPUT_BYTES = 32 << 20 };
 } // namespace tuning::tiles
 
 /* These three are timed with `network` on 1024 x 120, and on random patterns of 1024 to 16384. */

@@ -221,7 +221,7 @@ static const double tensor_densities[] = {0.4, 0.1, -1};
  * strips. In the first two, some outputs keep all their weights. */
 static const struct {
     int64_t inputs, outputs, rows[7];
-} large_layers[] = {{4104, 840, {1, 13, 30, 50, 101, 381}},
+} large_layers[] = {{4104, 844, {1, 13, 30, 50, 101, 381}},
                     {200, 2201, {1901}},
                     {130, 9000, {1, 13, 101}},
                     {70, 30001, {2, 16, 40}},
@@ -253,9 +253,9 @@ END_TEST
  * several, and in clusters of both sizes. The third has several bands of rows, and the last a
  * single step. All end within a tile, along the inputs and along the outputs. */
 static const struct {
-    int64_t inputs, outputs, rows[7];
-} aligned_layers[] = {{136, 8328, {37, 171, 341, 551, 731, 1002}},
-                      {456, 17032, {37, 101, 241}},
+    int64_t inputs, outputs, rows[8];
+} aligned_layers[] = {{136, 8328, {37, 171, 341, 421, 551, 731, 1002}},
+                      {456, 17032, {37, 101, 151, 241}},
                       {4104, 136, {5003}},
                       {8, 4008, {129}}};
 

@@ -72,7 +72,10 @@ static double strips_seconds(const gpuspk_context *ctx, const gpuspk_tiles *tile
                fmax(reading, (double)(max64(ceil_div(strips, multiprocessors), 2) * tiles->across) *
                                  STRIP_SECONDS[kind][rows > 8]);
     const int column = rows <= 64 ? 2 : rows <= 128 ? 3 : 4;
-    return MANY_START_SECONDS + reading_seconds(ctx, 4.0 * (double)rows * tiles->inputs) +
+    const bool joining = tiles->layout == GPUSPK_TILES_TWO_OF_FOUR &&
+                         tiles->down * ceil_div(rows, 256) <= multiprocessors;
+    return MANY_START_SECONDS + (joining ? JOINING_SECONDS[rows > 64] : 0) +
+           reading_seconds(ctx, 4.0 * (double)rows * tiles->inputs) +
            fmax(reading, (double)(strips * tiles->across * ceil_div(rows, 256)) / multiprocessors *
                              STRIP_SECONDS[kind][column]);
 }

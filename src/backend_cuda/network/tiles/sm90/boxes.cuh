@@ -49,12 +49,12 @@ static __device__ inline void show_writes_to_copies(void) {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-static __device__ inline void store_box(const CUtensorMap &map, int row, int column,
-                                        uint32_t from) {
-    asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];"
-                 "cp.async.bulk.commit_group;"
+static __device__ inline void store_box(const CUtensorMap &map, int row, int column, uint32_t from,
+                                        bool passing) {
+    asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group.L2::cache_hint"
+                 " [%0, {%1, %2}], [%3], %4; cp.async.bulk.commit_group;"
                  :
-                 : "l"(&map), "r"(column), "r"(row), "r"(from)
+                 : "l"(&map), "r"(column), "r"(row), "r"(from), "l"(cache_policy(passing))
                  : "memory");
 }
 

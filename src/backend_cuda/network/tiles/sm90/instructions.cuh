@@ -65,18 +65,6 @@ static __device__ inline void copy_and_arrive(uint32_t to, const void *from, uin
                  : "memory");
 }
 
-/* The same for bytes that L2 is to give up before others. */
-static __device__ inline void stream_and_arrive(uint32_t to, const void *from, uint32_t bytes,
-                                                uint32_t barrier) {
-    asm volatile("{.reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy, 1.0;"
-                 "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%3], %2;"
-                 "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
-                 " [%0], [%1], %2, [%3], policy;}"
-                 :
-                 : "r"(to), "l"(from), "r"(bytes), "r"(barrier)
-                 : "memory");
-}
-
 /* The same for bytes that both blocks of a cluster want. Each copies one half to both. */
 static __device__ inline void copy_half_to_both(uint32_t to, const void *from, uint32_t bytes,
                                                 int rank, uint32_t barrier) {
@@ -87,6 +75,25 @@ static __device__ inline void copy_half_to_both(uint32_t to, const void *from, u
                  :
                  : "r"(to + skipped), "l"((const char *)from + skipped), "r"(half), "r"(barrier),
                    "r"(bytes)
+                 : "memory");
+}
+
+/* L2 gives up `passing` bytes before others. */
+static __device__ inline uint64_t cache_policy(bool passing) {
+    uint64_t first, normal;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(first));
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(normal));
+    return passing ? first : normal;
+}
+
+/* As copy_and_arrive(), for passing bytes. */
+static __device__ inline void stream_and_arrive(uint32_t to, const void *from, uint32_t bytes,
+                                                uint32_t barrier) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%3], %2;"
+                 "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+                 " [%0], [%1], %2, [%3], %4;"
+                 :
+                 : "r"(to), "l"(from), "r"(bytes), "r"(barrier), "l"(cache_policy(true))
                  : "memory");
 }
 
@@ -106,6 +113,22 @@ static inline gpuspk_status launch_early(const gpuspk_context *ctx, const void *
         CUDA_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                       (int)ctx->shared_memory));
     return gpuspk_cuda_status(cudaLaunchKernelExC(&config, kernel, &parameter), "a kernel launch");
+}
+
+/* Of two lanes that lie `apart`, the first trades its second word for the other's first. */
+static __device__ inline void trade_words(uint32_t &first, uint32_t &second, int lane, int apart) {
+    const uint32_t other = __shfl_xor_sync(ALL_LANES, lane & apart ? first : second, apart);
+    first = lane & apart ? other : first;
+    second = lane & apart ? second : other;
+}
+
+/* Transposes the words of each four lanes. */
+static __device__ inline uint4 transposed_words(uint4 four, int lane) {
+    trade_words(four.x, four.y, lane, 1);
+    trade_words(four.z, four.w, lane, 1);
+    trade_words(four.x, four.z, lane, 2);
+    trade_words(four.y, four.w, lane, 2);
+    return four;
 }
 
 template <bool SPARSE>
@@ -208,7 +231,9 @@ static __device__ inline void wait_for_products(void) {
         "+f"(sums[(i) + 4]), "+f"(sums[(i) + 5]), "+f"(sums[(i) + 6]), "+f"(sums[(i) + 7])
 #define SUMS_32(i) SUMS_8(i), SUMS_8((i) + 8), SUMS_8((i) + 16), SUMS_8((i) + 24)
 #define SUMS_64(i) SUMS_32(i), SUMS_32((i) + 32)
+#define SUMS_80(i) SUMS_64(i), SUMS_8((i) + 64), SUMS_8((i) + 72)
 #define SUMS_96(i) SUMS_64(i), SUMS_32((i) + 64)
+#define SUMS_112(i) SUMS_80(i), SUMS_32((i) + 80)
 #define SUMS_128(i) SUMS_64(i), SUMS_64((i) + 64)
 
 #define TEN(n)                                                                                     \
@@ -217,10 +242,11 @@ static __device__ inline void wait_for_products(void) {
 #define NAMES_60 NAMES_30 TEN(3) TEN(4) TEN(5)
 #define NAMES_32 NAMES_30 ",%30,%31"
 #define NAMES_64 NAMES_60 ",%60,%61,%62,%63"
-#define NAMES_96 NAMES_60 TEN(6) TEN(7) TEN(8) ",%90,%91,%92,%93,%94,%95"
-#define NAMES_128                                                                                  \
-    NAMES_60 TEN(6) TEN(7) TEN(8) TEN(9) TEN(10) TEN(11) ",%120,%121,%122,%123,%124,%125,%126,%"   \
-                                                         "127"
+#define NAMES_80 NAMES_60 TEN(6) TEN(7)
+#define NAMES_96 NAMES_80 TEN(8) ",%90,%91,%92,%93,%94,%95"
+#define NAMES_110 NAMES_80 TEN(8) TEN(9) TEN(10)
+#define NAMES_112 NAMES_110 ",%110,%111"
+#define NAMES_128 NAMES_110 TEN(11) ",%120,%121,%122,%123,%124,%125,%126,%127"
 
 #define PRODUCT(head, count, operands)                                                             \
     asm volatile("wgmma.mma_async" head " {" NAMES_##count "}, " operands ", 1, 1, 1, 0;"          \
@@ -267,7 +293,9 @@ DEFINE_PRODUCT(256, 128, "{%128,%129,%130,%131}, %132", ", %133, %134")
     }
 DEFINE_TILE_PRODUCT(64, 32, "%32, %33, %34, %35")
 DEFINE_TILE_PRODUCT(128, 64, "%64, %65, %66, %67")
+DEFINE_TILE_PRODUCT(160, 80, "%80, %81, %82, %83")
 DEFINE_TILE_PRODUCT(192, 96, "%96, %97, %98, %99")
+DEFINE_TILE_PRODUCT(224, 112, "%112, %113, %114, %115")
 DEFINE_TILE_PRODUCT(256, 128, "%128, %129, %130, %131")
 
 #endif

@@ -24,54 +24,51 @@ typedef struct {
     bool aligned_in, aligned_out;
 } plan;
 
-/* 32 consecutive inputs of a row, with zeros past the edges. */
-static __device__ inline void load_inputs(const plan &p, int row, int first,
-                                          uint32_t (&pairs)[16]) {
-    const uint16_t *from = (const uint16_t *)p.job.in + row * p.job.in_pitch + first;
-    const int count = row < p.job.rows ? p.job.tiles.inputs - first : 0;
-    if (p.aligned_in && count >= 32) {
-#pragma unroll
-        for (int i = 0; i < 4; i++)
-            *(uint4 *)&pairs[4 * i] = ((const uint4 *)from)[i];
-        return;
-    }
-#pragma unroll
-    for (int i = 0; i < 16; i++)
-        pairs[i] = (2 * i < count ? from[2 * i] : 0U) | (2 * i + 1 < count ? from[2 * i + 1] : 0U)
-                                                            << 16;
+/* A chunk of eight inputs of a row, with zeros past the edges. */
+static __device__ inline uint4 load_chunk(const plan &p, int row, int chunk) {
+    const uint16_t *from = (const uint16_t *)p.job.in + row * p.job.in_pitch + 8L * chunk;
+    const int64_t count = row < p.job.rows ? p.job.tiles.inputs - 8L * chunk : 0;
+    if (p.aligned_in && count >= 8)
+        return *(const uint4 *)from;
+    const auto pair = [&](int i) {
+        return (i < count ? from[i] : 0U) | (i + 1 < count ? from[i + 1] : 0U) << 16;
+    };
+    return {pair(0), pair(2), pair(4), pair(6)};
 }
 
 /* A block takes a row. Except for 2:4, it orders the inputs as fragment_input() deals them out. */
 static __global__ void __launch_bounds__(tuning::tiles::ROW_THREADS)
     stage_rows(const __grid_constant__ plan p) {
+    constexpr int THREADS = tuning::tiles::ROW_THREADS, AT_ONCE = tuning::tiles::STAGED_AT_ONCE;
     let_next_kernel_start();
     wait_for_earlier_kernels();
     for (int64_t i = thread_number(); i < p.count_words; i += thread_count())
         p.counts[i] = 0;
-    const int row = (int)blockIdx.x, across = p.job.tiles.across;
+    const int row = (int)blockIdx.x, thread = (int)threadIdx.x, across = p.job.tiles.across;
     const bool sparse = p.job.tiles.layout == GPUSPK_TILES_TWO_OF_FOUR;
     int2 unbounded = {INT32_MAX, -1};
-    for (int half = (int)threadIdx.x; half < 2 * across; half += tuning::tiles::ROW_THREADS) {
-        __align__(16) uint32_t x[16];
-        load_inputs(p, row, 32 * half, x);
-        uint4 *to = p.staged + (((int64_t)(row / p.patch_rows) * across + half / 2) * p.patch_rows +
-                                row % p.patch_rows) *
-                                   8;
-        uint32_t signs = 0;
+    uint4 *to =
+        p.staged + ((int64_t)(row / p.patch_rows) * across * p.patch_rows + row % p.patch_rows) * 8;
+    for (int done = 0; done < 8 * across; done += AT_ONCE * THREADS) {
+        uint4 x[AT_ONCE];
 #pragma unroll
-        for (int i = 0; i < 4; i++) {
-            const uint4 eight = ((const uint4 *)x)[i];
-            to[(half % 2 * 4 + i) ^ row % 8] =
-                sparse ? eight : uint4{x[i], x[i + 4], x[i + 8], x[i + 12]};
-            signs |= unbounded_signs(eight, p.job.dtype == GPUSPK_BF16);
+        for (int i = 0; i < AT_ONCE; i++)
+            x[i] = load_chunk(p, row, done + i * THREADS + thread);
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; i++) {
+            const int chunk = done + i * THREADS + thread;
+            const uint4 ordered = sparse ? x[i] : transposed_words(x[i], thread);
+            if (chunk < 8 * across)
+                to[(int64_t)(chunk / 8) * p.patch_rows * 8 + (chunk ^ row) % 8] = ordered;
+            if (unbounded_signs(x[i], p.job.dtype == GPUSPK_BF16))
+                unbounded = {min(unbounded.x, 8 * chunk),
+                             min(8 * chunk + 7, p.job.tiles.inputs - 1)};
         }
-        if (signs)
-            unbounded = {min(unbounded.x, 32 * half), min(32 * half + 31, p.job.tiles.inputs - 1)};
     }
     if (!sparse)
         return;
     unbounded = range_of_block(unbounded);
-    if (threadIdx.x == 0)
+    if (thread == 0)
         p.unbounded[row] = unbounded;
 }
 

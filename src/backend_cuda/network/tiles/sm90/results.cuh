@@ -83,11 +83,6 @@ static __device__ inline uint32_t transposed_pair(float first, float second) {
 }
 
 /* In 2:4 a lane's two pairs lie eight outputs apart, so it trades one with its neighbour. */
-static __device__ inline uint2 adjoining_pairs(uint2 pairs, int lane) {
-    const uint32_t other = __shfl_xor_sync(ALL_LANES, lane % 2 ? pairs.x : pairs.y, 1);
-    return lane % 2 ? uint2{other, pairs.y} : uint2{pairs.x, other};
-}
-
 template <bool SPARSE, bool BF16, int COUNT>
 static __device__ __forceinline__ void store_strip(const plan &p, int first_row, int first_output,
                                                    int lane, const float (&sums)[COUNT]) {
@@ -99,7 +94,7 @@ static __device__ __forceinline__ void store_strip(const plan &p, int first_row,
         uint2 four = {transposed_pair<BF16>(sums[i], sums[i + 1]),
                       transposed_pair<BF16>(sums[i + 2], sums[i + 3])};
         if constexpr (SPARSE)
-            four = adjoining_pairs(four, lane);
+            trade_words(four.x, four.y, lane, 1);
         const int count = first_row + 2 * i + lane / 4 < p.job.rows ? left : 0;
         if (p.aligned_out && count >= 4) {
             *(uint2 *)to = four;

@@ -17,8 +17,8 @@ static __device__ inline uint4 gather_inputs(const uint16_t *from, int count) {
     return x;
 }
 
-/* Rows of the weights' type, which a lane reads in chunks of eight inputs. For the sparse tensor
- * cores, a chunk is four pairs that lie eight inputs apart. */
+/* Rows of the weights' type, which a lane reads in chunks of eight inputs. The sparse tensor cores
+ * want a pair from each of four lanes' chunks. */
 template <bool TWO_OF_FOUR, bool BF16, int EIGHTS>
 struct half_rows {
     static constexpr bool WIDE = false, SPARSE = TWO_OF_FOUR;
@@ -29,7 +29,7 @@ struct half_rows {
     uint32_t signs = 0;
 
     __device__ half_rows(const tile_arguments &job, int first_row, int tile, int lane) {
-        const int input = tile * GPUSPK_TILE + lane % 4 * (SPARSE ? 2 : 8);
+        const int input = tile * GPUSPK_TILE + lane % 4 * 8;
 #pragma unroll
         for (int i = 0; i < EIGHTS; i++) {
             const int row = first_row + i * 8 + lane / 4;
@@ -38,43 +38,31 @@ struct half_rows {
         }
     }
 
-    template <bool ALIGNED>
-    __device__ __forceinline__ uint4 read_chunk(int eight, int at) const {
-        const uint16_t *first = from[eight] + at;
-        const int count = left[eight] - at;
-        if constexpr (SPARSE) {
-            const auto pair = [&](int i) {
-                return !ALIGNED    ? gather_inputs(first + i, min(count - i, 2)).x
-                       : i < count ? __ldca((const uint32_t *)(first + i))
-                                   : 0;
-            };
-            return {pair(0), pair(8), pair(16), pair(24)};
-        } else {
-            return !ALIGNED    ? gather_inputs(first, count)
-                   : count > 0 ? __ldca((const uint4 *)first)
-                               : uint4{};
-        }
-    }
-
     __device__ __forceinline__ void read_next(bool aligned) {
         if (aligned) {
 #pragma unroll
-            for (int i = 0; i < EIGHTS * CHUNKS; i++)
-                chunks[i / CHUNKS][i % CHUNKS] = read_chunk<true>(i / CHUNKS, i % CHUNKS * APART);
+            for (int i = 0; i < EIGHTS * CHUNKS; i++) {
+                const int eight = i / CHUNKS, at = i % CHUNKS * APART;
+                chunks[eight][i % CHUNKS] =
+                    at < left[eight] ? __ldca((const uint4 *)(from[eight] + at)) : uint4{};
+            }
         } else {
 #pragma unroll
-            for (int i = 0; i < EIGHTS * CHUNKS; i++)
-                chunks[i / CHUNKS][i % CHUNKS] = read_chunk<false>(i / CHUNKS, i % CHUNKS * APART);
+            for (int i = 0; i < EIGHTS * CHUNKS; i++) {
+                const int eight = i / CHUNKS, at = i % CHUNKS * APART;
+                chunks[eight][i % CHUNKS] = gather_inputs(from[eight] + at, left[eight] - at);
+            }
         }
 #pragma unroll
         for (int i = 0; i < EIGHTS; i++)
             from[i] += GPUSPK_TILE, left[i] -= GPUSPK_TILE;
     }
 
-    __device__ __forceinline__ void take(int) {
+    __device__ __forceinline__ void take(int lane) {
 #pragma unroll
         for (int i = 0; i < EIGHTS * CHUNKS; i++) {
-            const uint4 four = x[i / CHUNKS][i % CHUNKS] = chunks[i / CHUNKS][i % CHUNKS];
+            const uint4 four = chunks[i / CHUNKS][i % CHUNKS];
+            x[i / CHUNKS][i % CHUNKS] = SPARSE ? transposed_words(four, lane) : four;
             if (SPARSE)
                 signs |= unbounded_signs(four, BF16);
         }

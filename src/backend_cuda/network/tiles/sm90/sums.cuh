@@ -12,7 +12,29 @@ static __device__ inline float2 load_biases(const tile_arguments &job, int outpu
             __ldg(biases + output_of_side<SPARSE>(lane, 1))};
 }
 
-/* Activations other than ReLU loop over a copy in local memory, which keeps the code small. */
+/* Activates the first eight sums, and moves them to the end. */
+template <int COUNT>
+static __device__ __forceinline__ void activate_eight(const tile_arguments &job, float2 biases,
+                                                      float (&sums)[COUNT]) {
+    float eight[8];
+    /* With the rule known, their instructions can overlap. */
+    const auto take = [&](gpuspk_rule rule) {
+#pragma unroll
+        for (int i = 0; i < 8; i++)
+            eight[i] = activate(rule, sums[i], i & 2 ? biases.y : biases.x, job.cap);
+    };
+    if (job.rule == GPUSPK_RULE_GELU)
+        take(GPUSPK_RULE_GELU);
+    else if (job.rule == GPUSPK_RULE_SILU)
+        take(GPUSPK_RULE_SILU);
+    else
+        take(job.rule);
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+        sums[i] = i + 8 < COUNT ? sums[(i + 8) % COUNT] : eight[i % 8];
+}
+
+/* Activations other than ReLU take a loop, which keeps the code small and the sums in registers. */
 template <int COUNT>
 static __device__ __forceinline__ void activate_sums(const tile_arguments &job, float2 biases,
                                                      float (&sums)[COUNT]) {
@@ -25,16 +47,9 @@ static __device__ __forceinline__ void activate_sums(const tile_arguments &job, 
                 : "f"(sums[i] + (i & 2 ? biases.y : biases.x)), "f"(least));
         return;
     }
-    float copy[COUNT];
-#pragma unroll
-    for (int i = 0; i < COUNT; i++)
-        copy[i] = sums[i];
-#pragma unroll 8
-    for (int i = 0; i < COUNT; i++)
-        copy[i] = activate(job.rule, copy[i], i & 2 ? biases.y : biases.x, job.cap);
-#pragma unroll
-    for (int i = 0; i < COUNT; i++)
-        sums[i] = copy[i];
+#pragma unroll 1
+    for (int done = 0; done < COUNT; done += 8)
+        activate_eight(job, biases, sums);
 }
 
 template <bool BF16>

@@ -18,16 +18,18 @@ using namespace tuning::tiles;
 enum { GROUPS = 2, WARPS = 4 * GROUPS, THREADS = (GROUPS + 1) * WARPGROUP };
 enum { STRIP_BYTES = 2 * GPUSPK_SIDE, TILE_BYTES = GPUSPK_TILE_STRIPS * STRIP_BYTES };
 
-/* Shared memory has a box of results for each warpgroup, the ring, and at its end the barriers. */
-enum { BOX_ROWS = 64, BOX_BYTES = BOX_ROWS * ROW_BYTES };
-enum { TO_RING = GROUPS * BOX_BYTES, SHARED_BYTES = 227 << 10, TO_BARRIERS = SHARED_BYTES - 256 };
+/* Shared memory has room for two boxes of each warpgroup's results, the ring, and at its end the
+ * barriers. */
+enum { BOX_ROWS = 32, ROOM_ROWS = 2 * BOX_ROWS, ROOM_BYTES = ROOM_ROWS * ROW_BYTES };
+enum { TO_RING = GROUPS * ROOM_BYTES, SHARED_BYTES = 227 << 10, TO_BARRIERS = SHARED_BYTES - 256 };
 
 typedef struct {
     CUtensorMap in, out;
     tile_arguments job;
     int cluster_blocks;
     int columns, row_patches,
-        band; /* a column has the outputs of a cluster, and a band some row patches */
+        band;         /* a column has the outputs of a cluster, and a band some row patches */
+    bool passing_out; /* whether the outputs are too many to stay in L2 */
 } whole_plan;
 
 /* A place in the ring. A stage has the rows and then the tiles. */
@@ -160,7 +162,7 @@ multiply_patch(const whole_plan &p, patch_ring<GROUPS * OWN, 2 * COUNT> &at, int
     release_stage(p, used, lane);
 }
 
-/* A warpgroup turns its sums of a tile into rows, and stores them a box at a time. */
+/* A warpgroup turns its sums of a tile into rows, and stores them two boxes at a time. */
 template <bool BF16, int COUNT>
 static __device__ __forceinline__ void store_tile(const whole_plan &p, uint32_t shared,
                                                   int first_row, int tile, int warp, int lane,
@@ -170,15 +172,16 @@ static __device__ __forceinline__ void store_tile(const whole_plan &p, uint32_t 
     };
     const bool storing = warp % 4 == 0 && lane == 0;
     const int row = lane / 16 * 8 + lane % 8, chunk = warp % 4 * 2 + lane / 8 % 2;
-    const uint32_t box = shared + warp / 4 * BOX_BYTES,
-                   to = box + row * ROW_BYTES + (chunk ^ row % 8) * 16;
+    const uint32_t room = shared + warp / 4 * ROOM_BYTES,
+                   to = room + row * ROW_BYTES + (chunk ^ row % 8) * 16;
 #pragma unroll
-    for (int done = 0; done < 2 * COUNT; done += BOX_ROWS) {
+    for (int done = 0; done < 2 * COUNT; done += ROOM_ROWS) {
+        const int rows = done + ROOM_ROWS <= 2 * COUNT ? ROOM_ROWS : BOX_ROWS;
         if (storing)
             wait_for_boxes();
         wait_for_group();
 #pragma unroll
-        for (int i = 0; i < BOX_ROWS; i += 16) {
+        for (int i = 0; i < rows; i += 16) {
             const float *eight = &sums[(done + i) / 2];
             asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1,%2,%3,%4};"
                          :
@@ -190,8 +193,9 @@ static __device__ __forceinline__ void store_tile(const whole_plan &p, uint32_t 
         }
         show_writes_to_copies();
         wait_for_group();
-        if (storing)
-            store_box(p.out, first_row + done, tile * GPUSPK_TILE, box);
+        for (int i = 0; storing && i < rows; i += BOX_ROWS)
+            store_box(p.out, first_row + done + i, tile * GPUSPK_TILE, room + i * ROW_BYTES,
+                      p.passing_out);
     }
 }
 
@@ -311,6 +315,7 @@ gpuspk_status gpuspk_cuda_whole_patches(gpuspk_context *ctx, const gpuspk_tile_j
     TRY(count_clusters_of_four(ctx, kernel));
     whole_plan p = {};
     p.job = arguments_of(job);
+    p.passing_out = 2 * job->rows * tiles->outputs > MOST_CACHED_OUTPUT_BYTES;
     p.row_patches = (int)ceil_div(job->rows, rows);
     const int64_t tallest = max64(BAND_BYTES / (2L * rows * tiles->inputs), FEWEST_BAND_PATCHES);
     p.band = (int)ceil_div(p.row_patches, ceil_div(p.row_patches, tallest));
