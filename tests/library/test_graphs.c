@@ -195,6 +195,44 @@ START_TEST(networks_in_half_precision_share_a_graph_and_its_scratch) {
 }
 END_TEST
 
+/* The capture has the context's first such call. Half of the outputs skip the infinite input. */
+START_TEST(a_layer_in_two_of_four_replays_on_new_inputs) {
+    if (!on_gpu())
+        SKIP("graphs need the CUDA backend");
+    enum { ROWS = 200 };
+    const gpuspk_network_options options = {sizeof options, .precision = GPUSPK_PRECISION_F16,
+                                            .kernels = GPUSPK_KERNELS_SPARSE};
+    double *weights = test_memory((int64_t)SIDE * SIDE, sizeof *weights);
+    for (int i = 0; i < SIDE * SIDE; i++)
+        weights[i] = (i / SIDE + i) % 4 < 2;
+    open_stream();
+    gpuspk_network *network;
+    gpuspk_tensor *x = matrix_of(GPUSPK_F16, ROWS, SIDE, NULL),
+                  *y = matrix_of(GPUSPK_F16, ROWS, SIDE, NULL);
+    OK(gpuspk_network_create(ctx, &options, &network));
+    OK(gpuspk_network_add_dense_layer(network, matrix_of(GPUSPK_F16, SIDE, SIDE, weights), NULL,
+                                      NULL));
+    begin_capture();
+    OK(gpuspk_network_forward(network, x, y));
+    cudaGraphExec_t graph = end_capture();
+    long double *values = test_memory((int64_t)ROWS * SIDE, sizeof *values);
+    for (int infinite = 0; infinite < ROWS; infinite += 150) {
+        for (int i = 0; i < ROWS * SIDE; i++)
+            values[i] = i == infinite * SIDE ? INFINITY : (float)(i / SIDE % 9);
+        set_values(x, values);
+        replay(graph);
+        const long double *ours = values_of(y);
+        for (int i = 0; i < ROWS * SIDE; i++)
+            EXPECT(i / SIDE != infinite ? ours[i] == values[i] * SIDE / 2
+                   : i % 4 < 2          ? ours[i] == INFINITY
+                                        : isnan(ours[i]),
+                   "element %d is %Lg", i, ours[i]);
+    }
+    close_stream(graph);
+    gpuspk_network_destroy(network);
+}
+END_TEST
+
 /* In the second round the pool is empty, so the capture has to allocate. */
 START_TEST(a_graph_replays_with_scratch_of_its_own) {
     if (!on_gpu())
@@ -314,6 +352,7 @@ void add_graphs_tests(TCase *tests) {
     tcase_add_test(tests, a_capture_keeps_its_memory_until_it_is_released);
 #ifdef HAVE_CUDA
     tcase_add_loop_test(tests, networks_in_half_precision_share_a_graph_and_its_scratch, 0, 4);
+    tcase_add_test(tests, a_layer_in_two_of_four_replays_on_new_inputs);
     tcase_add_loop_test(tests, a_graph_replays_with_scratch_of_its_own, 0, 2);
     tcase_add_test(tests, a_refusal_leaves_the_capture_and_the_context_intact);
     tcase_add_test(tests, a_context_moves_into_a_capture);

@@ -23,12 +23,12 @@ enum { STRIP_BYTES = 2 * GPUSPK_SIDE, TILE_BYTES = GPUSPK_TILE_STRIPS * STRIP_BY
 enum { BOX_ROWS = 32, ROOM_ROWS = 2 * BOX_ROWS, ROOM_BYTES = ROOM_ROWS * ROW_BYTES };
 enum { TO_RING = GROUPS * ROOM_BYTES, SHARED_BYTES = 227 << 10, TO_BARRIERS = SHARED_BYTES - 256 };
 
+/* A column has the outputs of a cluster, and a band has some patches of rows. */
 typedef struct {
     CUtensorMap in, out;
     tile_arguments job;
     int cluster_blocks;
-    int columns, row_patches,
-        band;         /* a column has the outputs of a cluster, and a band some row patches */
+    int columns, row_patches, band;
     bool passing_out; /* whether the outputs are too many to stay in L2 */
 } whole_plan;
 
@@ -112,8 +112,7 @@ static __device__ __forceinline__ void copy_rows(const whole_plan &p, patch_ring
         }
 }
 
-/* Each of this block's lanes has read places. The other blocks wait only for the warps' products.
- */
+/* Each lane here has read places. The other blocks wait only for the warps' products. */
 static __device__ inline void release_stage(const whole_plan &p, uint32_t empty, int lane) {
     arrive(empty);
     if (lane > 0 && lane < p.cluster_blocks)
@@ -249,9 +248,9 @@ static __global__ void __launch_bounds__(THREADS, 1)
     wait_for_cluster(); /* whose other blocks may still arrive at this one's barriers */
 }
 
-/* A block takes a row. It looks for inputs that are not finite while the products still run, on a
- * multiprocessor that they leave idle, and waits for them only if it finds any. The last block
- * always waits, so that later kernels need to wait only for this one. */
+/* A block takes a row. It looks for inputs that are not finite as soon as the products leave a
+ * multiprocessor idle, and waits for their end only if it finds any. The last block always waits,
+ * so that later kernels need to wait only for this one. */
 static __global__ void __launch_bounds__(ROW_THREADS)
     mend_rows(const __grid_constant__ tile_arguments job) {
     let_next_kernel_start();
