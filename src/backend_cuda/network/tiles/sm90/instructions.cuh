@@ -78,6 +78,25 @@ static __device__ inline void copy_half_to_both(uint32_t to, const void *from, u
                  : "memory");
 }
 
+/* L2 gives up `passing` bytes before others. */
+static __device__ inline uint64_t cache_policy(bool passing) {
+    uint64_t first, normal;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(first));
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(normal));
+    return passing ? first : normal;
+}
+
+/* As copy_and_arrive(), for passing bytes. */
+static __device__ inline void stream_and_arrive(uint32_t to, const void *from, uint32_t bytes,
+                                                uint32_t barrier) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%3], %2;"
+                 "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+                 " [%0], [%1], %2, [%3], %4;"
+                 :
+                 : "r"(to), "l"(from), "r"(bytes), "r"(barrier), "l"(cache_policy(true))
+                 : "memory");
+}
+
 /* Launches a kernel that has one parameter, and calls wait_for_earlier_kernels(). With 0 blocks in
  * a cluster, it is not launched as clusters. */
 static inline gpuspk_status launch_early(const gpuspk_context *ctx, const void *kernel, dim3 blocks,
@@ -96,22 +115,25 @@ static inline gpuspk_status launch_early(const gpuspk_context *ctx, const void *
     return gpuspk_cuda_status(cudaLaunchKernelExC(&config, kernel, &parameter), "a kernel launch");
 }
 
-/* Not 0 if one of two numbers is not finite, because an exponent of all ones carries into the sign.
- */
-static __device__ inline uint32_t unbounded_signs(uint32_t pair, bool bf16) {
-    return ((pair & 0x7fff7fff) + (bf16 ? 0x00800080 : 0x04000400)) & 0x80008000;
+/* Of two lanes that lie `apart`, the first trades its second word for the other's first. */
+static __device__ inline void trade_words(uint32_t &first, uint32_t &second, int lane, int apart) {
+    const uint32_t other = __shfl_xor_sync(ALL_LANES, lane & apart ? first : second, apart);
+    first = lane & apart ? other : first;
+    second = lane & apart ? second : other;
 }
 
-/* The tensor cores skip the weights that 2:4 leaves out, but zero times infinity must be NaN as in
- * a dense product. This says whether one of the inputs from `first` to `last` is such a case. */
-static __device__ inline bool skips_unbounded(const tile_arguments &job, int row, int output,
-                                              int first, int last) {
-#pragma unroll 1
-    for (int input = first; input <= last; input++)
-        if (!isfinite(load_activation(job.in, job.dtype, row * job.in_pitch + input)) &&
-            !two_of_four_keeps(&job.tiles, output, input))
-            return true;
-    return false;
+/* Transposes the words of each four lanes. */
+static __device__ inline uint4 transposed_words(uint4 four, int lane) {
+    trade_words(four.x, four.y, lane, 1);
+    trade_words(four.z, four.w, lane, 1);
+    trade_words(four.x, four.z, lane, 2);
+    trade_words(four.y, four.w, lane, 2);
+    return four;
+}
+
+template <bool SPARSE>
+static __device__ inline int output_of_side(int lane, int side) {
+    return SPARSE ? two_of_four_output(lane, side) : fragment_output(lane, side);
 }
 
 /* The bits in f32 of the first or the second number of a pair. */
@@ -161,10 +183,18 @@ static __device__ __forceinline__ void add_sparse_product(float (&sums)[4],
         SPARSE_PRODUCT("f16");
 }
 
+enum { ROW_BYTES = 2 * GPUSPK_TILE, STAGE_ALIGNMENT = 1024 };
+
 /* Describes rows of 128 bytes in shared memory, in which chunk c of 16 bytes of row r lies at place
  * c ^ r % 8. Adding 1 to it moves on by a chunk. */
 static __device__ inline uint64_t describe_rows(uint32_t address) {
     return (address >> 4 & 0x3fff) | 1ULL << 16 | 64ULL << 32 | 1ULL << 62;
+}
+
+/* The same for the weights of a tile in 2:4. */
+static __device__ inline uint64_t describe_tile(uint32_t address) {
+    return ((address + GPUSPK_SIDE_PLACES) >> 4 & 0x3fff) |
+           (uint64_t)(GPUSPK_SIDE_FRAGMENT / 16) << 16 | (uint64_t)(GPUSPK_SIDE / 16) << 32;
 }
 
 /* Products run in the background, so the compiler must not move the uses of their registers. */
@@ -190,8 +220,10 @@ static __device__ inline void commit_products(void) {
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
+/* Waits for all but the last LEFT of the committed sets of products. */
+template <int LEFT = 0>
 static __device__ inline void wait_for_products(void) {
-    asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(LEFT) : "memory");
 }
 
 #define SUMS_8(i)                                                                                  \
@@ -199,7 +231,9 @@ static __device__ inline void wait_for_products(void) {
         "+f"(sums[(i) + 4]), "+f"(sums[(i) + 5]), "+f"(sums[(i) + 6]), "+f"(sums[(i) + 7])
 #define SUMS_32(i) SUMS_8(i), SUMS_8((i) + 8), SUMS_8((i) + 16), SUMS_8((i) + 24)
 #define SUMS_64(i) SUMS_32(i), SUMS_32((i) + 32)
+#define SUMS_80(i) SUMS_64(i), SUMS_8((i) + 64), SUMS_8((i) + 72)
 #define SUMS_96(i) SUMS_64(i), SUMS_32((i) + 64)
+#define SUMS_112(i) SUMS_80(i), SUMS_32((i) + 80)
 #define SUMS_128(i) SUMS_64(i), SUMS_64((i) + 64)
 
 #define TEN(n)                                                                                     \
@@ -208,10 +242,11 @@ static __device__ inline void wait_for_products(void) {
 #define NAMES_60 NAMES_30 TEN(3) TEN(4) TEN(5)
 #define NAMES_32 NAMES_30 ",%30,%31"
 #define NAMES_64 NAMES_60 ",%60,%61,%62,%63"
-#define NAMES_96 NAMES_60 TEN(6) TEN(7) TEN(8) ",%90,%91,%92,%93,%94,%95"
-#define NAMES_128                                                                                  \
-    NAMES_60 TEN(6) TEN(7) TEN(8) TEN(9) TEN(10) TEN(11) ",%120,%121,%122,%123,%124,%125,%126,%"   \
-                                                         "127"
+#define NAMES_80 NAMES_60 TEN(6) TEN(7)
+#define NAMES_96 NAMES_80 TEN(8) ",%90,%91,%92,%93,%94,%95"
+#define NAMES_110 NAMES_80 TEN(8) TEN(9) TEN(10)
+#define NAMES_112 NAMES_110 ",%110,%111"
+#define NAMES_128 NAMES_110 TEN(11) ",%120,%121,%122,%123,%124,%125,%126,%127"
 
 #define PRODUCT(head, count, operands)                                                             \
     asm volatile("wgmma.mma_async" head " {" NAMES_##count "}, " operands ", 1, 1, 1, 0;"          \
@@ -238,5 +273,29 @@ DEFINE_PRODUCT(64, 32, "{%32,%33,%34,%35}, %36", ", %37, %38")
 DEFINE_PRODUCT(128, 64, "{%64,%65,%66,%67}, %68", ", %69, %70")
 DEFINE_PRODUCT(192, 96, "{%96,%97,%98,%99}, %100", ", %101, %102")
 DEFINE_PRODUCT(256, 128, "{%128,%129,%130,%131}, %132", ", %133, %134")
+
+#define TILE_PRODUCT(n, type, count, operands)                                                     \
+    asm volatile("wgmma.mma_async.sp.sync.aligned.m64n" #n "k32.f32." type "." type                \
+                 " {" NAMES_##count "}, " operands ", 1, 1, 1, 0, 0;"                              \
+                 : SUMS_##count(0)                                                                 \
+                 : "l"(tile + HALF * (2 * GPUSPK_SIDE_FRAGMENT / 16)), "l"(rows + HALF * 4),       \
+                   "r"(places), "n"(HALF))
+
+/* The same for one HALF of the inputs of a tile in 2:4 that lies in shared memory too. */
+#define DEFINE_TILE_PRODUCT(n, count, operands)                                                    \
+    template <bool BF16, int HALF>                                                                 \
+    static __device__ __forceinline__ void add_tile_products(float(&sums)[count], uint64_t tile,   \
+                                                             uint64_t rows, uint32_t places) {     \
+        if constexpr (BF16)                                                                        \
+            TILE_PRODUCT(n, "bf16", count, operands);                                              \
+        else                                                                                       \
+            TILE_PRODUCT(n, "f16", count, operands);                                               \
+    }
+DEFINE_TILE_PRODUCT(64, 32, "%32, %33, %34, %35")
+DEFINE_TILE_PRODUCT(128, 64, "%64, %65, %66, %67")
+DEFINE_TILE_PRODUCT(160, 80, "%80, %81, %82, %83")
+DEFINE_TILE_PRODUCT(192, 96, "%96, %97, %98, %99")
+DEFINE_TILE_PRODUCT(224, 112, "%112, %113, %114, %115")
+DEFINE_TILE_PRODUCT(256, 128, "%128, %129, %130, %131")
 
 #endif

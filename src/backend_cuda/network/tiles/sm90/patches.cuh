@@ -2,10 +2,9 @@
 #ifndef GPUSPK_BACKEND_CUDA_NETWORK_TILES_SM90_PATCHES_CUH
 #define GPUSPK_BACKEND_CUDA_NETWORK_TILES_SM90_PATCHES_CUH
 
-#include "backend_cuda/network/tiles/sm90/instructions.cuh"
+#include "backend_cuda/network/tiles/sm90/unbounded.cuh"
 
 /* A stage has the rows, a head and the strips. The head has the strips' starts and two barriers. */
-enum { ROW_BYTES = 2 * GPUSPK_TILE, STAGE_ALIGNMENT = 1024 };
 enum { TO_FULL = 240, TO_EMPTY = 248, HEAD_BYTES = 256 };
 
 /* A copy is fastest if both its ends lie alike within a line. */
@@ -25,64 +24,52 @@ typedef struct {
     bool aligned_in, aligned_out;
 } plan;
 
-/* 32 consecutive inputs of a row, with zeros past the edges. */
-static __device__ inline void load_inputs(const plan &p, int row, int first,
-                                          uint32_t (&pairs)[16]) {
-    const uint16_t *from = (const uint16_t *)p.job.in + row * p.job.in_pitch + first;
-    const int count = row < p.job.rows ? p.job.tiles.inputs - first : 0;
-    if (p.aligned_in && count >= 32) {
-#pragma unroll
-        for (int i = 0; i < 4; i++)
-            *(uint4 *)&pairs[4 * i] = ((const uint4 *)from)[i];
-        return;
-    }
-#pragma unroll
-    for (int i = 0; i < 16; i++)
-        pairs[i] = (2 * i < count ? from[2 * i] : 0U) | (2 * i + 1 < count ? from[2 * i + 1] : 0U)
-                                                            << 16;
+/* A chunk of eight inputs of a row, with zeros past the edges. */
+static __device__ inline uint4 load_chunk(const plan &p, int row, int chunk) {
+    const uint16_t *from = (const uint16_t *)p.job.in + row * p.job.in_pitch + 8L * chunk;
+    const int64_t count = row < p.job.rows ? p.job.tiles.inputs - 8L * chunk : 0;
+    if (p.aligned_in && count >= 8)
+        return *(const uint4 *)from;
+    const auto pair = [&](int i) {
+        return (i < count ? from[i] : 0U) | (i + 1 < count ? from[i + 1] : 0U) << 16;
+    };
+    return {pair(0), pair(2), pair(4), pair(6)};
 }
 
-/* A block takes a row. It orders the inputs as fragment_input() deals them to the lanes. */
-static __global__ void __launch_bounds__(tuning::tiles::STAGING_THREADS)
+/* A block takes a row. Except for 2:4, it orders the inputs as fragment_input() deals them out. */
+static __global__ void __launch_bounds__(tuning::tiles::ROW_THREADS)
     stage_rows(const __grid_constant__ plan p) {
-    __shared__ int2 of_warps[tuning::tiles::STAGING_THREADS / WARP];
+    constexpr int THREADS = tuning::tiles::ROW_THREADS, AT_ONCE = tuning::tiles::STAGED_AT_ONCE;
     let_next_kernel_start();
     wait_for_earlier_kernels();
     for (int64_t i = thread_number(); i < p.count_words; i += thread_count())
         p.counts[i] = 0;
-    const int row = (int)blockIdx.x, across = p.job.tiles.across;
+    const int row = (int)blockIdx.x, thread = (int)threadIdx.x, across = p.job.tiles.across;
     const bool sparse = p.job.tiles.layout == GPUSPK_TILES_TWO_OF_FOUR;
     int2 unbounded = {INT32_MAX, -1};
-    for (int half = (int)threadIdx.x; half < 2 * across; half += tuning::tiles::STAGING_THREADS) {
-        __align__(16) uint32_t x[16];
-        load_inputs(p, row, 32 * half, x);
-        uint4 *to = p.staged + (((int64_t)(row / p.patch_rows) * across + half / 2) * p.patch_rows +
-                                row % p.patch_rows) *
-                                   8;
-        uint32_t signs = 0;
+    uint4 *to =
+        p.staged + ((int64_t)(row / p.patch_rows) * across * p.patch_rows + row % p.patch_rows) * 8;
+    for (int done = 0; done < 8 * across; done += AT_ONCE * THREADS) {
+        uint4 x[AT_ONCE];
 #pragma unroll
-        for (int i = 0; i < 4; i++) {
-            const int at = i % 2 * 8 + i / 2 * 2;
-            to[(half % 2 * 4 + i) ^ row % 8] = sparse
-                                                   ? uint4{x[at], x[at + 1], x[at + 4], x[at + 5]}
-                                                   : uint4{x[i], x[i + 4], x[i + 8], x[i + 12]};
+        for (int i = 0; i < AT_ONCE; i++)
+            x[i] = load_chunk(p, row, done + i * THREADS + thread);
 #pragma unroll
-            for (int k = 0; k < 4; k++)
-                signs |= unbounded_signs(x[4 * i + k], p.job.dtype == GPUSPK_BF16);
+        for (int i = 0; i < AT_ONCE; i++) {
+            const int chunk = done + i * THREADS + thread;
+            const uint4 ordered = sparse ? x[i] : transposed_words(x[i], thread);
+            if (chunk < 8 * across)
+                to[(int64_t)(chunk / 8) * p.patch_rows * 8 + (chunk ^ row) % 8] = ordered;
+            if (unbounded_signs(x[i], p.job.dtype == GPUSPK_BF16))
+                unbounded = {min(unbounded.x, 8 * chunk),
+                             min(8 * chunk + 7, p.job.tiles.inputs - 1)};
         }
-        if (signs)
-            unbounded = {min(unbounded.x, 32 * half), min(32 * half + 31, p.job.tiles.inputs - 1)};
     }
     if (!sparse)
         return;
-    of_warps[threadIdx.x / WARP] = {__reduce_min_sync(ALL_LANES, unbounded.x),
-                                    __reduce_max_sync(ALL_LANES, unbounded.y)};
-    __syncthreads();
-    if (threadIdx.x > 0)
-        return;
-    for (const int2 &other : of_warps)
-        unbounded = {min(unbounded.x, other.x), max(unbounded.y, other.y)};
-    p.unbounded[row] = unbounded;
+    unbounded = range_of_block(unbounded);
+    if (thread == 0)
+        p.unbounded[row] = unbounded;
 }
 
 static __device__ inline int own_cluster(const plan &p) {
