@@ -6,8 +6,11 @@
 
 enum { BELOW, ABOVE };
 
-static const double band_step = 1.1, least_rise = 1.15, shortest_interval = 0.002,
-                    longest_interval = 0.02;
+/* Factors from one band to the next, and from one spike of a burst to the next. */
+static const double band_step = 1.1, least_ratio = 0.6, most_ratio = 1.15;
+
+/* In seconds: those within a burst, and one after which a spike has its full size again. */
+static const double shortest_interval = 0.002, longest_interval = 0.02, recovery = 0.06;
 
 /* NULL within the range. */
 static gpuspk_burst_band *band_of(gpuspk_burst_tally *tally, const double *range, double size) {
@@ -27,18 +30,19 @@ void gpuspk_tally_bursts(gpuspk_burst_tally *tally, const double *range, double 
         tally->size > 0 && interval >= shortest_interval && interval <= longest_interval;
     gpuspk_burst_band *own = band_of(tally, range, size),
                       *earlier = follows ? band_of(tally, range, tally->size) : NULL;
-    const bool rises = follows && size > least_rise * tally->size,
-               goes_on =
-                   follows && !rises && size < range[0] && 2 * size > tally->size && tally->is_own;
+    const bool rises = follows && size > most_ratio * tally->size,
+               falls = follows && !rises && size > least_ratio * tally->size,
+               goes_on = falls && size < range[0] && tally->is_own;
     if (own) {
         own->all++;
-        for (int c = 0; c < GPUSPK_CORE_CHANNELS; c++)
-            own->departures[c] += (float)shape->features[c] / GPUSPK_FEATURE_STEPS;
+        own->lone += interval > recovery;
+        for (int f = 0; f < GPUSPK_FEATURES; f++)
+            own->departures[f] += (float)shape->features[f] / GPUSPK_FEATURE_STEPS;
         own->falling += goes_on;
         own->rising += rises && size > range[2];
     }
     if (earlier) {
-        earlier->falling += !own && tally->size > range[2];
+        earlier->falling += falls && !own && tally->size > range[2];
         earlier->rising += rises && tally->size < range[0];
     }
     tally->seconds = seconds;
@@ -46,28 +50,31 @@ void gpuspk_tally_bursts(gpuspk_burst_tally *tally, const double *range, double 
     tally->is_own = size >= range[0] || goes_on;
 }
 
-/* A burst's spikes broaden, but stay in their place. A neuron that the unit drives lies elsewhere.
- * Noise gives each departure of one spike about a tenth. */
-static bool is_elsewhere(const gpuspk_burst_band *band) {
-    const double furthest = 0.2;
+/* A burst's spikes broaden a little, but stay in their place. Noise gives each departure of one
+ * spike about a tenth. */
+static bool has_other_shape(const gpuspk_burst_band *band) {
+    const double furthest = 0.2, weight_of_waves = 0.5;
     double squares = 0;
-    for (int c = 0; c < GPUSPK_CORE_CHANNELS; c++)
-        squares += pow(band->departures[c], 2) - 0.02 * band->all;
+    for (int f = 0; f < GPUSPK_FEATURES; f++)
+        squares +=
+            (f < GPUSPK_CORE_CHANNELS ? 1 : weight_of_waves) *
+            (pow(band->departures[f], 2) - (band->departures[f] != 0 ? 0.02 * band->all : 0));
     return squares > pow(furthest * band->all, 2);
 }
 
-/* Another neuron comes before the unit as often as after it, even if both follow one stimulus. A
- * small spike needs one before it, but a burst's first spike may well stay alone. */
+/* Another neuron comes before the unit too, and on its own, even if both follow one stimulus. But a
+ * burst's first spike may well stay alone. */
 void gpuspk_widen_for_bursts(const gpuspk_burst_tally *tally, double *range) {
     const double least_shares[] = {[BELOW] = 0.4, [ABOVE] = 0.2};
     for (int side = BELOW; side <= ABOVE; side++) {
         double lead = 0, most = 0, falling = 0, rising = 0;
         int taken = 0;
-        for (int i = 0; i < GPUSPK_BURST_BANDS && !is_elsewhere(tally->bands[side] + i); i++) {
+        for (int i = 0; i < GPUSPK_BURST_BANDS && !has_other_shape(tally->bands[side] + i); i++) {
             const gpuspk_burst_band band = tally->bands[side][i];
             falling += band.falling;
             rising += band.rising;
-            lead += band.falling - 2 * band.rising - least_shares[side] * band.all;
+            lead += band.falling - 2 * band.rising - least_shares[side] * band.all -
+                    (side == BELOW ? 5 * band.lone : 0);
             if (lead > most && falling > 3 * rising + GPUSPK_SHORTEST_RUN) {
                 most = lead;
                 taken = i + 1;

@@ -9,9 +9,9 @@ enum { GPUSPK_BURST_BANDS = 10 };
 
 /* The spikes in a narrow band of amplitudes outside a unit's range. */
 typedef struct {
-    double all;
+    double all, lone;       /* the second came after no other spike */
     double falling, rising; /* those beside one of the unit's, by the order of the two sizes */
-    float departures[GPUSPK_CORE_CHANNELS]; /* from the template's profile, summed over all */
+    float departures[GPUSPK_FEATURES]; /* from the template's shape, summed over all */
 } gpuspk_burst_band;
 
 /* It starts as zeros. */

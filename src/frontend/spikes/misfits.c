@@ -1,5 +1,6 @@
 #include "frontend/spikes/misfits.h"
 #include "frontend/spikes/host.h"
+#include "frontend/spikes/unit_rule.h"
 
 /* A window is as long as a template, and moves by one of its parts. */
 enum { PARTS = 4, LASTING_PARTS = 8, CROWD = 4, PROBES = 63 };
@@ -116,25 +117,41 @@ static double usual_loudness(const gpuspk_searched *s, const gpuspk_shape *shape
     return log((double)(s->samples + 1) / (double)quiet) / (double)gap;
 }
 
-static int64_t count_clean(const gpuspk_searched *s, const gpuspk_shape *shapes, double threshold,
-                           int64_t begin, int64_t end) {
-    int64_t count = 0;
-    for (int64_t i = begin; i < end; i++)
-        count += (float)shapes[i].misfit < least_share * (float)GPUSPK_MISFIT_STEPS &&
-                 fabsf(s->amplitudes[i]) >= threshold;
-    return count;
+static bool is_clean(const gpuspk_searched *s, const gpuspk_shape *shapes, double threshold,
+                     int64_t i) {
+    return (float)shapes[i].misfit < least_share * (float)GPUSPK_MISFIT_STEPS &&
+           fabsf(s->amplitudes[i]) >= threshold;
+}
+
+/* Whether a crowd brings more spikes that fit well than loud ones, above their usual number. On
+ * single sites noise can do that too, but it keeps no refractory period. */
+static bool is_burst(const gpuspk_searched *s, const gpuspk_shape *shapes, double threshold,
+                     int64_t first, int64_t last, double least) {
+    int64_t clean = 0, too_soon = 0;
+    for (int64_t i = first; i < last; i++) {
+        if (!is_clean(s, shapes, threshold, i))
+            continue;
+        bool repeats = false;
+        for (int64_t j = i - 1; j >= first && s->times[j] > s->times[i] - s->length / 2; j--)
+            repeats |= s->numbers[j] == s->numbers[i] &&
+                       are_twins(0, s->length, s->amplitudes[j], s->amplitudes[i]);
+        clean++;
+        too_soon += repeats;
+    }
+    return (double)clean > least && 20 * too_soon < clean;
 }
 
 /* Neurons without templates are taken apart into loud spikes too, but those last only as long as
- * one spike, and come all the time. So are the overlaps in a burst of many neurons, but that adds
- * still more spikes which fit well. The distances are in templates' lengths. */
+ * one spike, and come all the time. So are the overlaps in a burst of many neurons. The distances
+ * are in templates' lengths. */
 int64_t gpuspk_find_crowds(const gpuspk_searched *s, const gpuspk_shape *shapes, double threshold,
                            int64_t (*stretches)[2]) {
     enum { FEWEST = 6, OVER_USUAL = 8, WIDEST_GAP = 8 };
     const int64_t gap = WIDEST_GAP * s->length;
-    const double usual = usual_loudness(s, shapes, threshold, gap),
-                 usually_clean =
-                     (double)count_clean(s, shapes, threshold, 0, s->count) / (double)s->samples;
+    const double usual = usual_loudness(s, shapes, threshold, gap);
+    double usually_clean = 0;
+    for (int64_t i = 0; i < s->count; i++)
+        usually_clean += is_clean(s, shapes, threshold, i) / (double)s->samples;
     int64_t count = 0;
     for (int64_t first = 0, last = 0; first < s->count && usual > 0; first = ++last) {
         if (!is_loud(s, shapes, threshold, first))
@@ -151,8 +168,8 @@ int64_t gpuspk_find_crowds(const gpuspk_searched *s, const gpuspk_shape *shapes,
         const int64_t span = s->times[last] - s->times[first];
         if (span < GPUSPK_LASTING * s->length || 4 * members < all ||
             (double)members < FEWEST + OVER_USUAL * usual * (double)(span + gap) ||
-            (double)(count_clean(s, shapes, threshold, first, last) - members) >
-                usually_clean * (double)span)
+            is_burst(s, shapes, threshold, first, last,
+                     (double)members + usually_clean * (double)span))
             continue;
         stretches[count][0] = s->times[first];
         stretches[count++][1] = s->times[last] + s->length;

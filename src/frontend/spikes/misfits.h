@@ -17,6 +17,7 @@ typedef struct {
     int64_t count;            /* of its spikes, as a matcher gives them */
     const int64_t *times;
     const float *amplitudes;
+    const int32_t *numbers;
 } gpuspk_searched;
 
 /* Lists the stretches in which the residual is loud on three quarters of the channels, and by more

@@ -24,7 +24,8 @@ static gpuspk_status note_misfits(match_job *job, const found_spikes *found) {
                                      all->residual ? all->residual + at * all->channels : NULL,
                                      end - begin,
                                      all->times + begin,
-                                     all->amplitudes + begin};
+                                     all->amplitudes + begin,
+                                     all->numbers + begin};
         const int64_t count = has_few_channels(job) ? gpuspk_find_misfits(&one, stretches)
                               : one.count == 0
                                   ? 0
@@ -43,7 +44,7 @@ static gpuspk_status spool_spikes(void *user, const found_spikes *found) {
     spooled *spikes;
     TRY(HOST_SCRATCH(job->ctx, s->count, spikes));
     for (int64_t i = 0; i < s->count; i++)
-        spikes[i] = (spooled){s->times[i], found->numbers[i], s->amplitudes[i],
+        spikes[i] = (spooled){s->times[i], s->numbers[i], s->amplitudes[i],
                               found->shapes ? found->shapes[i] : (gpuspk_shape){.misfit = 0}};
     TRY(gpuspk_spool_write(job->spool, job->spool->count, s->count, spikes));
     return judges_shapes(job) ? note_misfits(job, found) : GPUSPK_OK;

@@ -23,8 +23,8 @@ typedef struct {
 static gpuspk_status add_findings(void *user, const found_spikes *found) {
     refining *r = user;
     for (int64_t i = 0; i < found->stretch.count; i++) {
-        r->found.squares[found->numbers[i]] += pow(found->stretch.amplitudes[i], 2);
-        r->found.counts[found->numbers[i]]++;
+        r->found.squares[found->stretch.numbers[i]] += pow(found->stretch.amplitudes[i], 2);
+        r->found.counts[found->stretch.numbers[i]]++;
     }
     return GPUSPK_OK;
 }

@@ -117,7 +117,7 @@ static gpuspk_status match_samples(const searching *s, const gpuspk_tensor *read
                                       .count = spikes.count, .times = times}};
     gpuspk_searched *stretch = &found.stretch;
     TRY(gpuspk_view_read(job->ctx, &spikes.times->view, GPUSPK_HOST, times));
-    TRY(gpuspk_view_on_host(job->ctx, &spikes.templates->view, GPUSPK_I32, &found.numbers));
+    TRY(gpuspk_view_on_host(job->ctx, &spikes.templates->view, GPUSPK_I32, &stretch->numbers));
     TRY(gpuspk_view_on_host(job->ctx, &spikes.amplitudes->view, GPUSPK_F32, &stretch->amplitudes));
     if (s->matcher->cores && spikes.count > 0)
         TRY(gpuspk_on_host(job->ctx, s->matcher->shapes->data,
@@ -129,7 +129,7 @@ static gpuspk_status match_samples(const searching *s, const gpuspk_tensor *read
     s->totals->cut_short += (double)spikes.cut_short;
     for (int64_t i = 0; i < spikes.count; i++) {
         s->totals->energy -=
-            job->energies[found.numbers[i]] * stretch->amplitudes[i] * stretch->amplitudes[i];
+            job->energies[stretch->numbers[i]] * stretch->amplitudes[i] * stretch->amplitudes[i];
         times[i] += s->first;
     }
     return s->sink.take(s->sink.user, &found);

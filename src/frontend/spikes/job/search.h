@@ -8,7 +8,6 @@
 /* The spikes of a stretch, on the host. The residual is NULL unless the sink wants it. */
 typedef struct {
     gpuspk_searched stretch;
-    const int32_t *numbers;
     const gpuspk_shape *shapes; /* NULL unless the matcher has cores */
 } found_spikes;
 

@@ -12,8 +12,10 @@ typedef struct {
     int64_t next, peak; /* the first fault that may hold the next spike, and a template's peak */
     double *ranges;
     double *tally, (*counts)[2];
-    bool *spoilt;                   /* for each template; NULL if there are no misfits */
-    const bool *false_twins;        /* for each template */
+    bool *spoilt;                /* for each template; NULL if there are no misfits */
+    const bool *false_twins;     /* for each template */
+    struct survivors *survivors; /* for each template */
+    bool trusts_fits; /* those have few twins, so the templates do not explain the artefacts */
     struct shape_sampler *samplers; /* for each template */
     gpuspk_shape_rule *rules;       /* the same; NULL until they are learnt */
     double *floors;                 /* the same: the least amplitude that is told from noise */
@@ -117,8 +119,30 @@ static void tally_outside(selection *s, spooled spike) {
         tally_any(s, spike);
 }
 
+/* Neurons also fire faster during an artefact. On a dense probe, the spikes that lasting noise adds
+ * fit badly. */
+static bool fits_well(const selection *s, spooled spike, const fault *misfit) {
+    return !has_few_channels(s->job) && fabsf(spike.amplitude) >= s->job->matching.threshold &&
+           misfit->end - misfit->begin >= GPUSPK_LASTING * s->job->templates.length &&
+           spike.shape.misfit < GPUSPK_MISFIT_STEPS;
+}
+
+/* A template's spikes that fit well within artefacts. */
+struct survivors {
+    spooled latest;
+    double count, twins;
+};
+
 static void count_by_place(selection *s, spooled spike) {
-    s->counts[spike.number][misfit_at(s, spike.time) != NULL] += in_range(s, spike);
+    const fault *misfit = misfit_at(s, spike.time);
+    struct survivors *own = s->survivors + spike.number;
+    s->counts[spike.number][misfit != NULL] += in_range(s, spike);
+    if (!misfit || !fits_well(s, spike, misfit))
+        return;
+    own->twins +=
+        own->count++ > 0 && are_twins(spike.time - own->latest.time, s->job->templates.length,
+                                      spike.amplitude, own->latest.amplitude);
+    own->latest = spike;
 }
 
 /* In a crowd of loud spikes, another such is the artefact's, and so is a small one. */
@@ -127,18 +151,10 @@ static bool is_doubtful(const selection *s, spooled spike) {
                                          fabsf(spike.amplitude) < s->job->matching.threshold);
 }
 
-/* Neurons also fire faster during an artefact. On a probe, the spikes that lasting noise adds fit
- * badly. Those of twins fit fairly well, but not perfectly. */
-static bool fits_well(const selection *s, spooled spike, const fault *misfit) {
-    const bool lasts = misfit->end - misfit->begin >= GPUSPK_LASTING * s->job->templates.length;
-    return !has_few_channels(s->job) &&
-           spike.shape.misfit < (lasts ? 1.5 : 0.1) * GPUSPK_MISFIT_STEPS;
-}
-
 static bool is_selected(selection *s, spooled spike) {
     const bool suspect = s->spoilt && (s->spoilt[spike.number] || is_doubtful(s, spike));
     fault *misfit = suspect && in_range(s, spike) ? misfit_at(s, spike.time) : NULL;
-    if (misfit && !is_doubtful(s, spike) && fits_well(s, spike, misfit))
+    if (misfit && s->trusts_fits && fits_well(s, spike, misfit))
         misfit = NULL;
     if (misfit)
         misfit->channel = HARMFUL_MISFIT;
@@ -262,7 +278,12 @@ static gpuspk_status allow_for_misfits(selection *s, double share) {
     TRY(learn_ranges(s, tally_outside, &outside));
     TRY(HOST_SCRATCH(s->job->ctx, count, s->counts));
     TRY(HOST_SCRATCH(s->job->ctx, count, s->spoilt));
+    TRY(HOST_SCRATCH(s->job->ctx, count, s->survivors));
     TRY(visit(s, count_by_place));
+    double lead = 0;
+    for (int64_t k = 0; k < count; k++)
+        lead += s->survivors[k].count - 200 * s->survivors[k].twins;
+    s->trusts_fits = lead > 0;
     for (int64_t k = 0; k < count; k++)
         if (!(s->spoilt[k] = is_spoilt(s->counts[k], share)) &&
             usual[3 * k] <= outside[3 * k + 1] && outside[3 * k + 1] <= usual[3 * k + 2])
