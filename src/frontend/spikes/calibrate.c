@@ -271,7 +271,8 @@ static gpuspk_status place_median(gpuspk_calibrating *job, gpuspk_choices choice
 }
 
 /* Whether the median at times takes most channels well below the quietest, as it does with chewing
- * or a stimulus and not with spikes. That can be seldom, so it takes further samples. */
+ * or a stimulus and not with spikes. That can be seldom, so it takes further samples. Noise that is
+ * nearly always there does not count, since the whitening sees it. */
 static gpuspk_status find_shared_noise(const gpuspk_calibrating *job, gpuspk_choices choices,
                                        bool *found) {
     enum { TAKES = 6, ROWS = 12288 };
@@ -290,7 +291,7 @@ static gpuspk_status find_shared_noise(const gpuspk_calibrating *job, gpuspk_cho
             helped += without.floors[b] > 1.5F * with.levels[b];
         }
     }
-    *found = 100 * helped > blocks;
+    *found = 100 * helped > blocks && 4 * helped < 3 * blocks;
     return GPUSPK_OK;
 }
 

@@ -138,7 +138,7 @@ static bool is_burst(const gpuspk_searched *s, const gpuspk_shape *shapes, doubl
         clean++;
         too_soon += repeats;
     }
-    return (double)clean > least && 20 * too_soon < clean;
+    return (double)clean > least && 10 * too_soon < clean;
 }
 
 /* Neurons without templates are taken apart into loud spikes too, but those last only as long as

@@ -24,7 +24,8 @@ static bool is_dwarfed(const spooled *s, const spooled *begin, const spooled *en
     return false;
 }
 
-/* Counts the twins, but not a suspect's dwarfed spikes, and notes those of the spoilt templates. */
+/* Counts the twins, but not a suspect's small spikes that are dwarfed, and notes those of the
+ * spoilt templates. */
 static gpuspk_status walk(match_job *job, spooled *block, history *all) {
     const int64_t length = job->templates.length;
     for (int64_t first = 0; first < job->spool->count; first += BLOCK) {
@@ -34,7 +35,8 @@ static gpuspk_status walk(match_job *job, spooled *block, history *all) {
             history *h = all + s->number;
             const bool twin = h->spikes++ > 0 && are_twins(s->time - h->latest.time, length,
                                                            s->amplitude, h->latest.amplitude);
-            const bool counts = !h->is_suspect || !is_dwarfed(s, block, block + count, length);
+            const bool counts = !h->is_suspect || fabsf(s->amplitude) >= job->matching.threshold ||
+                                !is_dwarfed(s, block, block + count, length);
             h->counted += counts;
             h->twins += twin && counts;
             if (twin && h->is_spoilt)
