@@ -222,6 +222,20 @@ START_TEST(a_unit_that_fires_during_chewing_keeps_the_spikes_that_fit) {
 }
 END_TEST
 
+/* Neither the reference nor the templates' form is the presumed one. */
+START_TEST(shared_noise_does_not_impose_the_median_on_plain_templates) {
+    const tissue day =
+        two_days(16, UNITS, (sorter_habits){.no_median = true, .no_whitening = true});
+    for (int64_t t = 0; t < day.samples; t++) {
+        const double shared = 40 * random_normal(&rng);
+        for (int64_t c = 0; c < day.channels; c++)
+            day.counts[t * day.channels + c] += shared;
+    }
+    save_day(&day);
+    expect_match(&day, "", "\"reference\": \"none\"");
+}
+END_TEST
+
 /* A multiplexed converter gives each channel the tone at a slightly later time. */
 START_TEST(a_tone_on_all_channels_is_no_other_layout) {
     const tissue day = usual_days();
@@ -308,6 +322,7 @@ void add_cli_false_spikes_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_small_unit_is_found_and_a_faint_one_is_named, 0, 2);
     tcase_add_test(tests, chewing_adds_no_spikes);
     tcase_add_test(tests, a_unit_that_fires_during_chewing_keeps_the_spikes_that_fit);
+    tcase_add_test(tests, shared_noise_does_not_impose_the_median_on_plain_templates);
     tcase_add_test(tests, a_tone_on_all_channels_is_no_other_layout);
     tcase_add_test(tests, artefacts_add_no_spikes_on_a_tetrode);
     tcase_add_test(tests, a_neuron_without_a_template_is_set_aside_and_refining_does_no_harm);

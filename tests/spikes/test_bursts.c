@@ -116,27 +116,30 @@ START_TEST(a_channel_that_spikes_fill_is_not_noisy) {
 }
 END_TEST
 
-/* For 3000 samples a spike comes every 20. A third fit badly in the burst, and all in the artefact.
- */
+/* For 3000 samples a spike comes every 20. A third fit badly in the burst, and all in the first
+ * artefact. The second is like the burst, but each template has three spikes in a row. */
 START_TEST(a_crowd_among_many_spikes_that_fit_is_no_artefact) {
     enum { COUNT = 150 };
     int64_t times[COUNT], stretches[COUNT][2];
     float amplitudes[COUNT];
+    int32_t numbers[COUNT];
     gpuspk_shape shapes[COUNT];
     for (int i = 0; i < COUNT; i++) {
         times[i] = 20000 + 20 * i;
         amplitudes[i] = 12;
-        shapes[i] = (gpuspk_shape){.misfit = _i || i % 3 == 0 ? GPUSPK_LOUD : 1};
+        shapes[i] = (gpuspk_shape){.misfit = _i == 1 || i % 3 == 0 ? GPUSPK_LOUD : 1};
+        numbers[i] = (_i == 2 ? i / 3 : i) % UNITS;
     }
-    const gpuspk_searched batch = {0, 60000, CHANNELS, LENGTH, NULL, COUNT, times, amplitudes};
-    ck_assert_int_eq(gpuspk_find_crowds(&batch, shapes, 8, stretches), _i);
+    const gpuspk_searched batch = {0,     60000, CHANNELS,   LENGTH, NULL,
+                                   COUNT, times, amplitudes, numbers};
+    ck_assert_int_eq(gpuspk_find_crowds(&batch, shapes, 8, stretches), _i > 0);
 }
 END_TEST
 
-/* Every 0.1 s a spike of 40 comes with one of 26 and one of 19. Those follow it as in a burst, or
+/* Every 0.1 s a spike of 40 comes with one of 27 and one of 19. Those follow it as in a burst, or
  * are other neurons' that come in any order. */
 START_TEST(a_range_takes_in_the_units_own_bursts) {
-    const double sizes[] = {40, 26, 19}, usual = sizes[_i % 2];
+    const double sizes[] = {40, 27, 19}, usual = sizes[_i % 2];
     double range[] = {0.85 * usual, usual, 1.2 * usual};
     gpuspk_burst_tally tally = {0};
     seed(0);
@@ -155,9 +158,27 @@ START_TEST(a_range_takes_in_the_units_own_bursts) {
 }
 END_TEST
 
+/* A smaller neuron follows the unit's spikes. It is under half as large, or fires on its own too,
+ * or has another shape. */
+START_TEST(a_range_leaves_out_a_neuron_that_the_unit_drives) {
+    const gpuspk_shape own = {.misfit = 0}, theirs = {.features = {_i == 2 ? 40 : 0}};
+    const double size = _i == 0 ? 18 : 28;
+    double range[] = {34, 40, 48};
+    gpuspk_burst_tally tally = {0};
+    for (int event = 1; event < 200; event++) {
+        if (_i != 1 || event % 4 > 0)
+            gpuspk_tally_bursts(&tally, range, 0.1 * event, 40, &own);
+        gpuspk_tally_bursts(&tally, range, 0.1 * event + 0.004, size, &theirs);
+    }
+    gpuspk_widen_for_bursts(&tally, range);
+    ck_assert_double_eq(range[0], 34);
+}
+END_TEST
+
 void add_bursts_tests(TCase *tests) {
     tcase_add_loop_test(tests, match_finds_the_large_units_in_them, 0, 2);
     tcase_add_loop_test(tests, a_channel_that_spikes_fill_is_not_noisy, 0, 2);
-    tcase_add_loop_test(tests, a_crowd_among_many_spikes_that_fit_is_no_artefact, 0, 2);
+    tcase_add_loop_test(tests, a_crowd_among_many_spikes_that_fit_is_no_artefact, 0, 3);
     tcase_add_loop_test(tests, a_range_takes_in_the_units_own_bursts, 0, 4);
+    tcase_add_loop_test(tests, a_range_leaves_out_a_neuron_that_the_unit_drives, 0, 3);
 }

@@ -249,8 +249,8 @@ START_TEST(a_misfit_is_broad_and_spoils_only_units_that_crowd_into_it) {
     for (int t = 0; t < ROWS; t++)
         for (int c = 0; c < 4; c++)
             left[t][c] = t >= 1000 && t % 1000 < 20 && (t < 3000 || c == 0) ? 5 : 1;
-    const gpuspk_searched searched = {500,           ROWS, 4, LENGTH, *left, 1, (int64_t[]){2490},
-                                      (float[]){200}};
+    const gpuspk_searched searched = {
+        500, ROWS, 4, LENGTH, *left, 1, (int64_t[]){2490}, (float[]){200}, NULL};
     int64_t stretches[2 * ROWS / LENGTH + 1][2];
     ck_assert_int_eq(gpuspk_find_misfits(&searched, stretches), 1);
     ck_assert(stretches[0][0] == 1480 && stretches[0][1] == 1540);

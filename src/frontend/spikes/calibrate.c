@@ -198,6 +198,20 @@ static gpuspk_status vary_form(contest *c) {
     return GPUSPK_OK;
 }
 
+/* Plain templates without the median can lose to the presumed choices by each change alone. */
+static gpuspk_status vary_form_and_reference(contest *c) {
+    const gpuspk_calibration_options *o = &c->job->options;
+    gpuspk_choices other = c->best.choices;
+    if (o->reference >= 0 || o->whitening_choice == GPUSPK_WHITENING_GIVEN ||
+        other.reference == GPUSPK_REFERENCE_NONE || other.form == GPUSPK_FORM_PLAIN ||
+        !falls_short(c, bound_for(c, 0.96)))
+        return GPUSPK_OK;
+    other.reference = GPUSPK_REFERENCE_NONE;
+    other.form = GPUSPK_FORM_PLAIN;
+    other.estimate = true;
+    return consider(c, other);
+}
+
 static gpuspk_status vary_each(contest *c, gpuspk_band band) {
     const gpuspk_calibration_options *o = &c->job->options;
     const gpuspk_choices start = c->best.choices;
@@ -213,6 +227,7 @@ static gpuspk_status vary_each(contest *c, gpuspk_band band) {
         VARY(c, bound_for(c, perfect_fit), reference, (gpuspk_reference)!start.reference);
     if (o->whitening)
         TRY(vary_form(c));
+    TRY(vary_form_and_reference(c));
     if (o->high_pass < 0 && band != GPUSPK_BAND_WIDE)
         VARY(c, bound_for(c, perfect_fit), high_pass, start.high_pass > 0 ? 0 : usual_high_pass);
     if (c->best.choices.high_pass > 0)
