@@ -267,6 +267,21 @@ static gpuspk_status learn_shapes(selection *s) {
     return GPUSPK_OK;
 }
 
+/* By the present ranges. A template that was spoilt stays so. */
+static gpuspk_status find_spoilt(selection *s, double share) {
+    const int64_t count = s->job->templates.count;
+    double lead = 0;
+    TRY(HOST_SCRATCH(s->job->ctx, count, s->counts));
+    TRY(HOST_SCRATCH(s->job->ctx, count, s->survivors));
+    TRY(visit(s, count_by_place));
+    for (int64_t k = 0; k < count; k++) {
+        s->spoilt[k] |= is_spoilt(s->counts[k], share);
+        lead += s->survivors[k].count - 200 * s->survivors[k].twins;
+    }
+    s->trusts_fits = lead > 0;
+    return GPUSPK_OK;
+}
+
 /* An artefact's amplitudes could outnumber the unit's own, so the ranges are learnt again outside
  * the misfits. But where the misfits are another neuron's, its mode shows where a unit's range
  * ends. */
@@ -276,17 +291,11 @@ static gpuspk_status allow_for_misfits(selection *s, double share) {
     double *outside;
     TRY(gpuspk_peak_sample(s->job, &s->peak));
     TRY(learn_ranges(s, tally_outside, &outside));
-    TRY(HOST_SCRATCH(s->job->ctx, count, s->counts));
     TRY(HOST_SCRATCH(s->job->ctx, count, s->spoilt));
-    TRY(HOST_SCRATCH(s->job->ctx, count, s->survivors));
-    TRY(visit(s, count_by_place));
-    double lead = 0;
+    TRY(find_spoilt(s, share));
     for (int64_t k = 0; k < count; k++)
-        lead += s->survivors[k].count - 200 * s->survivors[k].twins;
-    s->trusts_fits = lead > 0;
-    for (int64_t k = 0; k < count; k++)
-        if (!(s->spoilt[k] = is_spoilt(s->counts[k], share)) &&
-            usual[3 * k] <= outside[3 * k + 1] && outside[3 * k + 1] <= usual[3 * k + 2])
+        if (!s->spoilt[k] && usual[3 * k] <= outside[3 * k + 1] &&
+            outside[3 * k + 1] <= usual[3 * k + 2])
             memcpy(outside + 3 * k, usual + 3 * k, 3 * sizeof *outside);
     return GPUSPK_OK;
 }
@@ -362,7 +371,7 @@ static gpuspk_status learn(match_job *job, const search_totals *totals, selectio
         TRY(gpuspk_find_twins(job, false_twins));
         TRY(gpuspk_widen_artefacts(job));
     }
-    const double samples = misfit_samples(&job->faults);
+    const double share = misfit_samples(&job->faults) / fmax((double)job->recording.samples, 1);
     double *learnt;
     const gpuspk_usual_noise noise = {job->matching.threshold,
                                       1.1 * fmax(totals->noise * totals->noise, 1),
@@ -376,10 +385,12 @@ static gpuspk_status learn(match_job *job, const search_totals *totals, selectio
         memcpy(learnt, job->ranges, 3 * (size_t)job->templates.count * sizeof *learnt);
     if (judges_shapes(job))
         TRY(learn_shapes(s));
-    if (samples > 0)
-        TRY(allow_for_misfits(s, samples / (double)job->recording.samples));
+    if (share > 0)
+        TRY(allow_for_misfits(s, share));
     TRY(follow_levels(s));
     TRY(allow_for_bursts(s));
+    if (share > 0) /* the ranges may since have grown over an artefact's amplitudes */
+        TRY(find_spoilt(s, share));
     for (int64_t k = 0; k < job->templates.count; k++)
         s->ranges[3 * k] = fmin(fmax(s->ranges[3 * k], s->floors[k]), s->ranges[3 * k + 1]);
     return GPUSPK_OK;
