@@ -152,7 +152,8 @@ GPUSPK_INLINE void widen_marks(const step_widen_marks *s, int64_t begin, int64_t
         const bool gap = 8 * (int64_t)either > 7 * s->channels;
         s->counts[block] = 2 * (int64_t)loud > s->channels ? 0 : gap ? noisy : either;
         for (int64_t c = 0; c < s->channels && s->counts[block] > 0; c++)
-            bad[c] = (before[c] | own[c] | after[c]) & (gap ? GPUSPK_MARK_NOISY : faults);
+            bad[c] =
+                (uint8_t)((before[c] | own[c] | after[c]) & (gap ? GPUSPK_MARK_NOISY : faults));
     }
 }
 
