@@ -1,151 +1,5 @@
 /* Networks in f16, bf16 and TF32, and weights that are held as compressed tiles. */
-#include "support/network.h"
-
-/* Weights as outputs x inputs, whose values are exact in `dtype`. */
-typedef struct {
-    gpuspk_dtype dtype;
-    int64_t inputs, outputs;
-    double *weights, *biases;
-    gpuspk_activation activation;
-} dense_layer;
-
-static double rounded_to(gpuspk_dtype dtype, double x) {
-    return dtype == GPUSPK_F16    ? f16_to_real(f16_from_real(x))
-           : dtype == GPUSPK_BF16 ? bf16_to_real(bf16_from_real(x))
-                                  : (float)x;
-}
-
-static const double TWO_OF_FOUR = -1;
-
-/* The rows of a batch repeat this many, which keeps the reference quick. */
-enum { KINDS = 7 };
-
-static double *random_values(gpuspk_dtype dtype, int64_t count, double size) {
-    double *values = test_memory(count, sizeof *values);
-    for (int64_t i = 0; i < count; i++)
-        values[i] = rounded_to(dtype, random_between(&rng, -size, size));
-    return values;
-}
-
-static dense_layer pruned(gpuspk_dtype dtype, int64_t inputs, int64_t outputs, double density) {
-    const dense_layer layer = {dtype,
-                               inputs,
-                               outputs,
-                               random_values(dtype, inputs * outputs, 0.25),
-                               random_values(dtype, outputs, 1),
-                               GPUSPK_ACTIVATION_NONE};
-    for (int64_t i = 0, kept = 0; i < inputs * outputs; i++) {
-        kept = i % inputs % 4 ? kept : 0;
-        if (random_between(&rng, 0, 1) >= (density == TWO_OF_FOUR ? 0.6 : density) ||
-            (density == TWO_OF_FOUR && ++kept > 2))
-            layer.weights[i] = i % 3 ? 0.0 : -0.0;
-    }
-    return layer;
-}
-
-static gpuspk_network *empty_network(gpuspk_precision precision, gpuspk_kernel_choice kernels) {
-    const gpuspk_network_options options = {sizeof options, .kernels = kernels,
-                                            .precision = precision};
-    gpuspk_network *network;
-    OK(gpuspk_network_create(ctx, &options, &network));
-    return network;
-}
-
-static gpuspk_tensor *weights_of(const dense_layer *layer) {
-    return transposed(matrix_of(layer->dtype, layer->outputs, layer->inputs, layer->weights));
-}
-
-static void add(gpuspk_network *network, const dense_layer *layer, bool as_csr) {
-    gpuspk_layer_options options = GPUSPK_LAYER_OPTIONS_INIT;
-    const gpuspk_tensor *bias = matrix_of(layer->dtype, 1, layer->outputs, layer->biases);
-    gpuspk_sparse *sparse = NULL;
-    options.activation = layer->activation;
-    if (as_csr)
-        OK(gpuspk_sparse_from_dense(weights_of(layer), &sparse));
-    OK(as_csr ? gpuspk_network_add_layer(network, own_sparse(sparse), bias, &options)
-              : gpuspk_network_add_dense_layer(network, weights_of(layer), bias, &options));
-}
-
-static gpuspk_network *network_with(const dense_layer *layer, gpuspk_kernel_choice kernels) {
-    gpuspk_network *network = empty_network(GPUSPK_PRECISION_AUTO, kernels);
-    add(network, layer, false);
-    return network;
-}
-
-static gpuspk_layer_report layer_report(const gpuspk_network *network) {
-    gpuspk_layer_report report = GPUSPK_LAYER_REPORT_INIT;
-    OK(gpuspk_network_layer_info(network, 0, &report));
-    return report;
-}
-
-static gpuspk_method_report method_at(gpuspk_network *network, gpuspk_dtype dtype, int64_t rows) {
-    gpuspk_method_report report = GPUSPK_METHOD_REPORT_INIT;
-    OK(gpuspk_network_layer_method(network, 0, dtype, rows, &report));
-    return report;
-}
-
-static double activated(gpuspk_activation activation, double z) {
-    return activation == GPUSPK_ACTIVATION_RELU   ? (z < 0 ? 0 : z)
-           : activation == GPUSPK_ACTIVATION_GELU ? z * (1 + erf(z / sqrt(2))) / 2
-                                                  : z;
-}
-
-/* A dense product in f64, and the sum of its terms' magnitudes. */
-static double exact_output(const dense_layer *layer, const double *row, int64_t output,
-                           double *size) {
-    double sum = layer->biases[output];
-    *size = fabs(sum);
-    for (int64_t i = 0; i < layer->inputs; i++) {
-        sum += row[i] * layer->weights[output * layer->inputs + i];
-        *size += fabs(row[i] * layer->weights[output * layer->inputs + i]);
-    }
-    return activated(layer->activation, sum);
-}
-
-static gpuspk_tensor *repeated_rows(gpuspk_dtype dtype, int64_t rows, int64_t inputs,
-                                    const double *kinds, bool plain) {
-    gpuspk_tensor *x = fenced(dtype, 2, (int64_t[]){rows, inputs}, plain).view,
-                  *all = matrix_of(dtype, KINDS, inputs, kinds);
-    for (int64_t kind = 0; kind < min64(KINDS, rows); kind++)
-        OK(gpuspk_assign(GPUSPK_SET, sliced(all, 0, kind, kind + 1, 1),
-                         sliced(x, 0, kind, rows, KINDS)));
-    return x;
-}
-
-/* Each result must be the rounding to `dtype` of a sum with the errors of f32. Returns the kernel
- * that ran. */
-static const char *check_call(gpuspk_network *network, const dense_layer *layer, gpuspk_dtype dtype,
-                              int64_t rows, const double *kinds, const gpuspk_tensor *x,
-                              fenced_tensor y) {
-    OK(gpuspk_network_forward(network, x, y.view));
-    const long double *first = values_of(y.view);
-    OK(gpuspk_assign_scalar(GPUSPK_SET, 77, y.view));
-    OK(gpuspk_network_forward(network, x, y.view));
-    const char *kernel = method_at(network, dtype, rows).kernel;
-    const long double *ours = values_of(y.view);
-    for (int64_t at = 0; at < min64(KINDS, rows) * layer->outputs; at++) {
-        const int64_t kind = at / layer->outputs, output = at % layer->outputs;
-        double size;
-        const double exact = exact_output(layer, kinds + kind * layer->inputs, output, &size),
-                     slack = isfinite(size) ? size * 0x1p-21 : 0,
-                     low = rounded_to(dtype, exact - slack),
-                     high = rounded_to(dtype, exact + slack);
-        for (int64_t i = at; i < rows * layer->outputs; i += KINDS * layer->outputs)
-            EXPECT(close_to(ours[i], first[i], 0) &&
-                       (isnan(exact) ? isnan(ours[i]) : ours[i] >= low && ours[i] <= high),
-                   "%s on %" PRId64 " rows of %s: element %" PRId64 " is %Lg, then %Lg, not %g",
-                   kernel, rows, gpuspk_dtype_name(dtype), i, first[i], ours[i], exact);
-    }
-    check_fence(y);
-    return kernel;
-}
-
-static const char *check_rows(gpuspk_network *network, const dense_layer *layer, gpuspk_dtype dtype,
-                              int64_t rows, const double *kinds) {
-    const gpuspk_tensor *x = repeated_rows(dtype, rows, layer->inputs, kinds, rows % 5 != 0);
-    return check_call(network, layer, dtype, rows, kinds, x,
-                      fenced(dtype, 2, (int64_t[]){rows, layer->outputs}, rows % 7 != 0));
-}
+#include "support/half_layers.h"
 
 static const int64_t batches[] = {1, 2, 7, 9, 16, 17, 65, 130, 530};
 
@@ -171,17 +25,6 @@ START_TEST(every_batch_size_rounds_a_sum_in_f32_once) {
     }
 }
 END_TEST
-
-/* A call on so many rows must be said to take this kernel, and take it. */
-static void expect_kernel(gpuspk_network *network, gpuspk_dtype dtype, int64_t rows,
-                          const char *name, bool faster) {
-    const gpuspk_layer_report layer = layer_report(network);
-    ck_assert_str_eq(method_at(network, dtype, rows).kernel, name);
-    ck_assert_int_eq(method_at(network, dtype, rows).faster_than_dense, faster);
-    OK(gpuspk_network_forward(network, matrix_of(dtype, rows, layer.inputs, NULL),
-                              matrix_of(dtype, rows, layer.outputs, NULL)));
-    ck_assert_str_eq(last_path(), name);
-}
 
 START_TEST(each_method_is_taken) {
     const dense_layer thin = pruned(GPUSPK_F16, 256, 192, 0.1),
@@ -213,125 +56,6 @@ START_TEST(each_method_is_taken) {
 }
 END_TEST
 
-static const char *const tensor_kernels[] = {"bitmap-tensor", "pairs-tensor", "2:4-tensor"};
-static const double tensor_densities[] = {0.4, 0.1, -1};
-
-/* The first layer has so many inputs that blocks, and teams within them, share its sums. The second
- * has so many rows that a block takes several patches. The others give a block 5, 15 and twice 9
- * strips. In the first two, some outputs keep all their weights. */
-static const struct {
-    int64_t inputs, outputs, rows[7];
-} large_layers[] = {{4104, 844, {1, 13, 30, 50, 101, 381}},
-                    {200, 2201, {1901}},
-                    {130, 9000, {1, 13, 101}},
-                    {70, 30001, {2, 16, 40}},
-                    {64, 36000, {1}}};
-
-START_TEST(tensor_cores_add_the_parts_of_long_sums) {
-    if (!has_sm90_kernels())
-        SKIP("the kernels for tensor cores need compute capability 9.0");
-    seed(_i);
-    const dense_layer layer = pruned(_i % 2 ? GPUSPK_BF16 : GPUSPK_F16, large_layers[_i / 3].inputs,
-                                     large_layers[_i / 3].outputs, tensor_densities[_i % 3]);
-    for (int64_t i = 0; _i < 6 && _i % 3 < 2 && i < 16 * 64; i++)
-        layer.weights[i / 64 * layer.inputs + i % 64] = (double)(i % 7 + 1) / 32;
-    gpuspk_network *network = network_with(&layer, GPUSPK_KERNELS_SPARSE);
-    double *kinds = random_values(layer.dtype, KINDS * layer.inputs, 1);
-    kinds[3 * layer.inputs - 70] = INFINITY;
-    for (const int64_t *rows = large_layers[_i / 3].rows; *rows; rows++)
-        ck_assert_str_eq(check_rows(network, &layer, layer.dtype, *rows, kinds),
-                         tensor_kernels[_i % 3]);
-    kinds = random_values(GPUSPK_F32, KINDS * layer.inputs, 1);
-    kinds[2 * layer.inputs - 60] = INFINITY;
-    for (int64_t rows = 2; rows < 12; rows += 9)
-        ck_assert_str_eq(check_rows(network, &layer, GPUSPK_F32, rows, kinds), "tf32x3-tensor");
-    gpuspk_network_destroy(network);
-}
-END_TEST
-
-/* On 132 multiprocessors, the first two take every shape of whole patches, in one wave and in
- * several, and in clusters of both sizes. The third has several bands of rows, and the last a
- * single step. All end within a tile, along the inputs and along the outputs. */
-static const struct {
-    int64_t inputs, outputs, rows[8];
-} aligned_layers[] = {{136, 8328, {37, 171, 341, 421, 551, 731, 1002}},
-                      {456, 17032, {37, 101, 151, 241}},
-                      {4104, 136, {5003}},
-                      {8, 4008, {129}}};
-
-START_TEST(two_of_four_takes_whole_patches) {
-    if (!has_sm90_kernels())
-        SKIP("the kernels for tensor cores need compute capability 9.0");
-    seed(_i);
-    dense_layer layer = pruned(_i % 2 ? GPUSPK_BF16 : GPUSPK_F16, aligned_layers[_i / 2].inputs,
-                               aligned_layers[_i / 2].outputs, TWO_OF_FOUR);
-    layer.activation = (gpuspk_activation[]){GPUSPK_ACTIVATION_NONE, GPUSPK_ACTIVATION_RELU,
-                                             GPUSPK_ACTIVATION_GELU}[_i % 3];
-    gpuspk_network *network = network_with(&layer, GPUSPK_KERNELS_SPARSE);
-    double *kinds = random_values(layer.dtype, KINDS * layer.inputs, 1);
-    kinds[layer.inputs + 2] = kinds[2 * layer.inputs - 3] = INFINITY;
-    kinds[5 * layer.inputs - 1] = NAN;
-    for (const int64_t *rows = aligned_layers[_i / 2].rows; *rows; rows++)
-        ck_assert_str_eq(check_rows(network, &layer, layer.dtype, *rows, kinds), "2:4-tensor");
-    gpuspk_network_destroy(network);
-}
-END_TEST
-
-/* Margins of eight keep the rows aligned. One of four shifts their starts, or else their pitch. */
-START_TEST(two_of_four_keeps_to_its_columns_of_wider_matrices) {
-    static const int64_t margins[][4] = {
-        {8, 8, 8, 16}, {4, 4, 8, 8}, {8, 4, 8, 8}, {8, 8, 4, 4}, {8, 8, 8, 4}};
-    const int64_t *margin = margins[_i], rows = 150, inputs = 200, outputs = 1000;
-    seed(_i);
-    const dense_layer layer = pruned(GPUSPK_F16, inputs, outputs, TWO_OF_FOUR);
-    gpuspk_network *network = network_with(&layer, GPUSPK_KERNELS_SPARSE);
-    double *kinds = random_values(GPUSPK_F16, KINDS * inputs, 1);
-    kinds[3 * inputs - 1] = -INFINITY;
-    gpuspk_tensor *wide = matrix_of(GPUSPK_F16, rows, margin[0] + inputs + margin[1], NULL),
-                  *x = sliced(wide, 1, margin[0], margin[0] + inputs, 1);
-    OK(gpuspk_assign_scalar(GPUSPK_SET, NAN, wide));
-    OK(gpuspk_assign(GPUSPK_SET, repeated_rows(GPUSPK_F16, rows, inputs, kinds, true), x));
-    fenced_tensor y =
-        fenced(GPUSPK_F16, 2, (int64_t[]){rows, margin[2] + outputs + margin[3]}, true);
-    OK(gpuspk_assign(GPUSPK_SET, sliced(y.whole, 0, 0, 1, 1), y.view)); /* the fence's value */
-    y.view = sliced(y.view, 1, margin[2], margin[2] + outputs, 1);
-    check_call(network, &layer, GPUSPK_F16, rows, kinds, x, y);
-    gpuspk_network_destroy(network);
-}
-END_TEST
-
-/* On the GPU a layer starts before the last has ended, and must not read what that has yet to
- * write. */
-START_TEST(layers_in_two_of_four_give_the_same_together_as_apart) {
-    enum { LAYERS = 4, ROWS = 300, WIDTH = 520 };
-    seed(0);
-    gpuspk_network *chain = empty_network(GPUSPK_PRECISION_AUTO, GPUSPK_KERNELS_SPARSE);
-    double *kinds = random_values(GPUSPK_F16, KINDS * WIDTH, 1);
-    kinds[WIDTH + 77] = INFINITY;
-    for (int i = 0; i < WIDTH; i++)
-        kinds[3 * WIDTH + i] *= 0x1p14; /* which overflows in a later layer */
-    gpuspk_tensor *x = repeated_rows(GPUSPK_F16, ROWS, WIDTH, kinds, true), *apart = x,
-                  *together = matrix_of(GPUSPK_F16, ROWS, WIDTH, NULL);
-    for (int i = 0; i < LAYERS; i++) {
-        const dense_layer layer = pruned(GPUSPK_F16, WIDTH, WIDTH, TWO_OF_FOUR);
-        gpuspk_network *alone = network_with(&layer, GPUSPK_KERNELS_SPARSE);
-        gpuspk_tensor *next = matrix_of(GPUSPK_F16, ROWS, WIDTH, NULL);
-        add(chain, &layer, false);
-        OK(gpuspk_network_forward(alone, apart, next));
-        OK(gpuspk_context_synchronize(ctx));
-        gpuspk_network_destroy(alone);
-        apart = next;
-    }
-    OK(gpuspk_network_forward(chain, x, together));
-    const long double *ours = values_of(together), *expected = values_of(apart);
-    ck_assert(isfinite(ours[0]) && isnan(ours[WIDTH]) && isnan(ours[3 * WIDTH]));
-    for (int i = 0; i < ROWS * WIDTH; i++)
-        EXPECT(close_to(ours[i], expected[i], 0), "element %d is %Lg, not %Lg", i, ours[i],
-               expected[i]);
-    gpuspk_network_destroy(chain);
-}
-END_TEST
-
 START_TEST(a_sparse_layer_may_have_a_full_tile) {
     seed(0);
     const dense_layer layer = pruned(GPUSPK_F16, 400, 200, 0.02);
@@ -344,32 +68,6 @@ START_TEST(a_sparse_layer_may_have_a_full_tile) {
 }
 END_TEST
 
-START_TEST(a_large_layer_runs_on_tensor_cores_and_keeps_no_dense_copy) {
-    if (!has_sm90_kernels())
-        SKIP("the kernels for tensor cores need compute capability 9.0");
-    seed(_i);
-    const dense_layer row = pruned(GPUSPK_F16, 4096, 1, tensor_densities[_i]);
-    gpuspk_network *network = empty_network(GPUSPK_PRECISION_AUTO, GPUSPK_KERNELS_FASTEST);
-    gpuspk_tensor *weights;
-    OK(gpuspk_tensor_create(ctx, GPUSPK_F16, 2, (int64_t[]){8192, 4096}, &weights));
-    OK(gpuspk_assign(GPUSPK_SET, transposed(weights_of(&row)), own_tensor(weights)));
-    OK(gpuspk_network_add_dense_layer(network, transposed(weights), NULL, NULL));
-    const int64_t bytes = layer_report(network).packed_bytes;
-    expect_kernel(network, GPUSPK_F16, 1, tensor_kernels[_i], true);
-    ck_assert_str_eq(method_at(network, GPUSPK_F16, 4096).kernel,
-                     _i == 2 ? "2:4-tensor" : "expanded-dense");
-    gpuspk_tensor *y;
-    OK(gpuspk_tensor_create(ctx, GPUSPK_F16, 2, (int64_t[]){4096, 8192}, &y));
-    OK(gpuspk_network_forward(network, sliced(weights, 0, 0, 4096, 1), own_tensor(y)));
-    double size;
-    const double exact = exact_output(&row, row.weights, 0, &size) - row.biases[0];
-    const long double *last = values_of(sliced(y, 0, 4095, 4096, 1));
-    ck_assert(close_to(last[0], exact, exact * 0x1p-10) && last[8191] == last[0]);
-    ck_assert_int_eq(layer_report(network).packed_bytes, bytes);
-    gpuspk_network_destroy(network);
-}
-END_TEST
-
 START_TEST(tf32_is_used_only_when_it_is_asked_for) {
     seed(0);
     const dense_layer layer = pruned(GPUSPK_F16, 256, 192, 0.5);
@@ -377,7 +75,7 @@ START_TEST(tf32_is_used_only_when_it_is_asked_for) {
     single.dtype = GPUSPK_F32;
     gpuspk_network *network = empty_network(GPUSPK_PRECISION_TF32, GPUSPK_KERNELS_FASTEST),
                    *exact = network_with(&single, GPUSPK_KERNELS_FASTEST);
-    add(network, &single, false);
+    add_to_network(network, &single, false);
     const double *kinds = random_values(GPUSPK_F32, KINDS * 256, 1);
     gpuspk_tensor *y = matrix_of(GPUSPK_F32, 2048, 192, NULL);
     check_rows(exact, &layer, GPUSPK_F32, 2048, kinds);
@@ -465,8 +163,8 @@ START_TEST(the_precision_follows_the_inputs_unless_it_is_given) {
         for (int64_t i = 0; i < layer->inputs * layer->outputs; i++)
             layer->weights[i] = round(layer->weights[i] * 10);
         memset(layer->biases, 0, sizeof(double) * (size_t)layer->outputs);
-        add(follows, layer, false);
-        add(fixed, layer, _i < 3);
+        add_to_network(follows, layer, false);
+        add_to_network(fixed, layer, _i < 3);
         const double *from[] = {exact, rounded};
         exact = test_memory(KINDS * layer->outputs, sizeof *exact);
         rounded = test_memory(KINDS * layer->outputs, sizeof *exact);
@@ -560,12 +258,7 @@ END_TEST
 void add_network_half_tests(TCase *tests) {
     tcase_add_loop_test(tests, every_batch_size_rounds_a_sum_in_f32_once, 0, 16);
     tcase_add_test(tests, each_method_is_taken);
-    tcase_add_loop_test(tests, tensor_cores_add_the_parts_of_long_sums, 0, 15);
-    tcase_add_loop_test(tests, two_of_four_takes_whole_patches, 0, 8);
-    tcase_add_loop_test(tests, two_of_four_keeps_to_its_columns_of_wider_matrices, 0, 5);
-    tcase_add_test(tests, layers_in_two_of_four_give_the_same_together_as_apart);
     tcase_add_test(tests, a_sparse_layer_may_have_a_full_tile);
-    tcase_add_loop_test(tests, a_large_layer_runs_on_tensor_cores_and_keeps_no_dense_copy, 0, 3);
     tcase_add_test(tests, tf32_is_used_only_when_it_is_asked_for);
     tcase_add_loop_test(tests, infinities_and_overflow_are_as_in_a_dense_product, 0, 6);
     tcase_add_loop_test(tests, half_weights_stay_small_and_can_be_read_back, 0, 3);
